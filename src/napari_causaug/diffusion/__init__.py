@@ -1,0 +1,1 @@
+"""The paper's style generator: base model, DreamBooth, ControlNet and Style Swap."""

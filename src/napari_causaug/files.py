@@ -1,0 +1,67 @@
+"""Writing files so that a crash or a full disk leaves the old file or the new one, never half."""
+
+import csv
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from napari_causaug.errors import CausaugError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden neighbour of `path` to write, as a file or a folder; it then takes its place."""
+    draft = path.with_name(f".{os.urandom(4).hex()}.{path.name}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            if draft.is_dir() and path.is_dir():
+                # No system renames a folder onto a full one.
+                retired = draft.with_name(f".old{draft.name}")
+                path.rename(retired)
+                draft.rename(path)
+                shutil.rmtree(retired)
+            else:
+                _replace(draft, path)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        cause = (error.strerror or str(error)).lower()
+        raise CausaugError(f"{path} cannot be written: {cause}.") from error
+
+
+def _replace(draft: Path, path: Path) -> None:
+    # Windows refuses while another process has the old file open for reading.
+    for _ in range(20):
+        try:
+            draft.replace(path)
+        except PermissionError:
+            time.sleep(0.025)
+        else:
+            return
+    draft.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    """Write a table that a spreadsheet opens without running any cell as a formula."""
+    with atomic(path) as draft, draft.open("w", newline="", encoding="utf-8-sig") as stream:
+        csv.writer(stream).writerows([_inert(cell) for cell in row] for row in rows)
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+
+def is_hidden(path: Path) -> bool:
+    """Whether a system, not the user, put this file in the folder."""
+    return path.name.startswith(".") or path.name.lower() in {"thumbs.db", "desktop.ini", "__macosx"}

@@ -1,0 +1,1 @@
+"""Scans, masks and their geometry: file formats, slicing and measures."""

@@ -1,0 +1,176 @@
+"""A DICOM series as one volume, placed by its slices' own positions."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
+
+from napari_causaug.errors import CausaugError, Progress, reading
+from napari_causaug.files import is_hidden
+from napari_causaug.imaging.formats.dicom_series import (
+    Frame,
+    Series,
+    heights,
+    plausible,
+    read_frames,
+    sort_into_series,
+)
+from napari_causaug.imaging.formats.stored import Choice, Stored, check_size, grey, pick
+from napari_causaug.imaging.geometry import Array, Geometry
+from napari_causaug.imaging.scan import Modality
+
+MAX_FILES = 100_000
+_MODALITIES: dict[str, Modality] = {"CT": "CT", "MR": "MRI", "CR": "X-ray", "DX": "X-ray", "RF": "X-ray"}
+_LETTERS = {"L": (1, 0, 0), "R": (-1, 0, 0), "P": (0, 1, 0), "A": (0, -1, 0), "H": (0, 0, 1), "F": (0, 0, -1)}
+_ON_GRID_STEPS = 0.1
+"""A slice this near to a grid plane lies on it: scanners round positions."""
+
+
+def read(path: Path, choice: Choice) -> Stored:
+    # Scanners break the standard's rules on text in ways that do not touch the image.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        series, notes = _find(path, choice)
+        first = series.frames[0]
+        if first.position is None:
+            geometry, places = _unplaced_geometry(first), np.zeros(1)
+        else:
+            geometry, places = _geometry(path, series)
+        check_size(path, geometry.shape)
+        voxels = _voxels(series, geometry, places, choice.progress)
+    if len(voxels) != len(places) or np.abs(places - np.arange(len(places))).max() > 0:
+        steps = np.diff(heights(series.frames))
+        widest = int(steps.argmax())
+        notes.append(
+            f"The slices of {path.name} are unevenly spaced, with a gap of {steps[widest]:.3g} mm after slice "
+            f"{widest + 1}; it was put on a {geometry.spacing[0]:.3g} mm grid, and the gaps are interpolated."
+        )
+    return Stored(voxels, geometry, _MODALITIES.get(series.header.get("Modality")), notes=tuple(notes))
+
+
+def _files(folder: Path, pattern: str) -> list[Path]:
+    files = []
+    for file in folder.glob(pattern):
+        if file.is_file() and not any(is_hidden(Path(part)) for part in file.relative_to(folder).parts):
+            files.append(file)
+        if len(files) > MAX_FILES:
+            raise CausaugError(f"{folder} holds over {MAX_FILES:,} files; choose the folder of one study.")
+    return sorted(files)
+
+
+def _find(path: Path, choice: Choice) -> tuple[Series, list[str]]:
+    """The series in a folder, or the one that a single file belongs to."""
+
+    def listing(share: float, activity: str) -> None:
+        choice.progress(share / 2, activity)
+
+    if path.is_dir() or path.name.upper() == "DICOMDIR":
+        folder = path if path.is_dir() else path.parent
+        found = sort_into_series(read_frames(_files(folder, "**/*"), listing))
+        if not found:
+            raise CausaugError(f"{path} holds no DICOM images.")
+        candidates = plausible(found)
+    else:
+        frames = read_frames([path], listing)
+        if not frames:
+            raise CausaugError(f"{path} is not a scan: use DICOM, NIfTI, NRRD, MetaImage, PNG or JPEG.")
+        if len(frames) == 1 and frames[0].position is not None:
+            frames += read_frames([file for file in _files(path.parent, "*") if file != path], listing)
+        found = [each for each in sort_into_series(frames) if any(f.path == path for f in each.frames)]
+        candidates = found
+    chosen = candidates[pick(path, "series", choice.series, [each.describe() for each in candidates])]
+    took = f"Took {chosen.describe()} from {path.name}, and left {len(found) - 1} other series."
+    return chosen, [took] if len(found) > 1 else []
+
+
+def _grid(frame: Frame, directions: Array, origin: Array, step: Array | None = None) -> Array:
+    along_row, down_column = directions
+    between_rows, between_columns = frame.spacing or (1.0, 1.0)
+    affine = np.eye(4)
+    affine[:3, 0] = np.cross(along_row, down_column) if step is None else step
+    affine[:3, 1:] = np.transpose([down_column * between_rows, along_row * between_columns, origin])
+    return affine
+
+
+def _unplaced_geometry(frame: Frame) -> Geometry:
+    """An X-ray says at most which way the patient faces. Without that, it is taken as it shows."""
+    header = frame.header
+    letters = [str(side)[:1] for side in header.get("PatientOrientation") or ()]
+    directions = np.array([_LETTERS[letter] for letter in letters if letter in _LETTERS], float)
+    has_sides = len(directions) == 2 and bool(np.cross(*directions).any())
+    affine = _grid(frame, directions if has_sides else np.eye(3)[:2], np.zeros(3))
+    shape = (1, header.Rows, header.Columns)
+    return Geometry(shape, affine, has_size=frame.spacing is not None, has_position=False, has_sides=has_sides)
+
+
+def _geometry(path: Path, series: Series) -> tuple[Geometry, Array]:
+    """A regular grid through the slices, sheared if the gantry was tilted, and each slice's place on it."""
+    first, header = series.frames[0], series.header
+    assert first.directions is not None
+    positions = np.array([frame.position for frame in series.frames])
+    places, step = np.zeros(1), None
+    if len(positions) > 1:
+        height = heights(series.frames)
+        share = (height - height[0]) / (height[-1] - height[0])
+        span = positions[-1] - positions[0]
+        if np.abs(positions - positions[0] - share[:, None] * span).max() > max(first.spacing or (1.0,)):
+            raise CausaugError(f"The slices of {path} do not lie in one stack; export one scan per series.")
+        places = _places(share)
+        step = span / places[-1]
+    shape = (round(places[-1]) + 1, header.Rows, header.Columns)
+    affine = _grid(first, first.directions, positions[0], step)
+    return Geometry(shape, affine, has_size=first.spacing is not None), places
+
+
+def _places(share: Array) -> Array:
+    """Slice positions in steps of the coarsest grid that has every slice on one of its planes."""
+    gaps = np.diff(share)
+    finest = max(gaps.min(), np.median(gaps) / 5)
+    usual = gaps[gaps < 1.2 * finest].mean()
+    for steps in (len(gaps), *(round(parts / usual) for parts in (1, 2, 3, 4))):
+        places = share * steps
+        if np.abs(places - places.round()).max() < _ON_GRID_STEPS and np.diff(places.round()).all():
+            return np.asarray(places.round())
+    return np.asarray(share * round(1 / usual))
+
+
+def _pixels(frame: Frame) -> Array:
+    """One frame in its physical unit, with dense tissue bright."""
+    header = frame.header
+    with reading(frame.path, "a DICOM image that can be decoded"):
+        pixels = pixel_array(header, index=frame.index)
+        if header.PhotometricInterpretation == "PALETTE COLOR":
+            pixels = apply_color_lut(pixels, header)
+        if pixels.ndim == 3:
+            pixels = grey(frame.path, pixels)
+        if header.get("ModalityLUTSequence"):
+            return apply_modality_lut(pixels, header).astype(np.float32)
+    if header.PhotometricInterpretation == "MONOCHROME1":
+        pixels = (0 if header.PixelRepresentation else 2**header.BitsStored) - 1 - pixels.astype(np.int32)
+    if frame.slope == 1 and frame.intercept.is_integer() and pixels.dtype.kind in "ui":
+        low, high = int(pixels.min()) + frame.intercept, int(pixels.max()) + frame.intercept
+        if low >= -(2**15) and high < 2**15 and abs(frame.intercept) <= 2**15 - 1:
+            return pixels.astype(np.int16) + np.int16(frame.intercept)
+    return pixels.astype(np.float32) * frame.slope + frame.intercept
+
+
+def _voxels(series: Series, geometry: Geometry, places: Array, progress: Progress) -> Array:
+    """Decode each frame into its plane; planes between frames are interpolated."""
+    voxels: Array = np.empty(geometry.shape, np.int16)
+    previous, plane = None, 0
+    for done, (frame, place) in enumerate(zip(series.frames, places, strict=True)):
+        progress(0.5 + done / len(places) / 2, "Reading the scan")
+        pixels = _pixels(frame)
+        if not frame.header.get("NumberOfFrames"):
+            del frame.header.PixelData  # Or the headers would hold a second copy of the scan.
+        if pixels.dtype.kind == "f" and voxels.dtype.kind != "f":
+            voxels = voxels.astype(np.float32)
+        while plane < len(voxels) and plane <= place + 1e-6:
+            if previous is None or plane == place:
+                voxels[plane] = pixels
+            else:
+                weight = (plane - places[done - 1]) / (place - places[done - 1])
+                voxels[plane] = previous * (1 - weight) + pixels * weight
+            plane += 1
+        previous = pixels
+    return voxels

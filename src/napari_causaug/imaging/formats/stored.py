@@ -1,0 +1,108 @@
+"""What every format's reader returns, and the limits that all of them keep."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_causaug.errors import CausaugError, Progress, silent
+from napari_causaug.imaging.geometry import Array, Geometry
+from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.scan import Modality
+
+MAX_VOXELS = 512 * 512 * 8192
+MAX_SIDE = 16384
+DEFLATE_MAX_RATIO = 1032
+"""No deflate stream grows more than this, so a header that claims more is lying."""
+
+STRUCTURES_KEY = "causaug_structures"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What to read from a file. Series and frames count from 1."""
+
+    series: int | None = None
+    frame: int | None = None
+    progress: Progress = silent
+    as_labels: bool = False
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A file's voxels, before they are taken as a scan or as a mask."""
+
+    voxels: Array
+    geometry: Geometry
+    modality: Modality | None = None
+    structures: tuple[Structure, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class SeveralScans(CausaugError):
+    """The path holds more than one scan, and the caller has to pick."""
+
+    def __init__(self, path: Path, option: str, descriptions: Sequence[str]) -> None:
+        self.option = option
+        """`series` or `frame`: the argument that picks."""
+        self.descriptions = list(descriptions)
+        listed = "; ".join(f"{number}: {text}" for number, text in enumerate(descriptions[:12], 1))
+        more = "; ..." if len(descriptions) > 12 else ""
+        super().__init__(f"{path} holds {len(descriptions)} scans ({listed}{more}); pick one with --{option} N.")
+
+
+def pick(path: Path, option: str, number: int | None, descriptions: Sequence[str]) -> int:
+    """The index of the scan that the user chose, or of the only one."""
+    if len(descriptions) == 1 and number in (None, 1):
+        return 0
+    if number is None:
+        raise SeveralScans(path, option, descriptions)
+    if not 1 <= number <= len(descriptions):
+        raise CausaugError(f"{path} has no {option} {number}: choose from 1 to {len(descriptions)}.")
+    return number - 1
+
+
+def pick_frame(path: Path, choice: Choice, frames: int) -> int:
+    if frames == 1:
+        return 0
+    return pick(path, "frame", choice.frame, [f"frame {number + 1}" for number in range(frames)])
+
+
+def check_size(path: Path, shape: Sequence[int], claimed_bytes: int = 0, available_bytes: int = 0) -> None:
+    """Refuse, before anything is allocated, a scan that is too large or larger than its file."""
+    size = " x ".join(map(str, shape))
+    if math.prod(shape) > MAX_VOXELS or max(shape) > MAX_SIDE:
+        raise CausaugError(
+            f"{path} claims {size} voxels, over the limit of 512 x 512 x 8,192 in all or {MAX_SIDE:,} a side; "
+            "crop it, or export it again if its header is damaged."
+        )
+    if claimed_bytes > available_bytes or min(shape) < 1:
+        raise CausaugError(f"{path} is cut short: it cannot hold its {size} voxels; copy or export it again.")
+
+
+def grey(path: Path, colour: Array) -> Array:
+    """One channel from RGB on the last axis. Grey saved as RGB keeps its exact values."""
+    if colour.shape[-1] not in (3, 4):
+        raise CausaugError(f"{path} has {colour.shape[-1]} values per pixel; save one channel of it.")
+    red, green, blue = np.moveaxis(colour[..., :3], -1, 0)
+    if np.array_equal(red, green) and np.array_equal(red, blue):
+        return np.ascontiguousarray(red)
+    return np.asarray(colour[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32))
+
+
+def encode_structures(structures: Sequence[Structure]) -> str:
+    """Names and colours as one line of ASCII, for a file's own header."""
+    rows = [[structure.value, structure.name, structure.color] for structure in structures]
+    # NRRD headers give backslashes a meaning of their own.
+    return json.dumps({"version": 1, "structures": rows}).replace("%", r"\u0025").replace("\\", "%")
+
+
+def decode_structures(text: str) -> tuple[Structure, ...]:
+    rows = json.loads(text.replace("%", "\\"))["structures"]
+    if not all(re.fullmatch("#[0-9a-fA-F]{6}", color) for _, _, color in rows):
+        raise ValueError("a colour is not #rrggbb")
+    return tuple(Structure(int(value), str(name), color) for value, name, color in rows)

@@ -1,0 +1,113 @@
+"""Where each voxel lies in the patient.
+
+Arrays always have three axes, in the order of their file with the slowest first; a 2D image has one
+axis of length 1. Patient space is DICOM's LPS, in mm: x grows to the patient's left, y to the back
+and z to the head. *Upright* arrays are permuted and flipped to run (inferior, posterior, left), so
+that their slices show in the radiological view.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import permutations
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Plane = Literal["acquired", "axial", "coronal", "sagittal"]
+
+PLANE_AXES: dict[Plane, tuple[int, int, int]] = {
+    "axial": (0, 1, 2),
+    "coronal": (1, 0, 2),
+    "sagittal": (2, 0, 1),
+}
+"""The upright axes that serve as (slice, row, column) in each plane."""
+
+UPRIGHT_DIRECTIONS = np.array([[0.0, 0.0, -1.0], [0.0, 1.0, 0.0], [1.0, 0.0, 0.0]])
+"""Inferior, posterior and left, one LPS vector a row."""
+
+SAME_POSITION_VOXELS = 0.02
+"""Voxel centres nearer than this are the same: headers round positions to a few digits."""
+
+THICK_SLICE_RATIO = 1.15
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """The grid of a scan or mask, apart from its voxels."""
+
+    shape: tuple[int, ...]
+    affine: Array
+    """4 x 4, from an array index to LPS mm. It may be oblique or sheared."""
+    has_size: bool = True
+    """False when the file gives no pixel size; lengths are then in pixels."""
+    has_position: bool = True
+    """False for pictures and X-rays, whose masks can only be matched pixel by pixel."""
+    has_sides: bool = True
+    """False when the file does not say where the patient's left is."""
+    nifti_fields: dict[str, Array] = field(default_factory=dict, repr=False)
+    """The placing fields of a NIfTI header, so that a mask can repeat them bit for bit."""
+
+    @classmethod
+    def of_picture(cls, rows: int, columns: int) -> "Geometry":
+        """The grid of a PNG or JPEG, which is upright just as it shows."""
+        affine = np.eye(4)
+        affine[:3, :3] = UPRIGHT_DIRECTIONS.T
+        return cls((1, rows, columns), affine, has_size=False, has_position=False, has_sides=False)
+
+    @property
+    def spacing(self) -> Array:
+        """The step along each array axis, in mm."""
+        return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
+
+    @property
+    def is_flat(self) -> bool:
+        return 1 in self.shape
+
+    @property
+    def voxel_ml(self) -> float | None:
+        """The volume of one voxel; None for a 2D image or without a pixel size."""
+        if self.is_flat or not self.has_size:
+            return None
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    @cached_property
+    def _orientation(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The array axis behind each upright axis, and the upright axes that run backwards."""
+        cosines = UPRIGHT_DIRECTIONS @ (self.affine[:3, :3] / self.spacing)
+        order = max(permutations(range(3)), key=lambda axes: float(np.abs(cosines[range(3), axes]).sum()))
+        return order, tuple(axis for axis in range(3) if cosines[axis, order[axis]] < 0)
+
+    def upright(self, array: Array) -> Array:
+        """A view of `array` that runs (inferior, posterior, left)."""
+        order, backwards = self._orientation
+        return np.flip(array.transpose(order), backwards)
+
+    def from_upright(self, array: Array) -> Array:
+        """The inverse of `upright`."""
+        order, backwards = self._orientation
+        return np.flip(array, backwards).transpose(np.argsort(order))
+
+    @property
+    def upright_axes(self) -> list[int]:
+        return list(self._orientation[0])
+
+    @property
+    def acquired_plane(self) -> Plane:
+        """The plane of a 2D image or of thick slices; axial when the voxels are near cubes."""
+        planes = list(PLANE_AXES)
+        if self.is_flat:
+            return planes[int(np.argmin(np.array(self.shape)[self.upright_axes]))]
+        spacing = self.spacing[self.upright_axes]
+        oddness = np.abs(np.log(spacing / np.median(spacing)))
+        return planes[int(oddness.argmax())] if oddness.max() > np.log(THICK_SLICE_RATIO) else "axial"
+
+    def index_map_to(self, other: "Geometry") -> Array:
+        """4 x 4, from an index of this grid to the index of the same point in `other`."""
+        return np.asarray(np.linalg.solve(other.affine, self.affine))
+
+    def matches(self, other: "Geometry") -> bool:
+        """Whether both grids put the same voxels at the same places."""
+        drift = np.abs(self.index_map_to(other) - np.eye(4))[:3] @ [*(np.array(self.shape) - 1), 1]
+        return self.shape == other.shape and bool(drift.max() < SAME_POSITION_VOXELS)

@@ -1,0 +1,92 @@
+"""A mask: named, coloured structures on a grid."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from napari_causaug.imaging.geometry import Array, Geometry
+
+_KNOWN_COLORS = {
+    "liver": "#e8833a",
+    "kidney right": "#3fb8e8",
+    "kidney left": "#58c760",
+    "spleen": "#c869e0",
+    "lung right": "#4f8ef7",
+    "left lung": "#f2c744",
+}
+_PALETTE = ("#f0554f", "#36c9b0", "#f2c744", "#7c83f5", "#f27fb5", "#9ccf3c", "#3fb8e8", "#e8833a")
+_SIDES = {"l": "left", "lt": "left", "r": "right", "rt": "right"}
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one structure share: `Kidney_L`, `left kidney` and `LeftKidney` agree."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    sides = sorted(_SIDES.get(word, word) for word in words if word in {*_SIDES, "left", "right"})
+    rest = [word for word in words if word not in {*_SIDES, "left", "right"}]
+    return " ".join(rest + sides) or name
+
+
+def unsided(name: str) -> str:
+    """The key that the left and the right of a paired organ share."""
+    return re.sub(r" (left|right)$", "", name_key(name))
+
+
+@dataclass(frozen=True)
+class Structure:
+    """One label of a mask."""
+
+    value: int
+    name: str
+    color: str
+    """As #rrggbb."""
+
+    @classmethod
+    def named(cls, value: int, name: str | None = None) -> "Structure":
+        """A structure in its default colour, called `label N` if it has no name."""
+        name = name or f"label {value}"
+        known = {name_key(organ): color for organ, color in _KNOWN_COLORS.items()}
+        return cls(value, name, known.get(name_key(name), _PALETTE[(value - 1) % len(_PALETTE)]))
+
+    @property
+    def has_name(self) -> bool:
+        return self.name != f"label {self.value}"
+
+
+def label_type(structures: Iterable[Structure]) -> np.dtype[np.generic]:
+    """The smallest integer type that holds these structures' values."""
+    return np.min_scalar_type(max((structure.value for structure in structures), default=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """One structure's value per voxel, with 0 for the background."""
+
+    labels: Array = field(repr=False)
+    geometry: Geometry
+    structures: tuple[Structure, ...]
+    path: Path | None = None
+    notes: tuple[str, ...] = ()
+
+    def counts(self) -> dict[str, int]:
+        """The number of voxels of each structure."""
+        slices = self.labels if self.labels.flags.c_contiguous else np.ascontiguousarray(self.labels)
+        totals = dict.fromkeys((structure.value for structure in self.structures), 0)
+        for plane in slices:
+            drawn = plane[plane != 0]
+            for value in totals if drawn.size else ():
+                totals[value] += int(np.count_nonzero(drawn == value))
+        return {structure.name: totals[structure.value] for structure in self.structures}
+
+    def sizes(self) -> tuple[dict[str, float], str]:
+        """Each structure's size, and the unit: mL for volumes, mm² or pixels for 2D images."""
+        geometry = self.geometry
+        if geometry.voxel_ml is not None:
+            each, unit = geometry.voxel_ml, "mL"
+        elif geometry.has_size:
+            each, unit = float(np.delete(geometry.spacing, geometry.shape.index(1)).prod()), "mm²"
+        else:
+            each, unit = 1.0, "pixels"
+        return {name: count * each for name, count in self.counts().items()}, unit

@@ -1,0 +1,99 @@
+"""From a scan to upright 2D slices at a model's pixel size, and back onto the scan's own grid.
+
+Training, generation, validation and inference all pass through `SliceGrid`.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry, Plane
+from napari_causaug.imaging.intensity import brightness_curve
+from napari_causaug.imaging.resize import axis_weights, resize, resized_region
+from napari_causaug.imaging.scan import Scan
+
+SLAB_PIXELS = 1.5
+"""Slices thinner than this many pixels are averaged into slabs: less noise, and less work."""
+
+_CHUNK = 16
+
+
+@dataclass(frozen=True)
+class Slicing:
+    """How a model wants its slices."""
+
+    plane: Plane
+    pixel_mm: float | None
+    """None if the model was trained on images without a pixel size."""
+    span: int
+    """Pixels along an image's longer side, where the image or the model has no size in mm."""
+
+
+class SliceGrid:
+    """One scan's slices: (slice, row, column), in the radiological view, over the scan's whole extent.
+
+    Oblique scans are cut along their nearest own axes. A 2D image stays in its own plane.
+    """
+
+    def __init__(self, geometry: Geometry, slicing: Slicing, *, slabs: bool = True) -> None:
+        self.geometry = geometry
+        own_plane = geometry.is_flat or slicing.plane == "acquired"
+        self.plane = geometry.acquired_plane if own_plane else slicing.plane
+        self.axes = [geometry.upright_axes[axis] for axis in PLANE_AXES[self.plane]]
+        """The array axes that serve as slice, row and column."""
+        spacing = geometry.spacing[self.axes]
+        extent = spacing * np.array(geometry.shape)[self.axes]
+        sized = geometry.has_size and slicing.pixel_mm
+        pixel = slicing.pixel_mm if sized and slicing.pixel_mm else extent[1:].max() / slicing.span
+        step = max(spacing[0], SLAB_PIXELS * pixel) if slabs else spacing[0]
+        # Rounded twice, so that float noise in a header cannot tip a half to either side.
+        counts = np.round(extent / (step, pixel, pixel), 3).round()
+        self.shape = tuple(max(1, int(count)) for count in counts)
+        self.spacing = extent / self.shape
+        self._stored_shape = [self.shape[self.axes.index(axis)] for axis in range(3)]
+
+    def arrange(self, array: Array) -> Array:
+        """A view of an array in the file's axis order as (slice, row, column)."""
+        return self.geometry.upright(array).transpose(PLANE_AXES[self.plane])
+
+    def _stored(self, slices: Array) -> Array:
+        return self.geometry.from_upright(slices.transpose(np.argsort(PLANE_AXES[self.plane])))
+
+    def images(self, scan: Scan) -> Array:
+        """The slices of `scan` as uint8 brightness."""
+        curve = brightness_curve(scan)
+        resized = self.arrange(resize(scan.voxels, self._stored_shape, curve.limits))
+        images = np.empty(self.shape, np.uint8)
+        for start in range(0, len(images), _CHUNK):
+            images[start : start + _CHUNK] = curve.to_bytes(resized[start : start + _CHUNK])
+        return images
+
+    def classes(self, labels: Array, values: Sequence[int]) -> Array:
+        """The slices of a label array as uint8 classes: `values[i]` becomes i + 1."""
+        weights = list(map(axis_weights, self.geometry.shape, self._stored_shape))
+        classes = np.zeros(self._stored_shape, np.uint8)
+        best, covered = np.zeros((2, *self._stored_shape), np.float32)
+        for index, value in enumerate(values, 1):
+            for box, share in resized_region(labels == value, weights):
+                classes[box][share > best[box]] = index
+                np.maximum(best[box], share, out=best[box])
+                covered[box] += share
+        classes[best < 1 - covered] = 0
+        return np.ascontiguousarray(self.arrange(classes))
+
+    def restore_image(self, slices: Array) -> Array:
+        """Slices of any size over the same extent, as float32 on the scan's grid."""
+        return resize(self._stored(slices), self.geometry.shape)
+
+    def restore_labels(self, leads: Iterable[tuple[int, Array]], dtype: np.dtype[np.generic]) -> Array:
+        """Labels on the scan's grid, from each value's lead over its best rival on the slices.
+
+        Interpolating the lead, not the label, places borders between the slices' pixels.
+        """
+        weights = list(map(axis_weights, self._stored_shape, self.geometry.shape))
+        labels = np.zeros(self.geometry.shape, dtype)
+        for value, lead in leads:
+            for box, block in resized_region(self._stored(lead), weights):
+                np.copyto(labels[box], value, where=block > 0)
+        return labels

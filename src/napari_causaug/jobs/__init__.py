@@ -1,0 +1,1 @@
+"""Job folders, the queue, and the launchers that run them."""

@@ -1,0 +1,1 @@
+"""What users store: datasets, projects, settings, prepared slices and style sets."""

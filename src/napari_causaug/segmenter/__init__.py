@@ -1,0 +1,1 @@
+"""Networks, losses, methods and instant styles of the segmenter."""

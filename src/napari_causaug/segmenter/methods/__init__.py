@@ -1,0 +1,1 @@
+"""Training methods: each turns a batch of slices into named losses."""
