@@ -21,6 +21,11 @@ def silent(share: float, activity: str) -> None:
     """The progress callback of a caller that does not watch."""
 
 
+def part_of(progress: Progress, start: float, end: float) -> Progress:
+    """The callback for a step that takes the whole work from `start` to `end`."""
+    return lambda share, activity: progress(start + share * (end - start), activity)
+
+
 def first_line(error: BaseException) -> str:
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__

@@ -90,3 +90,15 @@ class Mask:
         else:
             each, unit = 1.0, "pixels"
         return {name: count * each for name, count in self.counts().items()}, unit
+
+
+def check_structures(structures: Iterable[Structure], max_value: int) -> None:
+    """Raise ValueError unless each has a value, a name and a colour of its own kind."""
+    values, names = set(), set()
+    for each in structures:
+        if not 0 < each.value <= max_value or not each.name.strip() or not re.fullmatch("#[0-9a-fA-F]{6}", each.color):
+            raise ValueError(f"{each.name!r} needs a name, a value from 1 to {max_value} and a colour like #e8833a")
+        if each.value in values or name_key(each.name) in names:
+            raise ValueError(f"{each.name!r} or its value {each.value} is listed twice")
+        values.add(each.value)
+        names.add(name_key(each.name))

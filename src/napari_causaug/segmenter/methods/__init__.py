@@ -1,1 +1,1 @@
-"""Training methods: each turns a batch of slices into named losses."""
+"""Ways to learn a segmenter, one file each. The table is `project.catalog`."""

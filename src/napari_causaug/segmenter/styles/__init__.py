@@ -1,1 +1,20 @@
-"""Instant styles: each changes a slice's appearance and leaves its mask true."""
+"""Instant styles: each changes how a batch looks and leaves its masks true. The table is `project.catalog`."""
+
+from collections.abc import Callable, Sequence
+from pkgutil import resolve_name
+
+import torch
+from torch import Tensor
+
+from napari_causaug.project.catalog import STYLES
+from napari_causaug.segmenter.batch import Batch
+from napari_causaug.training.draws import Draws
+
+Style = Callable[[Batch, Draws], Tensor]
+
+
+def restyle(names: Sequence[str], batch: Batch, draws: Draws) -> Tensor:
+    """Each slice in one of the named styles, picked at random."""
+    styles: list[Style] = [resolve_name(f"{__name__}.{STYLES[name].target}") for name in names]
+    styled = torch.cat([style(batch, draws) for style in styles], dim=1)
+    return styled.take_along_dim(draws.integers(len(names), (1, 1, 1)), dim=1)

@@ -1,0 +1,65 @@
+"""A model's card: all that is known about it but its weights."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from napari_causaug.imaging.labels import MAX_LABEL, MAX_STRUCTURES
+from napari_causaug.imaging.mask import Structure, check_structures
+from napari_causaug.imaging.slicing import Slicing
+
+FORMAT_VERSION = 1
+
+
+class Habit(BaseModel):
+    """What the training masks show of one structure. Clean-up and warnings follow from it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    one_piece: bool = False
+    """In volumes it is always one piece, in about the same place."""
+    one_piece_in_2d: bool = False
+    smallest_ml: float | None = None
+    largest_ml: float | None = None
+    """Over the masks that show it whole."""
+    neighbour_mm: dict[str, float] = {}
+    """For each other one-piece structure, the widest gap along the slices that was seen between the two."""
+
+
+class Card(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = FORMAT_VERSION
+    structures: Annotated[tuple[Structure, ...], Field(min_length=1, max_length=MAX_STRUCTURES)]
+    slicing: Slicing
+    habits: dict[str, Habit] = {}
+    """By structure name."""
+    whole_scan: bool = False
+    """Whether the network must see all slices of a scan at once."""
+    training: dict[str, object] = {}
+    """The settings, and the steps and minutes that were spent."""
+    data: str = ""
+    credit: str = ""
+    licence: str = ""
+    scores: dict[str, dict[str, float]] = {}
+    """Dice from 0 to 100 by structure, for each set of subjects that it did not train on."""
+
+    @field_validator("structures")
+    @classmethod
+    def _sound_structures(cls, structures: tuple[Structure, ...]) -> tuple[Structure, ...]:
+        check_structures(structures, MAX_LABEL)
+        return structures
+
+    @field_validator("slicing")
+    @classmethod
+    def _sound_slicing(cls, slicing: Slicing) -> Slicing:
+        if not (1 <= slicing.span <= 4096 and (slicing.pixel_mm is None or 1e-5 < slicing.pixel_mm < 1e3)):
+            raise ValueError("the pixel size is impossible")
+        return slicing
+
+    def describe(self) -> str:
+        lines = [f"Structures: {', '.join(each.name for each in self.structures)}"]
+        lines += [f"{title}: {text}" for title, text in (("Data", self.data), ("Credit", self.credit), ("Licence", self.licence)) if text]
+        for subjects, scores in self.scores.items():
+            lines.append(f"Dice on {subjects}: " + ", ".join(f"{name} {dice:.1f}" for name, dice in scores.items()))
+        return "\n".join([*lines, "For research, not for diagnosis."])

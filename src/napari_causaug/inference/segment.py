@@ -1,0 +1,59 @@
+"""From a scan to its mask."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from napari_causaug.errors import CausaugError, Progress, part_of, silent
+from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.io import read_scan
+from napari_causaug.imaging.mask import Mask, label_type
+from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.slicing import SliceGrid
+from napari_causaug.inference.cleanup import clean
+from napari_causaug.inference.model import Model
+from napari_causaug.inference.predict import lead, probabilities
+
+MAX_WORKING_BYTES = 4 * 2**30
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    mask: Mask
+    grid: SliceGrid
+    odds: Array = field(repr=False)
+    """uint8 (class, slice, row, column) on `grid`."""
+
+    def doubt(self) -> Array:
+        """uint8 on `grid`: 0 where one class is certain, and 255 where two are level."""
+        return np.asarray(np.minimum(255 - self.odds.max(axis=0), 127) * 2)
+
+
+def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction:
+    card = model.card
+    grid = SliceGrid(scan.geometry, card.slicing)
+    if np.prod(grid.shape, dtype=float) * (len(card.structures) + 8) > MAX_WORKING_BYTES:
+        extent = " x ".join(f"{length:.0f}" for length in grid.spacing * grid.shape)
+        raise CausaugError(f"{scan.path or 'The scan'} spans {extent} mm, too much for this model; check its voxel size, or crop it.")
+    progress(0, "Slicing")
+    odds = probabilities(model.logits, grid.images(scan), grid.spacing, part_of(progress, 0.1, 0.8), at_once=card.whole_scan)
+    progress(0.8, "Cleaning up")
+    clean(odds, card, grid.spacing, has_size=scan.geometry.has_size)
+    leads = ((structure.value, lead(odds, index)) for index, structure in enumerate(card.structures, 1))
+    labels = grid.restore_labels(leads, label_type(card.structures))
+    return Prediction(Mask(labels, scan.geometry, card.structures, notes=scan.notes), grid, odds)
+
+
+def segment(scan: Scan | str | Path, model: Model | str | Path = "abdomen", *, progress: Progress = silent) -> Mask:
+    """Segment a scan, and return the mask on the scan's own grid.
+
+    Args:
+        scan: A scan, or the path of one.
+        model: A ready model's name, a `.causaug` file, or a loaded model.
+        progress: Called as the work goes on.
+    """
+    model = model if isinstance(model, Model) else Model.load(model)
+    if not isinstance(scan, Scan):
+        scan, progress = read_scan(scan, progress=part_of(progress, 0, 0.4)), part_of(progress, 0.4, 1)
+    return predict(scan, model, progress).mask

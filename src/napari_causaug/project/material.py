@@ -1,0 +1,56 @@
+"""From a dataset to the slices that a stage learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_causaug.errors import CausaugError, Progress
+from napari_causaug.imaging.geometry import Plane
+from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.naming import counterpart
+from napari_causaug.imaging.slicing import Slicing
+from napari_causaug.project.cache import digest
+from napari_causaug.project.dataset import Dataset
+from napari_causaug.project.slices import Slices, prepare, share_within_subjects
+from napari_causaug.project.survey import choose_slicing, gather_structures, survey
+
+
+@dataclass(frozen=True)
+class Material:
+    structures: tuple[Structure, ...]
+    slicing: Slicing
+    training: Sequence[Slices]
+    validation: Sequence[Slices]
+
+    @property
+    def key(self) -> str:
+        return digest([each.key for each in self.training])
+
+
+def gather(dataset: Dataset, cache: Path, progress: Progress, *, plane: Plane, window: int, slicing: Slicing | None = None) -> Material:
+    """Slice the training and validation cases. Test cases are not opened.
+
+    Without `slicing`, it is chosen from the training masks, for `plane` and a window of that many pixels.
+    """
+    cases = [case for case in dataset.cases if case.teaches and case.split != "test"]
+    surveys = []
+    for done, case in enumerate(cases):
+        progress(0, f"Reading mask {done + 1} of {len(cases)}")
+        if case.mask and case.split == "train":
+            surveys.append(survey(case.mask, dataset.ignore, cache))
+    if not any(each.structures for each in surveys):
+        raise CausaugError("No training case has a drawn or approved mask; draw or approve at least one.")
+    # A structure that no training mask shows cannot be learned, so the model does not claim it.
+    drawn = {counterpart(each, dataset.structures, alone=len(mask.structures) == 1) for mask in surveys for each in mask.structures}
+    listed = dataset.structures or gather_structures(surveys)
+    slicing = slicing or choose_slicing(surveys, plane, window)
+    structures = tuple(each for each in listed if each in drawn) or listed
+    sliced = []
+    for done, case in enumerate(cases):
+        progress(0, f"Preparing scan {done + 1} of {len(cases)}")
+        sliced.append(prepare(case, structures, dataset.ignore, slicing, cache))
+    sliced = share_within_subjects(sliced)
+    training, validation = ([each for each in sliced if each.case.split == split] for split in ("train", "validate"))
+    if not any(each.present.any() for each in training):
+        raise CausaugError(f"The drawn structures are too thin to show in the {slicing.plane} plane; train in the plane they were drawn in.")
+    return Material(structures, slicing, training, validation)

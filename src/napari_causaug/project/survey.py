@@ -1,0 +1,114 @@
+"""A first look at the masks: which structures they hold, and what plane and pixel size suit them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from napari_causaug.errors import CausaugError
+from napari_causaug.files import write_text
+from napari_causaug.imaging.coverage import coverage
+from napari_causaug.imaging.geometry import PLANE_AXES, Plane
+from napari_causaug.imaging.io import read_mask
+from napari_causaug.imaging.labels import MAX_STRUCTURES
+from napari_causaug.imaging.mask import Structure, name_key
+from napari_causaug.imaging.resize import bounding_box
+from napari_causaug.imaging.slicing import Slicing
+from napari_causaug.project.cache import content_key, digest
+
+_VERSION = 1
+_WINDOW_PER_ANATOMY = 1.3
+_PICTURE_PER_ANATOMY = 1.45
+_SMALLEST_STRUCTURE_PIXELS = 14
+_MAX_WINDOWS_ACROSS = 2.5
+
+
+class Survey(BaseModel):
+    """One mask in brief. Lengths run (inferior, posterior, left), in mm or else in pixels."""
+
+    structures: tuple[Structure, ...]
+    """Those that are drawn."""
+    has_size: bool
+    is_flat: bool
+    plane: Plane
+    """The plane that it was drawn in if slices were skipped, or else acquired in."""
+    partly_drawn: bool
+    spacing: list[float]
+    extent: list[float]
+    anatomy: list[float]
+    """The box around all structures."""
+    smallest: list[float]
+    """The box around the smallest."""
+
+
+def survey(path: Path, ignore: int | None, cache: Path) -> Survey:
+    # The names may come from the dataset.json above the mask.
+    names = path.parent.parent / "dataset.json"
+    stored = cache / f"{digest(_VERSION, content_key(path), names.is_file() and content_key(names), ignore)}.json"
+    if stored.is_file():
+        return Survey.model_validate_json(stored.read_bytes())
+    mask = read_mask(path)
+    geometry = mask.geometry
+    boxes = {each: box for each in mask.structures if each.value != ignore and (box := bounding_box(mask.labels == each.value))}
+    if not boxes and not geometry.is_flat:
+        raise CausaugError(f"{path} is empty; draw its structures, or take the case out.")
+    ends = np.array([[(span.start, span.stop) for span in box] for box in boxes.values()] or [[(0, 0)] * 3])
+    ends = (ends * geometry.spacing[:, None])[:, geometry.upright_axes]
+    sides = ends[..., 1] - ends[..., 0]
+    skipped = coverage(mask, [each.value for each in boxes])
+    found = Survey(
+        structures=tuple(boxes),
+        has_size=geometry.has_size,
+        is_flat=geometry.is_flat,
+        plane=list(PLANE_AXES)[geometry.upright_axes.index(skipped.axis)] if skipped else geometry.acquired_plane,
+        partly_drawn=skipped is not None,
+        spacing=geometry.spacing[geometry.upright_axes].tolist(),
+        extent=(geometry.spacing * geometry.shape)[geometry.upright_axes].tolist(),
+        anatomy=(ends[..., 1].max(axis=0) - ends[..., 0].min(axis=0)).tolist(),
+        smallest=sides[sides.prod(axis=1).argmin()].tolist(),
+    )
+    write_text(stored, found.model_dump_json())
+    return found
+
+
+def gather_structures(surveys: Sequence[Survey]) -> tuple[Structure, ...]:
+    """The structures of masks that come without a list: the same name, or else value, is the same one."""
+    found: dict[str, Structure] = {}
+    drawn = [each for mask in surveys for each in mask.structures]
+    for each in sorted(drawn, key=lambda each: not each.has_name):
+        taken = {structure.value for structure in found.values()}
+        if name_key(each.name) not in found and (each.has_name or each.value not in taken):
+            value = max(taken) + 1 if each.value in taken else each.value
+            found[name_key(each.name)] = Structure(value, each.name, each.color)
+    if {*found} == {"label 1", "label 255"} and all(len(mask.structures) < 2 for mask in surveys):
+        del found["label 255"]  # Programs disagree on whether "inside" is 1 or 255.
+    if len(found) > MAX_STRUCTURES:
+        raise CausaugError(f"The masks hold {len(found)} structures; a model takes {MAX_STRUCTURES} at most.")
+    return tuple(sorted(found.values(), key=lambda each: each.value))
+
+
+def choose_slicing(surveys: Sequence[Survey], plane: Plane, window: int) -> Slicing:
+    """Pixels such that the anatomy fills a training window of `window` pixels, and small structures still show."""
+    surveys = [mask for mask in surveys if mask.structures]
+    volumes = [mask for mask in surveys if not mask.is_flat]
+    if plane == "acquired" and volumes:
+        voters = [mask for mask in volumes if mask.partly_drawn] or volumes
+        plane = Counter(mask.plane for mask in voters).most_common(1)[0][0]
+
+    def pixel_and_span(masks: Sequence[Survey]) -> tuple[float, float]:
+        pixels, spans = [], []
+        for mask in masks:
+            axes = list(PLANE_AXES[mask.plane if mask.is_flat else plane][1:])
+            anatomy, extent = np.take(mask.anatomy, axes).max(), np.take(mask.extent, axes)
+            wanted = min(anatomy * _WINDOW_PER_ANATOMY / window, np.take(mask.smallest, axes).max() / _SMALLEST_STRUCTURE_PIXELS)
+            finest = max(np.take(mask.spacing, axes).min(), extent.min() / window / _MAX_WINDOWS_ACROSS)
+            pixels.append(max(wanted, finest))
+            picture = extent.max() if mask.is_flat else np.clip(anatomy * _PICTURE_PER_ANATOMY, 0.6 * extent.min(), extent.max())
+            spans.append(picture / pixels[-1])
+        return float(np.median(pixels)), float(np.percentile(spans, 25))
+
+    sized, unsized = ([mask for mask in surveys if mask.has_size == wanted] for wanted in (True, False))
+    pixel_mm = round(pixel_and_span(sized)[0], 3) if sized else None
+    return Slicing(plane, pixel_mm, round(pixel_and_span(unsized or sized)[1]))

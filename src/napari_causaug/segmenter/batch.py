@@ -1,0 +1,27 @@
+"""Slices with their masks, as styles and methods see them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Batch:
+    images: Tensor
+    """(sample, 1, row, column), from 0 to 1."""
+    classes: Tensor
+    """The same shape, as integers: 0 is the background, and 255 was not annotated."""
+    known: Tensor
+    """(sample, class): whether that class was annotated on that slice."""
+    kinds: Tensor
+    """(class,): the same number for the left and the right of a paired organ."""
+    twins: Tensor | None = None
+    """Each slice's image from a style set, where one is in use."""
+
+    @cached_property
+    def one_hot(self) -> Tensor:
+        """(sample, class, row, column). All zero where nobody annotated."""
+        numbers = torch.arange(len(self.kinds), device=self.classes.device, dtype=self.classes.dtype)
+        return (self.classes == numbers[:, None, None]).float()

@@ -1,0 +1,62 @@
+"""Writing a trained segmenter as a model file, and starting from one."""
+
+import io
+import warnings
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from napari_causaug.errors import CausaugError, reading
+from napari_causaug.imaging.naming import counterpart
+from napari_causaug.inference.card import Card
+from napari_causaug.inference.model import Model, read_part, write_model
+from napari_causaug.segmenter.methods.base import Method
+
+
+class _Predictor(nn.Module):
+    def __init__(self, method: Method) -> None:
+        super().__init__()
+        self.method = method
+
+    def forward(self, slices: Tensor) -> Tensor:
+        return self.method.predict(slices)
+
+
+def export(method: Method, card: Card, path: Path) -> None:
+    method.cpu().eval()
+    if not all(weights.isfinite().all() for weights in method.state_dict().values()):
+        raise CausaugError("The weights stopped being numbers; lower the learning rate and start again.")
+    graph = io.BytesIO()
+    free = {0: "slices", 2: "rows", 3: "columns"}
+    # The tracing exporter is deprecated, but takes a tenth of the time and records no file paths.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            _Predictor(method).eval(),
+            (torch.rand(2, 1, 96, 96),),
+            graph,  # type: ignore[arg-type]
+            input_names=["slices"],
+            output_names=["logits"],
+            dynamic_axes={"slices": free, "logits": {0: "slices", 2: "logit_rows", 3: "logit_columns"}},
+            dynamo=False,
+        )
+    weights = {name: values.contiguous() for name, values in method.state_dict().items()}
+    write_model(path, card, graph.getvalue(), safetensors.torch.save(weights))
+
+
+def inherit(method: Method, card: Card, parent: Model) -> None:
+    """Take over `parent`'s weights. Structures that it knows keep their outputs, and new ones start afresh."""
+    with reading(parent.path, "a causaug model"):
+        weights = safetensors.torch.load(read_part(parent.path, "weights.safetensors"))
+    own = method.state_dict()
+    heads = [name for name in own if name.startswith("network.head.")]
+    body = [name for name in own if name.startswith("network.") and name not in heads]
+    if any(name not in weights or weights[name].shape != own[name].shape for name in body):
+        made = parent.card.training
+        raise CausaugError(f"{parent.path} has another network; train with its recipe and method ({made.get('recipe')}, {made.get('method')}).")
+    known = parent.card.structures
+    rows = {0: 0} | {index: known.index(match) + 1 for index, each in enumerate(card.structures, 1) if (match := counterpart(each, known))}
+    for name in heads:
+        own[name][list(rows)] = weights[name][list(rows.values())]
+    method.load_state_dict(own | {name: values for name, values in weights.items() if name in own and name not in heads})

@@ -1,0 +1,47 @@
+"""Smooth random fields and blurs, on whole batches."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_causaug.training.draws import Draws
+
+
+def smooth_field(draws: Draws, like: Tensor, cells: int, channels: int = 1) -> Tensor:
+    """Noise of about unit deviation that changes `cells` times across a slice of the size of `like`."""
+    noise = draws.normal((channels, cells, cells))
+    rows, columns = (_bumps(cells, length, like.device) for length in like.shape[-2:])
+    return rows @ noise @ columns.T
+
+
+def _bumps(cells: int, length: int, device: torch.device) -> Tensor:
+    distance = torch.linspace(0, cells - 1, length, device=device)[:, None] - torch.arange(cells, device=device)
+    return functional.normalize(torch.exp(-distance.square().clamp(max=30)), dim=1)
+
+
+def blur(images: Tensor, sigma: Tensor | float) -> Tensor:
+    """A Gaussian blur of `sigma` pixels, which may differ by sample. Matrix products beat convolution here."""
+    sigma = torch.as_tensor(sigma, device=images.device)
+
+    def weights(length: int) -> Tensor:
+        place = torch.arange(length, device=images.device)
+        # The floor keeps denormal numbers out, which CPUs multiply a hundred times slower.
+        kernel = torch.exp((-0.5 * ((place[:, None] - place) / sigma).square()).clamp(min=-25))
+        return kernel / kernel.sum(dim=-1, keepdim=True)
+
+    rows = weights(images.shape[-2])
+    columns = rows if images.shape[-1] == images.shape[-2] else weights(images.shape[-1])
+    return rows @ images @ columns.mT
+
+
+def look_up(table: Tensor, images: Tensor) -> Tensor:
+    """Each sample through its own piecewise linear curve, whose knots lie evenly from 0 to 1."""
+    place = images.flatten(1).clamp(0, 1) * (table.shape[1] - 1)
+    knot = place.long().clamp_(max=table.shape[1] - 2)
+    return torch.addcmul(table.gather(1, knot), table.diff().gather(1, knot), place - knot).view_as(images)
+
+
+def unit_range(images: Tensor) -> Tensor:
+    """Each sample stretched to run from 0 to 1."""
+    low, high = (extreme.view(-1, 1, 1, 1) for extreme in (images.amin((1, 2, 3)), images.amax((1, 2, 3))))
+    return (images - low) / (high - low).clamp(min=1e-6)

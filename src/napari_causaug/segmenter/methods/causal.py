@@ -1,0 +1,48 @@
+"""The causal method (Chen et al., WACV 2025).
+
+A slice and its restyled twin share their anatomy and nothing else. Both must give the same mask, and
+InfoNCE pulls their deep features together at every position, so that those come to hold anatomy alone.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from napari_causaug.project.settings import TrainSettings
+from napari_causaug.segmenter.augment import vary_intensity
+from napari_causaug.segmenter.batch import Batch
+from napari_causaug.segmenter.losses import info_nce
+from napari_causaug.segmenter.methods.base import Method, Views
+from napari_causaug.segmenter.recipes import Recipe
+from napari_causaug.segmenter.styles import restyle
+from napari_causaug.segmenter.styles.gin import gin
+from napari_causaug.training.draws import Draws
+from napari_causaug.training.ranks import BatchNorm
+
+P = dict(gin=0.5)
+
+
+class Causal(Method):
+    def __init__(self, classes: int, recipe: Recipe, settings: TrainSettings) -> None:
+        super().__init__(classes, recipe, settings)
+        width = self.network.feature_width
+        self.projection = nn.Sequential(
+            nn.Conv2d(width, width, 1, bias=False),
+            BatchNorm(width),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(width, width // 2, 1, bias=False),
+            BatchNorm(width // 2),
+        )
+        given = settings.consistency_weight
+        self.contrast_weight = recipe.contrast_weight if given is None else given
+
+    def views(self, batch: Batch, draws: Draws) -> list[Tensor]:
+        source = batch.images
+        if self.settings.recipe == "fast":
+            # A short run cannot spend half of its views on one look.
+            source = torch.where(draws.chance(P["gin"]), gin(batch, draws), source)
+        return [vary_intensity(view, draws) for view in (source, restyle(self.settings.style, batch, draws))]
+
+    def forward(self, views: Views) -> Tensor:
+        logits, features = self.network(views.joined)
+        contrast = info_nce(*self.projection(features).chunk(2))
+        return self.source_and_style(logits, views.batch) + self.contrast_weight * contrast

@@ -1,0 +1,1 @@
+"""Segmentation networks. Each maps slices to (logits, the features that InfoNCE compares)."""

@@ -1,0 +1,64 @@
+"""Picking slices at random and reading them from the cache."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.mask import Structure, unsided
+from napari_causaug.project.slices import Slices
+from napari_causaug.segmenter.augment import CANVAS_PER_WINDOW, deform
+from napari_causaug.segmenter.batch import Batch
+from napari_causaug.training.draws import Draws
+
+_AIMED_SHARE = 0.6
+"""This share of the samples is aimed at a structure, so that small ones are seen often enough."""
+_SHIFT_WINDOWS = 0.12
+_SLICES_FOR_FULL_WEIGHT = 16
+
+
+def kinds_of(structures: Sequence[Structure]) -> torch.Tensor:
+    names = ["", *(unsided(each.name) for each in structures)]
+    return torch.tensor([names.index(name) for name in names])
+
+
+class Sampler:
+    def __init__(self, cases: Sequence[Slices], structures: Sequence[Structure], window: int) -> None:
+        self.window, self.kinds = window, kinds_of(structures)
+        self.places = [(case, int(index)) for case in cases for index in np.flatnonzero(case.known.any(axis=1))]
+        # A long scan counts no more than a short one, and a lone slice for less than a scan.
+        counts = {case: int(case.known.any(axis=1).sum()) for case in cases}
+        weights = np.array([1 / max(counts[case], _SLICES_FOR_FULL_WEIGHT) for case, _ in self.places])
+        present = np.array([case.present[index] for case, index in self.places])
+        self.aims = np.flatnonzero(present.any(axis=0))
+        self.anywhere = np.cumsum(weights) / weights.sum()
+        self.showing = {aim: np.cumsum(weights * present[:, aim]) / (weights @ present[:, aim]) for aim in self.aims}
+
+    def __call__(self, draws: Draws) -> Batch:
+        picked = [self._pick(np.random.default_rng(seed)) for seed in draws.shared.integers(2**62, size=draws.batch)[draws.rows]]
+        canvas, known = (torch.from_numpy(np.stack(part)).to(draws.device, non_blocking=True) for part in zip(*picked, strict=True))
+        images, classes = deform(canvas, self.window, draws)
+        twins = images[:, 1:] if images.shape[1] > 1 else None
+        return Batch(images[:, :1], classes, known, self.kinds.to(draws.device), twins)
+
+    def _pick(self, random: np.random.Generator) -> tuple[Array, Array]:
+        aim = random.choice(self.aims) if random.random() < _AIMED_SHARE else None
+        odds = self.anywhere if aim is None else self.showing[aim]
+        case, index = self.places[min(int(np.searchsorted(odds, random.random(), "right")), len(odds) - 1)]
+        layers = case.read(index, 1)[0]
+        sides = np.array(layers.shape[1:])
+        centre = random.random(2) * sides
+        if aim is not None:
+            centre = np.array(np.unravel_index(random.choice(np.flatnonzero(layers[1] == aim + 1)), layers.shape[1:]))
+        slack = np.maximum(sides - self.window, 0) / 2
+        centre = np.clip(centre, sides / 2 - slack, sides / 2 + slack) + random.uniform(-1, 1, 2) * _SHIFT_WINDOWS * self.window
+        return _cut_out(layers, centre, round(self.window * CANVAS_PER_WINDOW)), np.append(True, case.known[index])
+
+
+def _cut_out(layers: Array, centre: Array, side: int) -> Array:
+    canvas = np.zeros((len(layers), side, side), np.uint8)
+    top, left = (centre - side / 2).round().astype(int)
+    part = layers[:, max(top, 0) : top + side, max(left, 0) : left + side]
+    canvas[:, max(-top, 0) :, max(-left, 0) :][:, : part.shape[1], : part.shape[2]] = part
+    return canvas

@@ -1,0 +1,92 @@
+"""The `tissue` style: an imaginary modality, in which every tissue has a brightness of its own.
+
+What a new modality keeps is where tissues meet, not how bright they are. The unlabelled tissues are told
+apart by their brightness in the source, and the labelled ones by the mask.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_causaug.segmenter.batch import Batch
+from napari_causaug.segmenter.fields import blur, look_up, smooth_field
+from napari_causaug.training.draws import Draws
+
+_KNOTS = 7
+_AIR = 0.06
+P = dict(blobs=0.6, shared=0.4, decoys=0.5, ring=0.5, plateau=0.5, soft=0.5, rim=0.3)
+
+
+def tissue(batch: Batch, draws: Draws) -> Tensor:
+    images = batch.images
+    smooth = blur(images, draws.uniform(0.3, 1.6))
+    levels = _levels(batch, draws)
+    body = _body(smooth)
+    styled = _background(smooth, levels, draws)
+    styled = _with_decoys(styled, batch, body, levels, draws)
+    styled = _with_surroundings(styled, body, draws)
+    return _with_structures(styled, batch, levels, draws).clamp_(0, 1)
+
+
+def _levels(batch: Batch, draws: Draws) -> Tensor:
+    """(sample, class). Paired organs look alike, and in some modalities all organs do."""
+    own = draws.uniform(0.05, 1, (len(batch.kinds),))[:, batch.kinds]
+    likeness = draws.chance(P["shared"], (1,)) * draws.uniform(0.6, 1, (1,))
+    return own.lerp(draws.uniform(0.2, 0.9, (1,)), likeness)
+
+
+def _body(smooth: Tensor) -> Tensor:
+    """1 wherever there is tissue on all four sides, so that dark tissue is not taken for air."""
+    solid = (functional.avg_pool2d(smooth, 2) > _AIR).float()
+    body = torch.ones_like(solid)
+    for axis in (2, 3):
+        passed = solid.cumsum(axis)
+        body *= (passed > 0) & (passed - solid < passed.narrow(axis, -1, 1))
+    return body
+
+
+def _enlarged(half: Tensor, like: Tensor) -> Tensor:
+    return functional.interpolate(half, like.shape[-2:], mode="bilinear")
+
+
+def _background(smooth: Tensor, levels: Tensor, draws: Draws) -> Tensor:
+    """A random curve of the source's brightness: a wavy one, or steps that merge tissues into flat regions."""
+    spread = (smooth.clamp(min=1e-4).log() * draws.uniform(0.4, 1.1)).exp()
+    knots = draws.uniform(0, 1, (_KNOTS,))
+    # Other soft tissue often looks just like the structures.
+    alike = draws.chance(P["soft"], (1,)) & draws.chance(0.6, (_KNOTS,))
+    knots = torch.where(alike, levels[:, 1:].mean(dim=1, keepdim=True) + 0.08 * draws.normal((_KNOTS,)), knots)
+    place = torch.linspace(0, 1, 64, device=smooth.device).expand(len(smooth), -1) * (_KNOTS - 1)
+    steepness = 1 + draws.chance(P["plateau"], (1,)) * draws.uniform(0, 4, (1,))
+    stepped = place.floor() + ((place.frac() - 0.5) * steepness + 0.5).clamp(0, 1)
+    return look_up(look_up(knots, stepped / (_KNOTS - 1)), spread)
+
+
+def _with_decoys(styled: Tensor, batch: Batch, body: Tensor, levels: Tensor, draws: Draws) -> Tensor:
+    """Blobs, so that being a distinct region does not mean being a structure."""
+    inside = _enlarged(body, styled)
+    for cells in (7, 12, 22):
+        field = smooth_field(draws, styled, cells) - draws.uniform(0.7, 1.9)
+        blob = (field * (100 / cells)).clamp_(0, 1) * inside * draws.chance(P["blobs"])
+        level = torch.where(draws.chance(P["decoys"]), levels[:, 1:, None, None].mean(dim=1, keepdim=True) + 0.08 * draws.normal(), draws.uniform(-0.1, 1.1))
+        styled = styled.lerp(level + (batch.images - 0.3) * draws.uniform(-0.3, 0.3), blob)
+    return styled
+
+
+def _with_surroundings(styled: Tensor, body: Tensor, draws: Draws) -> Tensor:
+    """Air that is mostly dark, and at times a layer of fat around the body."""
+    swollen = ((blur(body, draws.uniform(1, 6)) - draws.uniform(0.03, 0.3)) * 30).clamp_(0, 1)
+    air = draws.uniform(0, 1) * draws.chance(0.15)
+    outside = air + (draws.uniform(0, 1) - air) * _enlarged(swollen, styled) * draws.chance(P["ring"])
+    return outside.lerp(styled, _enlarged(body, styled))
+
+
+def _with_structures(styled: Tensor, batch: Batch, levels: Tensor, draws: Draws) -> Tensor:
+    """Each structure at its level, with its own texture at a random contrast, and a soft edge."""
+    images, regions = batch.images, batch.one_hot.flatten(2)
+    means = (regions @ images.flatten(1)[..., None])[..., 0] / regions.sum(dim=2).clamp(min=1)
+    contrast = draws.uniform(-0.7, 0.7, (len(batch.kinds),))[:, batch.kinds] * draws.uniform(0, 1, (1,))
+    table = torch.stack([levels - contrast * means, contrast, torch.ones_like(means)], dim=1)
+    offset, gain, inside = (table[..., 1:] @ regions[:, 1:]).unflatten(2, images.shape[2:]).split(1, dim=1)
+    painted, weight = blur(torch.cat([offset + gain * images, inside], dim=1), draws.uniform(0.4, 1.0)).split(1, dim=1)
+    return styled * (1 - weight) + painted

@@ -1,0 +1,91 @@
+"""The stage that trains a segmenter."""
+
+from collections import Counter
+from pathlib import Path
+from pkgutil import resolve_name
+
+import numpy as np
+import torch
+
+from napari_causaug.inference.card import Card
+from napari_causaug.inference.habits import learn_habits
+from napari_causaug.inference.model import Model
+from napari_causaug.project.cache import content_key, digest
+from napari_causaug.project.catalog import METHODS
+from napari_causaug.project.dataset import Dataset
+from napari_causaug.project.material import Material, gather
+from napari_causaug.project.settings import TrainSettings
+from napari_causaug.segmenter.export import export, inherit
+from napari_causaug.segmenter.methods.base import Method, Views
+from napari_causaug.segmenter.recipes import recipe_for
+from napari_causaug.segmenter.sampler import Sampler
+from napari_causaug.segmenter.validation import validate
+from napari_causaug.training.devices import start_accelerator
+from napari_causaug.training.draws import Draws
+from napari_causaug.training.loop import Loop, Task
+from napari_causaug.training.run import Run
+
+_FINE_TUNING_RATE = 0.4
+_VALIDATION_SLICES_PER_SECOND = 60
+
+
+def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cache: Path, run: Run) -> None:
+    accelerator = start_accelerator(settings.device)
+    recipe = recipe_for(settings)
+    parent = Model.load(settings.start_from) if settings.start_from else None
+    keeps_slicing = parent and settings.plane in ("acquired", parent.card.slicing.plane)
+    with accelerator.main_process_first():
+        slicing = parent.card.slicing if parent and keeps_slicing else None
+        material = gather(dataset, cache, run.progress, plane=settings.plane, window=recipe.window, slicing=slicing)
+    structures = material.structures
+    card = Card(structures=structures, slicing=material.slicing, habits=learn_habits(material.training, structures), data=_describe(material))
+
+    torch.manual_seed(settings.seed)
+    method: Method = resolve_name(f"napari_causaug.segmenter.methods.{METHODS[settings.method].target}")(len(structures) + 1, recipe, settings)
+    if parent:
+        inherit(method, card, parent)
+    method.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    sampler = Sampler(material.training, structures, recipe.window)
+
+    def batch(draws: Draws) -> Views:
+        slices = sampler(draws)
+        return Views(method.views(slices, draws), slices, draws)
+
+    def scores() -> dict[str, float]:
+        found = validate(method, card, material.validation or material.training[:1], run.preview)
+        return found if material.validation else {}
+
+    rate = settings.learning_rate or recipe.peak_rate * (_FINE_TUNING_RATE if parent else 1)
+    task = Task(
+        name="Training",
+        key=digest(material.key, settings.model_dump(exclude={"checkpoint_every", "device", "start_from"}), parent and content_key(parent.path)),
+        learner=method,
+        optimizer=recipe.optimizer(method.parameters(), rate),
+        batch_size=settings.batch or (recipe.gpu_batch if accelerator.device.type == "cuda" else recipe.batch),
+        batch=batch,
+        rate=recipe.rate,
+        review=lambda: _mean_dice(scores()),
+        closing_seconds=4 + sum(map(len, material.validation)) / _VALIDATION_SLICES_PER_SECOND,
+    )
+    spent = Loop(task, settings, accelerator, run).learn()
+    if not accelerator.is_main_process:
+        return
+    method.eval()
+    final = scores()
+    run.record({"step": spent.steps, "seconds": spent.seconds, **_mean_dice(final)})
+    made = settings.model_dump(exclude={"start_from", "checkpoint_every"}) | {"steps": spent.steps, "minutes": round(spent.seconds / 60, 2), "device": accelerator.device.type}
+    subjects = len({each.case.subject for each in material.validation})
+    update = {"training": made, "scores": {f"{subjects} validation subjects": final} if final else {}}
+    if parent:
+        update |= {"licence": parent.card.licence, "credit": parent.card.credit}
+    export(method, card.model_copy(update=update), output)
+
+
+def _mean_dice(scores: dict[str, float]) -> dict[str, float]:
+    return {"dice": float(np.mean(list(scores.values())))} if scores else {}
+
+
+def _describe(material: Material) -> str:
+    """Counts only: a case's name may be a patient's."""
+    kinds = Counter((each.case.modality or "", "2D images" if len(each) == 1 else "volumes") for each in material.training)
+    return ", ".join(" ".join(filter(None, (str(count), *kind))) for kind, count in kinds.items())

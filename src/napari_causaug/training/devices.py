@@ -1,0 +1,42 @@
+"""Choosing the device and the precision, before the long work."""
+
+import ctypes
+import platform
+
+import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
+
+from napari_causaug.errors import CausaugError
+from napari_causaug.project.settings import Device
+
+_GLIBC_TRIM_THRESHOLD, _GLIBC_MMAP_MAX = -1, -4
+
+
+def find_device(wanted: Device) -> str:
+    found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if wanted == "auto":
+        return next(name for name, present in found.items() if present)
+    if not found[wanted]:
+        raise CausaugError(f"torch finds no {wanted} device here; set the device to auto, or run `causaug doctor`.")
+    return wanted
+
+
+def precision(device: str) -> str:
+    """accelerate's name for the fastest type that this device computes natively."""
+    if device == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return "bf16" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "no"
+
+
+def start_accelerator(wanted: Device) -> Accelerator:
+    device = find_device(wanted)
+    if platform.libc_ver()[0] == "glibc":
+        # By default every large tensor is mapped and zeroed afresh, which takes a third of a CPU step.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_GLIBC_MMAP_MAX, 0)
+        libc.mallopt(_GLIBC_TRIM_THRESHOLD, 2**30)
+    torch.backends.cudnn.benchmark = True
+    # accelerate keeps the first run's choices for the whole process.
+    AcceleratorState._reset_state(reset_partial_state=True)
+    return Accelerator(cpu=device == "cpu", mixed_precision=precision(device))

@@ -1,0 +1,190 @@
+"""The one loop that every stage learns on: budget, schedule, checkpoints, stop and failure."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+
+from napari_causaug.errors import Cancelled, CausaugError
+from napari_causaug.files import atomic
+from napari_causaug.project.settings import LoopSettings
+from napari_causaug.training.draws import Draws
+from napari_causaug.training.ranks import total
+from napari_causaug.training.run import Run
+
+_CHECKPOINT_VERSION = 1
+_RECORD_SECONDS = 2.0
+_CHECKPOINT_SECONDS = 30.0
+_REVIEW_SECONDS = 20.0
+_CHORE_SHARE = 0.015
+"""Checkpoints and reviews each get this share of the time at most, however large the model."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a stage wants learned."""
+
+    name: str
+    key: str
+    """Names data and settings. A checkpoint with another key is of another run, and is not resumed."""
+    learner: nn.Module
+    """Called with a batch; returns the loss. All of its state goes into checkpoints."""
+    optimizer: torch.optim.Optimizer
+    batch_size: int
+    batch: Callable[[Draws], Any]
+    rate: Callable[[float], float]
+    """The share of the peak learning rate, by the share of the budget that is spent."""
+    review: Callable[[], dict[str, float]] = dict
+    """Validates, and draws a preview. It only reports: no checkpoint is picked by it."""
+    closing_seconds: float = 5.0
+    """Kept back from a budget in minutes, for the work after the last step."""
+    max_gradient_norm: float | None = None
+
+
+@dataclass(frozen=True)
+class Spent:
+    steps: int
+    seconds: float
+
+
+def warm_then_decay(share: float) -> float:
+    """A short rise, a plateau, and a straight fall to nearly 0."""
+    return min(0.05 + share / 0.04, 1.0, (1.005 - share) / 0.7)
+
+
+class _Chore:
+    """Work that is due every so often, but the less often the longer it takes."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._next = time.monotonic() + seconds
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def do(self, work: Callable[[], None]) -> None:
+        began = time.monotonic()
+        work()
+        self._next = time.monotonic() + max(self._seconds, (time.monotonic() - began) / _CHORE_SHARE)
+
+
+class Loop:
+    def __init__(self, task: Task, settings: LoopSettings, accelerator: Accelerator, run: Run) -> None:
+        if task.batch_size % accelerator.num_processes:
+            raise CausaugError(f"A batch of {task.batch_size} cannot be shared by {accelerator.num_processes} processes; change the batch.")
+        self.task, self.settings, self.accelerator, self.run = task, settings, accelerator, run
+        self.peak_rates = [group["lr"] for group in task.optimizer.param_groups]
+        self.learner, self.optimizer = accelerator.prepare(task.learner, task.optimizer)
+        self.step, self.share, self.earlier_seconds = 0, 0.0, 0.0
+        self.losses: list[Tensor] = []
+
+    @property
+    def seconds(self) -> float:
+        return self.earlier_seconds + time.monotonic() - self.run.started
+
+    def learn(self) -> Spent:
+        """Resume if there is a checkpoint, and spend the budget. On `Cancelled`, a checkpoint is saved first."""
+        self._resume(self.run.checkpoint)
+        settings, leader = self.settings, self.accelerator.is_main_process
+        recording, saving, reviewing = _Chore(_RECORD_SECONDS), _Chore(_CHECKPOINT_SECONDS), _Chore(_REVIEW_SECONDS)
+        first_share, first_second = self.share, self.seconds
+        while self.share < 1:
+            self._take_step()
+            if settings.steps:
+                self.share = self.step / settings.steps
+            else:
+                assert settings.seconds
+                left = max(settings.seconds - self.task.closing_seconds - first_second, settings.seconds / 4 * (1 - first_share))
+                self.share = first_share + (1 - first_share) * (self.seconds - first_second) / left
+            stop = leader and self._asked_to_stop()
+            if self.accelerator.num_processes > 1:
+                # The leader's clock and stop button hold for all.
+                word = torch.tensor([self.share, stop], dtype=torch.float64, device=self.accelerator.device)
+                self.share, stop = total(word * leader).tolist()
+            if not leader:
+                self.losses.clear()
+            elif stop or (self.step % settings.checkpoint_every == 0 if settings.checkpoint_every else saving.due):
+                saving.do(self._save)
+            elif recording.due or self.step == 1:
+                recording.do(self._record)
+            elif reviewing.due and self.share < 0.97:
+                reviewing.do(self._review)
+            if stop:
+                raise Cancelled
+        if leader:
+            self._record()
+        return Spent(self.step, self.seconds)
+
+    def _take_step(self) -> None:
+        task, accelerator = self.task, self.accelerator
+        for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+            group["lr"] = peak * task.rate(self.share)
+        draws = Draws(self.settings.seed, self.step, task.batch_size, accelerator.device, accelerator.process_index, accelerator.num_processes)
+        with torch.no_grad():
+            batch = task.batch(draws)
+        loss = self.learner(batch)
+        accelerator.backward(loss)
+        if task.max_gradient_norm:
+            accelerator.clip_grad_norm_(self.learner.parameters(), task.max_gradient_norm)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.losses.append(loss.detach())  # Read later: reading now would make a GPU wait.
+        self.step += 1
+
+    def _asked_to_stop(self) -> bool:
+        try:
+            self.run.progress(min(self.share, 1), self.task.name)
+        except Cancelled:
+            return True
+        return False
+
+    def _record(self) -> None:
+        if not self.losses:
+            return
+        loss = float(torch.stack(self.losses).mean())
+        self.losses.clear()
+        if not math.isfinite(loss):
+            raise CausaugError(f"The loss stopped being a number by step {self.step}; lower the learning rate and start again.")
+        self.run.record({"step": self.step, "seconds": self.seconds, "loss": loss})
+
+    def _review(self) -> None:
+        self.task.learner.eval()
+        with torch.no_grad():
+            metrics = self.task.review()
+        self.task.learner.train()
+        if metrics:
+            self.run.record({"step": self.step, "seconds": self.seconds, **metrics})
+
+    def _save(self) -> None:
+        self._record()  # A run that has diverged must not replace its last good checkpoint.
+        scaler = self.accelerator.scaler
+        state = {
+            "version": _CHECKPOINT_VERSION,
+            "key": self.task.key,
+            "place": (self.step, self.share, self.seconds),
+            "learner": self.task.learner.state_dict(),
+            "optimizer": self.task.optimizer.state_dict(),
+            "scaler": scaler.state_dict() if scaler else None,
+        }
+        with atomic(self.run.checkpoint) as draft, draft.open("wb") as stream:
+            try:
+                torch.save(state, stream)
+            except RuntimeError as error:
+                raise error.__context__ or error from None  # torch hides the disk's own error.
+
+    def _resume(self, checkpoint: Path) -> None:
+        state = torch.load(checkpoint, "cpu", weights_only=True) if checkpoint.is_file() else {}
+        if state.get("key") != self.task.key:
+            return
+        self.step, self.share, self.earlier_seconds = state["place"]
+        self.task.learner.load_state_dict(state["learner"])
+        self.task.optimizer.load_state_dict(state["optimizer"])
+        if self.accelerator.scaler and state["scaler"]:
+            self.accelerator.scaler.load_state_dict(state["scaler"])

@@ -1,0 +1,27 @@
+"""What a stage is given by whoever runs it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from napari_causaug.errors import Progress, silent
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    """Holds the checkpoint and the preview."""
+    progress: Progress = silent
+    """Raises `Cancelled` to stop the run."""
+    record: Callable[[dict[str, float]], None] = lambda metrics: None
+    started: float = field(default_factory=time.monotonic)
+    """A budget in minutes counts from here, so that it covers loading and preparing too."""
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoint.pt"
+
+    @property
+    def preview(self) -> Path:
+        return self.folder / "preview.png"
