@@ -1,12 +1,14 @@
 """Writing files so that a crash or a full disk leaves the old file or the new one, never half."""
 
 import csv
+import json
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from napari_causaug.errors import CausaugError
 
@@ -31,8 +33,11 @@ def atomic(path: Path) -> Iterator[Path]:
             shutil.rmtree(draft, ignore_errors=True)
             draft.unlink(missing_ok=True)
     except OSError as error:
-        cause = (error.strerror or str(error)).lower()
-        raise CausaugError(f"{path} cannot be written: {cause}.") from error
+        raise _unwritable(path, error) from error
+
+
+def _unwritable(path: Path, error: OSError) -> CausaugError:
+    return CausaugError(f"{path} cannot be written: {(error.strerror or str(error)).lower()}.")
 
 
 def _replace(draft: Path, path: Path) -> None:
@@ -50,6 +55,23 @@ def _replace(draft: Path, path: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def append_line(path: Path, row: Mapping[str, object]) -> None:
+    """Add a row to a JSON Lines file. The line break comes first, so a row cut short by a crash spoils no other."""
+    try:
+        with path.open("a", encoding="utf-8") as stream:
+            stream.write(f"\n{json.dumps(row)}")
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    rows = []
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        with suppress(ValueError):
+            rows.append(json.loads(line))
+    return rows
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Mask, Structure, label_type, name_key
 
 
@@ -35,3 +36,14 @@ def renumber(mask: Mask, structures: Sequence[Structure], ignore: int | None = N
             listed = ", ".join(f"{known.name} = {known.value}" for known in structures)
             raise CausaugError(f"{mask.path or 'The mask'} has the value {each.value}, which is no listed structure ({listed}).")
     return replace(mask, labels=labels, structures=tuple(structures))
+
+
+def class_table(structures: Sequence[Structure], known: Sequence[Structure], owner: str) -> Array:
+    """For each class of `structures`, background first, the class that means it in `known`."""
+    table = [0]
+    for each in structures:
+        match = counterpart(each, known, alone=len(structures) == 1)
+        if match is None:
+            raise CausaugError(f"{owner} does not know {each.name}; it was trained on {', '.join(other.name for other in known)}.")
+        table.append(known.index(match) + 1)
+    return np.array(table, np.uint8)

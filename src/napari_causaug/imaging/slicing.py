@@ -28,6 +28,8 @@ class Slicing:
     """None if the model was trained on images without a pixel size."""
     span: int
     """Pixels along an image's longer side, where the image or the model has no size in mm."""
+    detail: int = 1
+    """Cuts each pixel into this many a side, and leaves the slices where they are."""
 
 
 class SliceGrid:
@@ -48,7 +50,7 @@ class SliceGrid:
         pixel = slicing.pixel_mm if sized and slicing.pixel_mm else extent[1:].max() / slicing.span
         step = max(spacing[0], SLAB_PIXELS * pixel) if slabs else spacing[0]
         # Rounded twice, so that float noise in a header cannot tip a half to either side.
-        counts = np.round(extent / (step, pixel, pixel), 3).round()
+        counts = np.round(extent / (step, pixel / slicing.detail, pixel / slicing.detail), 3).round()
         self.shape = tuple(max(1, int(count)) for count in counts)
         self.spacing = extent / self.shape
         self._stored_shape = [self.shape[self.axes.index(axis)] for axis in range(3)]

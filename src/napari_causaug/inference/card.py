@@ -7,8 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from napari_causaug.imaging.labels import MAX_LABEL, MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, check_structures
 from napari_causaug.imaging.slicing import Slicing
-
-FORMAT_VERSION = 1
+from napari_causaug.project.versioned import Versioned
 
 
 class Habit(BaseModel):
@@ -26,10 +25,7 @@ class Habit(BaseModel):
     """For each other one-piece structure, the widest gap along the slices that was seen between the two."""
 
 
-class Card(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    format_version: int = FORMAT_VERSION
+class Card(Versioned):
     structures: Annotated[tuple[Structure, ...], Field(min_length=1, max_length=MAX_STRUCTURES)]
     slicing: Slicing
     habits: dict[str, Habit] = {}
@@ -53,7 +49,7 @@ class Card(BaseModel):
     @field_validator("slicing")
     @classmethod
     def _sound_slicing(cls, slicing: Slicing) -> Slicing:
-        if not (1 <= slicing.span <= 4096 and (slicing.pixel_mm is None or 1e-5 < slicing.pixel_mm < 1e3)):
+        if not (slicing.detail == 1 and 1 <= slicing.span <= 4096 and (slicing.pixel_mm is None or 1e-5 < slicing.pixel_mm < 1e3)):
             raise ValueError("the pixel size is impossible")
         return slicing
 

@@ -1,6 +1,5 @@
 """The `.causaug` file: a zip of a JSON card, an ONNX graph and safetensors weights. It holds no pickle."""
 
-import json
 import os
 import zipfile
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ import numpy as np
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.files import atomic
 from napari_causaug.imaging.geometry import Array
-from napari_causaug.inference.card import FORMAT_VERSION, Card
+from napari_causaug.inference.card import Card
 
 SUFFIX = ".causaug"
 READY_FOLDER = Path(__file__).parent.parent / "ready"
@@ -53,11 +52,7 @@ class Model:
     @classmethod
     def load(cls, name: str | Path) -> "Model":
         path = find_model(name)
-        with reading(path, _EXPECTED):
-            content = json.loads(read_part(path, "card.json"))
-            if content["format_version"] > FORMAT_VERSION:
-                raise CausaugError(f"{path} was made by a newer napari-causaug; upgrade to open it.")
-            return cls(path, Card.model_validate(content), read_part(path, "network.onnx"))
+        return cls(path, Card.parse(read_part(path, "card.json"), path), read_part(path, "network.onnx"))
 
     @cached_property
     def _session(self) -> Any:

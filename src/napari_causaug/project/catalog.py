@@ -18,4 +18,5 @@ METHODS = {
 STYLES = {
     "tissue": Entry("tissue:tissue", "a random brightness for every structure and tissue"),
     "gin": Entry("gin:gin", "a shallow random network"),
+    "diffusion": Entry("diffusion:diffusion", "the paper's: images from a style set"),
 }

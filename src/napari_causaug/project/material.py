@@ -1,7 +1,7 @@
 """From a dataset to the slices that a stage learns from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError, Progress
@@ -13,6 +13,10 @@ from napari_causaug.project.cache import digest
 from napari_causaug.project.dataset import Dataset
 from napari_causaug.project.slices import Slices, prepare, share_within_subjects
 from napari_causaug.project.survey import choose_slicing, gather_structures, survey
+
+
+WINDOW = 160
+"""The side of the fast recipe's training window. Every stage slices for it, so all share the same slices."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,10 @@ class Material:
         return digest([each.key for each in self.training])
 
 
-def gather(dataset: Dataset, cache: Path, progress: Progress, *, plane: Plane, window: int, slicing: Slicing | None = None) -> Material:
+def gather(dataset: Dataset, cache: Path, progress: Progress, *, plane: Plane, slicing: Slicing | None = None, detail: int = 1) -> Material:
     """Slice the training and validation cases. Test cases are not opened.
 
-    Without `slicing`, it is chosen from the training masks, for `plane` and a window of that many pixels.
+    Without `slicing`, it is chosen from the training masks, for `plane`.
     """
     cases = [case for case in dataset.cases if case.teaches and case.split != "test"]
     surveys = []
@@ -43,7 +47,7 @@ def gather(dataset: Dataset, cache: Path, progress: Progress, *, plane: Plane, w
     # A structure that no training mask shows cannot be learned, so the model does not claim it.
     drawn = {counterpart(each, dataset.structures, alone=len(mask.structures) == 1) for mask in surveys for each in mask.structures}
     listed = dataset.structures or gather_structures(surveys)
-    slicing = slicing or choose_slicing(surveys, plane, window)
+    slicing = replace(slicing or choose_slicing(surveys, plane, WINDOW), detail=detail)
     structures = tuple(each for each in listed if each in drawn) or listed
     sliced = []
     for done, case in enumerate(cases):

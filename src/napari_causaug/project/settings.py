@@ -39,11 +39,17 @@ class Settings(BaseModel):
         return self.of(**kept | values)
 
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The settings that shape the result."""
+        return self.model_dump(mode="json", exclude={"checkpoint_every", "device", "start_from", "base"})
+
+
 class LoopSettings(Settings):
     """What every stage that learns has in common."""
 
     minutes: Annotated[float, Field(gt=0, le=100_000)] | None = Field(
-        None, description="Time for the whole run, in minutes. 10 unless steps are given."
+        None, description="Time for the whole run, in minutes. For a segmenter, 10 unless steps are given."
     )
     steps: Annotated[int, Field(ge=1, le=100_000_000)] | None = Field(
         None, description="Train for this many steps instead; the result is then repeatable."
@@ -81,6 +87,7 @@ class TrainSettings(LoopSettings):
     recipe: Literal["fast", "paper"] = Field("fast", description="The network and its schedule.")
     plane: Plane = Field("acquired", description="The plane in which scans are sliced.")
     start_from: str | None = Field(None, description="A model to improve: a ready model's name, or a file.")
+    min_style_score: float = Field(0.1, ge=0, le=1, description="Diffusion images that kept their mask less well are left out.")
     source_weight: float = Field(1, ge=0, le=100, description="Weight of the loss on the source slice.")
     style_weight: float = Field(1, ge=0, le=100, description="Weight of the loss on the restyled slice.")
     consistency_weight: Annotated[float, Field(ge=0, le=100)] | None = Field(
@@ -106,4 +113,55 @@ class TrainSettings(LoopSettings):
     def _some_loss(self) -> Self:
         if not (self.source_weight or self.style_weight):
             raise ValueError("source_weight and style_weight cannot both be 0")
+        return self
+
+
+_BASE_HELP = "The base model: starter, a folder or a hub name. The paper's with a CUDA GPU, and else starter."
+
+
+class PretrainSettings(LoopSettings):
+    """Training a compact base model from unlabelled scans."""
+
+    resolution: int = Field(96, ge=32, le=512, multiple_of=16, description="The side of its images, in pixels.")
+
+
+class ControlSettings(LoopSettings):
+    """Training a ControlNet."""
+
+    base: str | None = Field(None, description=_BASE_HELP)
+    plane: Plane = Field("acquired", description="The plane in which scans are sliced.")
+    anatomy: str = Field("", description="What the scans show, for prompts: abdomen, lumbar spine, chest.")
+
+
+class AdaptSettings(ControlSettings):
+    """DreamBooth."""
+
+    lora: bool = Field(False, description="Train low-rank adapters, not the whole U-Net: for small GPUs.")
+
+
+class SamplerSettings(Settings):
+    """Drawing images from masks."""
+
+    base: str | None = Field(None, description="The base model, if it has moved since the ControlNet was trained.")
+    sampler: Literal["fast", "paper"] = Field("fast", description="paper is diffusers' own ControlNet pipeline, step for step.")
+    sampling_steps: int = Field(20, ge=2, le=1000, description="UniPC steps for each image.")
+    guidance: Annotated[float, Field(ge=1, le=30)] | None = Field(
+        None, description="How hard the prompt pulls. 7.5 for Stable Diffusion, and 3 for a compact base."
+    )
+    seed: int = Field(0, ge=0, le=2**31 - 1, description="Decides every image.")
+    batch: Annotated[int, Field(ge=1, le=4096)] | None = Field(None, description="Images at once. Lower it if memory runs out.")
+    device: Device = Field("auto", description="Where to compute; auto takes a GPU if there is one.")
+
+
+class GenerateSettings(SamplerSettings):
+    """Style Swap: a style set for every training slice."""
+
+    modality: tuple[str, ...] = Field(("CT", "MRI"), description="The modalities to draw; each gets a prompt built for the slice.")
+    prompt: tuple[str, ...] = Field((), description="Free prompts, used as they are, beside those.")
+    per_slice: int = Field(1, ge=1, le=1000, description="Images for each slice and prompt. Raise it to extend a set.")
+
+    @model_validator(mode="after")
+    def _some_prompt(self) -> Self:
+        if not (self.modality or self.prompt):
+            raise ValueError("give a modality or a prompt")
         return self

@@ -29,6 +29,8 @@ class Slices:
     case: Case
     key: str
     """Changes with the content of scan and mask, and with every setting that shaped the slices."""
+    content: str
+    """Changes with scan, mask and structures alone."""
     file: Path
     shape: tuple[int, ...]
     spacing: Array
@@ -57,7 +59,8 @@ def prepare(case: Case, structures: Sequence[Structure], ignore: int | None, sli
     names = case.mask.parent.parent / "dataset.json"
     files = [content_key(path) for path in (case.scan, case.mask, names) if path != names or names.is_file()]
     listed = [(each.value, each.name) for each in structures]
-    key = digest(_VERSION, files, case.modality, case.series, listed, ignore, slicing)
+    content = digest(files, case.series, listed, ignore)
+    key = digest(_VERSION, content, case.modality, slicing)
     pixels, index = cache / f"{key}.slices", cache / f"{key}.npz"
     if not (index.is_file() and pixels.is_file()):
         images, classes, known, spacing = _cut(case, structures, ignore, slicing)
@@ -67,7 +70,7 @@ def prepare(case: Case, structures: Sequence[Structure], ignore: int | None, sli
         with atomic(index) as draft:
             np.savez(draft, shape=images.shape, spacing=spacing, known=known, present=present)
     with np.load(index) as stored:
-        return Slices(case, key, pixels, tuple(stored["shape"].tolist()), stored["spacing"], stored["known"], stored["present"])
+        return Slices(case, key, content, pixels, tuple(stored["shape"].tolist()), stored["spacing"], stored["known"], stored["present"])
 
 
 def _cut(case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing) -> tuple[Array, Array, Array, Array]:

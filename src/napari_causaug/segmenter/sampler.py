@@ -8,6 +8,7 @@ import torch
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Structure, unsided
 from napari_causaug.project.slices import Slices
+from napari_causaug.project.style_set import StyleSet
 from napari_causaug.segmenter.augment import CANVAS_PER_WINDOW, deform
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.training.draws import Draws
@@ -24,7 +25,8 @@ def kinds_of(structures: Sequence[Structure]) -> torch.Tensor:
 
 
 class Sampler:
-    def __init__(self, cases: Sequence[Slices], structures: Sequence[Structure], window: int) -> None:
+    def __init__(self, cases: Sequence[Slices], structures: Sequence[Structure], window: int, styles: StyleSet | None = None, min_score: float = 0) -> None:
+        self.styles, self.twins = styles, styles.twins(cases, min_score) if styles else {}
         self.window, self.kinds = window, kinds_of(structures)
         self.places = [(case, int(index)) for case in cases for index in np.flatnonzero(case.known.any(axis=1))]
         # A long scan counts no more than a short one, and a lone slice for less than a scan.
@@ -47,6 +49,12 @@ class Sampler:
         odds = self.anywhere if aim is None else self.showing[aim]
         case, index = self.places[min(int(np.searchsorted(odds, random.random(), "right")), len(odds) - 1)]
         layers = case.read(index, 1)[0]
+        if self.styles:
+            twin = np.zeros_like(layers[0])
+            if choices := self.twins.get((case, index)):
+                chosen = choices[random.integers(len(choices))]
+                twin = chosen.frame.paste(self.styles.image(chosen), twin.shape)
+            layers = np.concatenate([layers, twin[None]])
         sides = np.array(layers.shape[1:])
         centre = random.random(2) * sides
         if aim is not None:

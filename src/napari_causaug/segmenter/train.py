@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 import numpy as np
 import torch
 
+from napari_causaug.errors import CausaugError
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.habits import learn_habits
 from napari_causaug.inference.model import Model
@@ -15,6 +16,7 @@ from napari_causaug.project.catalog import METHODS
 from napari_causaug.project.dataset import Dataset
 from napari_causaug.project.material import Material, gather
 from napari_causaug.project.settings import TrainSettings
+from napari_causaug.project.style_set import StyleSet
 from napari_causaug.segmenter.export import export, inherit
 from napari_causaug.segmenter.methods.base import Method, Views
 from napari_causaug.segmenter.recipes import recipe_for
@@ -29,14 +31,15 @@ _FINE_TUNING_RATE = 0.4
 _VALIDATION_SLICES_PER_SECOND = 60
 
 
-def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cache: Path, run: Run) -> None:
+def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cache: Path, run: Run, styles: StyleSet | None = None) -> None:
     accelerator = start_accelerator(settings.device)
     recipe = recipe_for(settings)
     parent = Model.load(settings.start_from) if settings.start_from else None
     keeps_slicing = parent and settings.plane in ("acquired", parent.card.slicing.plane)
     with accelerator.main_process_first():
-        slicing = parent.card.slicing if parent and keeps_slicing else None
-        material = gather(dataset, cache, run.progress, plane=settings.plane, window=recipe.window, slicing=slicing)
+        # A style set pairs only with the slices that it was drawn for.
+        slicing = parent.card.slicing if parent and keeps_slicing else styles.card.slicing if styles else None
+        material = gather(dataset, cache, run.progress, plane=settings.plane, slicing=slicing)
     structures = material.structures
     card = Card(structures=structures, slicing=material.slicing, habits=learn_habits(material.training, structures), data=_describe(material))
 
@@ -45,7 +48,12 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
     if parent:
         inherit(method, card, parent)
     method.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    sampler = Sampler(material.training, structures, recipe.window)
+    sampler = Sampler(material.training, structures, recipe.window, styles, settings.min_style_score)
+    twins = sorted(each.id for choices in sampler.twins.values() for each in choices)
+    if styles and not (twins and settings.plane in ("acquired", styles.card.slicing.plane)):
+        raise CausaugError(f"{styles.folder} has no usable image for these masks in this plane; generate it again.")
+    if styles:
+        run.say(f"Training with {len(twins)} styled images of {len(sampler.twins)} slices.")
 
     def batch(draws: Draws) -> Views:
         slices = sampler(draws)
@@ -58,7 +66,7 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
     rate = settings.learning_rate or recipe.peak_rate * (_FINE_TUNING_RATE if parent else 1)
     task = Task(
         name="Training",
-        key=digest(material.key, settings.model_dump(exclude={"checkpoint_every", "device", "start_from"}), parent and content_key(parent.path)),
+        key=digest(material.key, twins, settings.identity, parent and content_key(parent.path)),
         learner=method,
         optimizer=recipe.optimizer(method.parameters(), rate),
         batch_size=settings.batch or (recipe.gpu_batch if accelerator.device.type == "cuda" else recipe.batch),
@@ -73,7 +81,7 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
     method.eval()
     final = scores()
     run.record({"step": spent.steps, "seconds": spent.seconds, **_mean_dice(final)})
-    made = settings.model_dump(exclude={"start_from", "checkpoint_every"}) | {"steps": spent.steps, "minutes": round(spent.seconds / 60, 2), "device": accelerator.device.type}
+    made = settings.identity | {"steps": spent.steps, "minutes": round(spent.seconds / 60, 2), "device": accelerator.device.type}
     subjects = len({each.case.subject for each in material.validation})
     update = {"training": made, "scores": {f"{subjects} validation subjects": final} if final else {}}
     if parent:

@@ -34,7 +34,7 @@ class Task:
     key: str
     """Names data and settings. A checkpoint with another key is of another run, and is not resumed."""
     learner: nn.Module
-    """Called with a batch; returns the loss. All of its state goes into checkpoints."""
+    """Called with a batch; returns the loss. All but its frozen weights go into checkpoints."""
     optimizer: torch.optim.Optimizer
     batch_size: int
     batch: Callable[[Draws], Any]
@@ -165,11 +165,12 @@ class Loop:
     def _save(self) -> None:
         self._record()  # A run that has diverged must not replace its last good checkpoint.
         scaler = self.accelerator.scaler
+        frozen = {name for name, weights in self.task.learner.named_parameters() if not weights.requires_grad}
         state = {
             "version": _CHECKPOINT_VERSION,
             "key": self.task.key,
             "place": (self.step, self.share, self.seconds),
-            "learner": self.task.learner.state_dict(),
+            "learner": {name: values for name, values in self.task.learner.state_dict().items() if name not in frozen},
             "optimizer": self.task.optimizer.state_dict(),
             "scaler": scaler.state_dict() if scaler else None,
         }
@@ -184,7 +185,7 @@ class Loop:
         if state.get("key") != self.task.key:
             return
         self.step, self.share, self.earlier_seconds = state["place"]
-        self.task.learner.load_state_dict(state["learner"])
+        self.task.learner.load_state_dict(state["learner"], strict=False)
         self.task.optimizer.load_state_dict(state["optimizer"])
         if self.accelerator.scaler and state["scaler"]:
             self.accelerator.scaler.load_state_dict(state["scaler"])

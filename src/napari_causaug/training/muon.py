@@ -3,6 +3,7 @@
 It needs far fewer steps than AdamW. torch's own takes no convolution kernels.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,15 +18,16 @@ _MOMENTUM = 0.9
 _MIN_SIDE = 16
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
+def _orthogonalised(matrices: Tensor) -> Tensor:
     a, b, c = _NEWTON_SCHULZ
-    tall = matrix.shape[0] > matrix.shape[1]
-    x = matrix.T if tall else matrix
-    x = (x / (x.norm() + 1e-12)).to(torch.bfloat16 if precision(x.device.type) == "bf16" else x.dtype)
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x = x.to(torch.bfloat16 if precision(x.device.type) == "bf16" else x.dtype)
     for _ in range(_ITERATIONS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.T if tall else x
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.mT if tall else x
 
 
 class Muon(torch.optim.AdamW):
@@ -42,15 +44,18 @@ class Muon(torch.optim.AdamW):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         group = self.param_groups[1]
+        alike: dict[torch.Size, list[tuple[Tensor, Tensor]]] = defaultdict(list)
         for weight in group["params"]:
-            if weight.grad is None:
-                continue
-            state = self.state[weight]
-            if not state:
-                state.update(momentum=torch.zeros_like(weight), step=torch.zeros(()))
-            ahead = weight.grad.lerp_(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM).movedim(1, -1)
-            matrix = _orthogonalised(ahead.flatten(1))
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.movedim(1, -1).add_(matrix.reshape(ahead.shape), alpha=-0.2 * group["lr"] * max(matrix.shape) ** 0.5)
-            weight.grad = None  # So that AdamW passes it over.
+            if weight.grad is not None:
+                state = self.state[weight]
+                if not state:
+                    state.update(momentum=torch.zeros_like(weight), step=torch.zeros(()))
+                ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
+                alike[weight.shape].append((weight.movedim(1, -1), ahead.movedim(1, -1).flatten(1)))
+                weight.grad = None  # So that AdamW passes it over.
+        for pairs in alike.values():
+            updates = _orthogonalised(torch.stack([ahead for _, ahead in pairs]))
+            size = 0.2 * group["lr"] * max(updates.shape[1:]) ** 0.5
+            for (weight, _), update in zip(pairs, updates, strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.reshape(weight.shape), alpha=size)
         super().step()

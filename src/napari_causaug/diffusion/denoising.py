@@ -1,0 +1,71 @@
+"""The denoising loss, which pretraining, DreamBooth and ControlNet all learn by."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import diffusers
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from napari_causaug.diffusion.base import Base
+from napari_causaug.errors import CausaugError, Progress
+from napari_causaug.imaging.geometry import Array
+from napari_causaug.training.draws import Draws
+
+MAX_LATENTS = 20_000
+_ENCODED_PIXELS = 400_000
+
+
+@dataclass(frozen=True)
+class Noised:
+    latents: Tensor
+    times: Tensor
+    text: Tensor
+    target: Tensor
+    condition: Tensor | None = None
+
+
+def cache_latents(base: Base, picture: Callable[[int], Array], count: int, progress: Progress) -> Tensor:
+    """Encode each picture once, not at every step. The autoencoder costs a third of a step, or more."""
+    size, parts = max(1, _ENCODED_PIXELS // base.resolution**2), []
+    for start in range(0, count, size):
+        progress(0, f"Encoding image {start + 1} of {count}")
+        parts.append(base.encode(np.stack([picture(index) for index in range(start, min(start + size, count))])).half())
+    return torch.cat(parts)
+
+
+class Noiser:
+    def __init__(self, base: Base) -> None:
+        self.base, self.scheduler = base, base.scheduler(diffusers.DDPMScheduler)
+        self.predicts = self.scheduler.config.prediction_type
+        if self.predicts not in ("epsilon", "v_prediction"):
+            raise CausaugError(f"{base.folder} predicts {self.predicts}; only epsilon and v_prediction are supported.")
+
+    def __call__(self, latents: Tensor, prompts: Sequence[str], draws: Draws, condition: Tensor | None = None) -> Noised:
+        latents, noise = latents.float(), draws.normal(tuple(latents.shape[1:]))
+        times = draws.integers(self.scheduler.config.num_train_timesteps)
+        target = noise if self.predicts == "epsilon" else self.scheduler.get_velocity(latents, noise, times)
+        noisy = self.scheduler.add_noise(latents, noise, times).contiguous(memory_format=torch.channels_last)
+        return Noised(noisy, times, self.base.embed(prompts), target, condition)
+
+
+def one_hot(classes: Array, structures: int, device: torch.device) -> Tensor:
+    """The ControlNet's condition: a channel for the background and one for each structure."""
+    numbers = torch.arange(structures + 1, device=device, dtype=torch.uint8)
+    return (torch.from_numpy(classes).to(device)[..., None] == numbers).float().permute(0, 3, 1, 2)
+
+
+class Denoiser(nn.Module):
+    def __init__(self, unet: Any, controlnet: Any = None) -> None:
+        super().__init__()
+        self.unet, self.controlnet = unet, controlnet
+
+    def forward(self, batch: Noised) -> Tensor:
+        down = middle = None
+        if self.controlnet is not None:
+            down, middle = self.controlnet(batch.latents, batch.times, batch.text, batch.condition, return_dict=False)
+        guess = self.unet(batch.latents, batch.times, batch.text, down_block_additional_residuals=down, mid_block_additional_residual=middle)
+        return functional.mse_loss(guess.sample.float(), batch.target)

@@ -1,0 +1,54 @@
+"""The (image, mask, prompt) pairs of a dataset, framed for a base model."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_causaug.diffusion.base import Base
+from napari_causaug.errors import Progress
+from napari_causaug.imaging.frame import Frame
+from napari_causaug.imaging.geometry import Array, Plane
+from napari_causaug.project.dataset import Dataset
+from napari_causaug.project.material import WINDOW, gather
+from napari_causaug.project.slices import IGNORED, Slices
+
+
+@dataclass(frozen=True)
+class Place:
+    case: Slices
+    index: int
+    frame: Frame
+
+
+class Pairs:
+    """Every training slice that shows a structure."""
+
+    def __init__(self, dataset: Dataset, base: Base, plane: Plane, anatomy: str, cache: Path, progress: Progress) -> None:
+        self.base, self.anatomy = base, anatomy
+        self.material = gather(dataset, cache, progress, plane=plane, detail=math.ceil(base.resolution / WINDOW))
+        self.places: list[Place] = []
+        for case in self.material.training:
+            images, classes = case.read().swapaxes(0, 1)
+            frame = Frame.around(images, (classes > 0) & (classes != IGNORED))
+            self.places += [Place(case, int(index), frame) for index in np.flatnonzero(case.present.any(axis=1))]
+
+    def place(self, number: int) -> Place:
+        """Numbers past the last slice come round again, in slightly different frames."""
+        place = self.places[number % len(self.places)]
+        if number < len(self.places):
+            return place
+        return Place(place.case, place.index, place.frame.jittered(np.random.default_rng(number)))
+
+    def image(self, place: Place) -> Array:
+        return place.frame.cut(place.case.read(place.index, 1)[0, 0], self.base.resolution)
+
+    def classes(self, place: Place) -> Array:
+        classes = place.case.read(place.index, 1)[0, 1]
+        return place.frame.cut(classes * (classes != IGNORED), self.base.resolution, labels=True)
+
+    def prompt(self, place: Place, modality: str = "") -> str:
+        names = [each.name for each, shows in zip(self.material.structures, place.case.present[place.index], strict=True) if shows]
+        plane = self.material.slicing.plane
+        return self.base.prompt_for("" if plane == "acquired" else plane, self.anatomy, names, modality)

@@ -1,0 +1,77 @@
+"""Style Swap: the ControlNet that was trained against the adapted U-Net drives the base's original one."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import diffusers
+import torch
+from torch import Tensor, nn
+
+from napari_causaug.diffusion.base import Base, base_name, half_type, locate
+from napari_causaug.diffusion.cards import TunedCard
+from napari_causaug.diffusion.denoising import one_hot
+from napari_causaug.errors import CausaugError, reading
+from napari_causaug.imaging.geometry import Array
+from napari_causaug.project.settings import SamplerSettings
+from napari_causaug.training.devices import find_device
+
+_GUIDED_SHARE = 0.5
+"""The fast sampler guides the noisier steps only, which decide layout and modality."""
+
+
+class Sampler:
+    """Draws images from masks.
+
+    The `paper` sampler equals diffusers' ControlNet pipeline. The `fast` one runs the ControlNet once for
+    both guidance branches, guides half of the steps, and computes in half precision.
+    """
+
+    def __init__(self, controlnet: Path, settings: SamplerSettings, say: Callable[[str], None], local_rank: int = 0) -> None:
+        self.settings, self.card = settings, TunedCard.of_folder(controlnet, "control")
+        kind = find_device(settings.device)
+        device = torch.device(kind, local_rank % torch.cuda.device_count()) if kind == "cuda" else torch.device(kind)
+        self.dtype = half_type(device) if settings.sampler == "fast" or kind == "cuda" else torch.float32
+        self.base = Base(locate(base_name(settings.base or self.card.base, device), say), device, self.dtype)
+        self.unet = self.base.unet(self.dtype)
+        with reading(controlnet, "a ControlNet"):
+            self.controlnet = diffusers.ControlNetModel.from_pretrained(controlnet, torch_dtype=self.dtype, use_safetensors=True)
+        if any(self.controlnet.config[name] != self.unet.config[name] for name in ("block_out_channels", "cross_attention_dim")):
+            raise CausaugError(f"{controlnet} was trained for {self.card.base}, and does not fit this base model.")
+        self.controlnet.to(device, memory_format=torch.channels_last)
+        # The mask does not change between steps, so it is embedded once, outside the ControlNet.
+        self._embed_mask = self.controlnet.controlnet_cond_embedding
+        self.controlnet.controlnet_cond_embedding = nn.Identity()
+        self.batch = settings.batch or (32 if self.base.card else 8 if kind == "cuda" else 1)
+        self.guidance = settings.guidance or (3.0 if self.base.card else 7.5)
+
+    @torch.inference_mode()
+    def __call__(self, classes: Array, prompts: Sequence[str], seeds: Sequence[int]) -> Array:
+        """Grey float32 images from 0 to 1, one for each (class map, prompt, seed)."""
+        base, fast = self.base, self.settings.sampler == "fast"
+        scheduler = base.scheduler(diffusers.UniPCMultistepScheduler)
+        scheduler.set_timesteps(self.settings.sampling_steps, base.device)
+        shape = (1, self.unet.config.in_channels, *(side // base.shrink for side in classes.shape[1:]))
+        latents = torch.cat([torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds]).to(base.device)
+        mask = self._embed_mask(one_hot(classes, len(self.card.structures), base.device).to(self.dtype))
+        text, empty = (base.embed(each).to(self.dtype) for each in (prompts, [""] * len(prompts)))
+        both = torch.cat([empty, text])
+        for step, time in enumerate(scheduler.timesteps):
+            noisy = latents.to(self.dtype, memory_format=torch.channels_last)
+            guided = self.guidance > 1 and (not fast or step < _GUIDED_SHARE * len(scheduler.timesteps))
+            if guided and not fast:
+                down, middle = self.controlnet(_twice(noisy), time, both, _twice(mask), return_dict=False)
+            else:
+                down, middle = self.controlnet(noisy, time, text, mask, return_dict=False)
+                if guided:
+                    down, middle = [_twice(each) for each in down], _twice(middle)
+            inputs = (_twice(noisy), time, both) if guided else (noisy, time, text)
+            guess = self.unet(*inputs, down_block_additional_residuals=down, mid_block_additional_residual=middle).sample.float()
+            if guided:
+                unprompted, prompted = guess.chunk(2)
+                guess = unprompted + self.guidance * (prompted - unprompted)
+            latents = scheduler.step(guess, time, latents).prev_sample
+        return base.decode(latents)
+
+
+def _twice(values: Tensor) -> Tensor:
+    return torch.cat([values, values])

@@ -1,0 +1,136 @@
+"""The two stages that learn from the source scans: DreamBooth, and then a ControlNet against its result.
+
+The adapted U-Net soaks up the source's look, so the ControlNet has only the mask's geometry left to learn.
+Neither sees a modality in its prompts.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import diffusers
+import numpy as np
+import torch
+
+from napari_causaug.diffusion import compact
+from napari_causaug.diffusion.base import Base, base_name, half_type, locate
+from napari_causaug.diffusion.cards import CARD, TunedCard, refuse_foreign_folder
+from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noised, Noiser, cache_latents, one_hot
+from napari_causaug.diffusion.pairs import Pairs
+from napari_causaug.errors import CausaugError, reading
+from napari_causaug.files import atomic
+from napari_causaug.project.cache import content_key, digest
+from napari_causaug.project.dataset import Dataset
+from napari_causaug.project.settings import AdaptSettings, ControlSettings
+from napari_causaug.training.devices import start_accelerator
+from napari_causaug.training.draws import Draws
+from napari_causaug.training.loop import Loop, Task, warm_then_decay
+from napari_causaug.training.muon import Muon
+from napari_causaug.training.run import Run
+
+Kind = Literal["adapt", "control"]
+
+_COMPACT = {"adapt": (500, 16, 1e-3), "control": (2500, 16, 3e-3)}
+_FULL_SIZE = {"adapt": (10_000, 2, 2e-6), "control": (10_000, 8, 1e-5)}
+"""(steps, batch, learning rate). The full-size batches and rates are DGInStyle's, which the paper builds on."""
+_LORA_RATE = 1e-4
+_LORA_RANK = 16
+_VIEWS_PER_SLICE = 8
+_SMALL_GPU_BYTES = 40 * 2**30
+
+
+class _Tuning:
+    """What the two stages share."""
+
+    def __init__(self, kind: Kind, dataset: Dataset, settings: ControlSettings, output: Path, cache: Path, run: Run) -> None:
+        refuse_foreign_folder(output)
+        self.kind, self.output, self.run = kind, output, run
+        self.accelerator = start_accelerator(settings.device)
+        self.device = self.accelerator.device
+        self.base_name = base_name(settings.base, self.device)
+        with self.accelerator.main_process_first():
+            self.base = Base(locate(self.base_name, run.say), self.device, half_type(self.device))
+            self.pairs = Pairs(dataset, self.base, settings.plane, settings.anatomy, cache, run.progress)
+        if output.resolve() == self.base.folder.resolve():
+            raise CausaugError(f"{output} is the base model itself; choose another folder for the output.")
+        steps, batch, self.rate = (_COMPACT if self.base.card else _FULL_SIZE)[kind]
+        self.settings = settings if settings.steps or settings.minutes else settings.changed(steps=steps)
+        self.batch = settings.batch or batch
+        self.base.name_unknown_words([self.pairs.prompt(place) for place in self.pairs.places], run.say)
+        torch.manual_seed(settings.seed)
+
+    def learn(self, denoiser: Denoiser, parent: str, result: Callable[[], Any]) -> None:
+        pairs, base, settings = self.pairs, self.base, self.settings
+        structures = pairs.material.structures
+        count = min(len(pairs.places) * _VIEWS_PER_SLICE, MAX_LATENTS, (settings.steps or MAX_LATENTS) * self.batch)
+        numbers = np.random.default_rng(settings.seed).permutation(max(count, len(pairs.places)))[:count]
+        places = [pairs.place(int(number)) for number in numbers]
+        latents = cache_latents(base, lambda index: pairs.image(places[index]), count, self.run.progress)
+        del base.vae
+        noiser, prompts = Noiser(base), [pairs.prompt(place) for place in places]
+
+        def batch(draws: Draws) -> Noised:
+            chosen = draws.shared.integers(count, size=draws.batch)[draws.rows].tolist()
+            condition = None
+            if denoiser.controlnet is not None:
+                condition = one_hot(np.stack([pairs.classes(places[index]) for index in chosen]), len(structures), draws.device)
+            return noiser(latents[chosen], [prompts[index] for index in chosen], draws, condition)
+
+        if not base.card and (self.device.type != "cuda" or torch.cuda.mem_get_info(self.device)[1] < _SMALL_GPU_BYTES):
+            for network in denoiser.children():
+                network.enable_gradient_checkpointing()  # type: ignore[operator]
+        weights, rate = [each for each in denoiser.parameters() if each.requires_grad], settings.learning_rate or self.rate
+        task = Task(
+            name={"adapt": "DreamBooth", "control": "ControlNet"}[self.kind],
+            key=digest(self.kind, pairs.material.key, settings.identity, parent),
+            learner=denoiser.train(),
+            optimizer=Muon(weights, rate, decay=0.01) if base.card else torch.optim.AdamW(weights, rate, fused=True),
+            batch_size=self.batch,
+            batch=batch,
+            rate=warm_then_decay if base.card else lambda share: 1.0,
+            max_gradient_norm=1,
+        )
+        spent = Loop(task, settings, self.accelerator, self.run).learn()
+        if self.accelerator.is_main_process:
+            plane, made = pairs.material.slicing.plane, settings.identity | {"steps": spent.steps}
+            with atomic(self.output) as draft:
+                network = result().to(memory_format=torch.contiguous_format)
+                network.register_to_config(_name_or_path="")
+                network.save_pretrained(draft)
+                TunedCard(kind=self.kind, base=self.base_name, structures=structures, plane=plane, anatomy=settings.anatomy, training=made).write(draft / CARD)
+
+
+def adapt(dataset: Dataset, settings: AdaptSettings, output: Path, cache: Path, run: Run) -> None:
+    """DreamBooth: fine-tune the base's U-Net on the source slices, without prior preservation."""
+    tuning = _Tuning("adapt", dataset, settings, output, cache, run)
+    unet = tuning.base.unet(torch.float32)
+    if not settings.lora:
+        tuning.learn(Denoiser(unet), tuning.base_name, lambda: unet)
+        return
+    import peft  # Slow to import.
+
+    layers = ["to_q", "to_k", "to_v", "to_out.0"]
+    wrapped = peft.get_peft_model(unet, peft.LoraConfig(r=_LORA_RANK, lora_alpha=_LORA_RANK, target_modules=layers))
+    tuning.rate = max(tuning.rate, _LORA_RATE)
+    tuning.learn(Denoiser(unet), tuning.base_name, wrapped.merge_and_unload)
+
+
+def control(dataset: Dataset, adapted: Path | None, settings: ControlSettings, output: Path, cache: Path, run: Run) -> None:
+    """Train a ControlNet against the frozen adapted U-Net; with None, against the base's own, as the paper's ablation does."""
+    if adapted:
+        card = TunedCard.of_folder(adapted, "adapt")
+        plane = card.plane if settings.plane == "acquired" else settings.plane
+        settings = settings.changed(base=settings.base or card.base, anatomy=settings.anatomy or card.anatomy, plane=plane)
+    tuning = _Tuning("control", dataset, settings, output, cache, run)
+    base = tuning.base
+    if adapted:
+        with reading(adapted, "an adapted U-Net"):
+            unet = diffusers.UNet2DConditionModel.from_pretrained(adapted, use_safetensors=True)
+    else:
+        unet = base.unet(torch.float32)
+    widths = compact.CONDITION_WIDTHS if base.card else (16, 32, 96, 256)[: base.shrink.bit_length()]
+    channels = len(tuning.pairs.material.structures) + 1
+    controlnet = diffusers.ControlNetModel.from_unet(unet, conditioning_embedding_out_channels=widths, conditioning_channels=channels)
+    unet.requires_grad_(False).to(tuning.device, base.dtype, memory_format=torch.channels_last)
+    controlnet.to(tuning.device, memory_format=torch.channels_last)
+    tuning.learn(Denoiser(unet, controlnet), content_key(adapted) if adapted else tuning.base_name, lambda: controlnet)
