@@ -25,7 +25,7 @@ from napari_causaug.imaging.geometry import PLANE_AXES, Array
 from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 from napari_causaug.project.cache import content_key, digest
-from napari_causaug.project.settings import PretrainSettings
+from napari_causaug.project.settings import DEFAULT_MINUTES, PretrainSettings
 from napari_causaug.training.devices import start_accelerator
 from napari_causaug.training.draws import Draws
 from napari_causaug.training.loop import Loop, Task, warm_then_decay
@@ -88,10 +88,12 @@ class _Reconstruction(nn.Module):
         return functional.l1_loss(decoded, pixels) + 0.5 * edges + 0.004 * latents.float().square().mean()
 
 
-def _part(settings: PretrainSettings, share: float) -> PretrainSettings:
-    if settings.seconds:
-        return settings.changed(minutes=share * settings.seconds / 60)
-    return settings.changed(steps=max(1, round(share * (settings.steps or 0))))
+def _budgets(settings: PretrainSettings) -> tuple[PretrainSettings, PretrainSettings]:
+    """For the autoencoder, whose steps are cheaper, and for the U-Net."""
+    if settings.steps:
+        return settings.changed(steps=(settings.steps + 1) // 2), settings
+    minutes = settings.minutes or DEFAULT_MINUTES
+    return settings.changed(minutes=_AUTOENCODER_SHARE * minutes), settings.changed(minutes=(1 - _AUTOENCODER_SHARE) * minutes)
 
 
 def _learn_autoencoder(pictures: _Pictures, key: str, settings: PretrainSettings, accelerator: Accelerator, run: Run) -> Any:
@@ -129,7 +131,7 @@ def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, outp
     untrained = run.folder / f"base-{key}"
     if not untrained.is_dir():
         first = replace(run, progress=part_of(run.progress, 0, _AUTOENCODER_SHARE))
-        autoencoder = _learn_autoencoder(pictures, key, _part(settings, _AUTOENCODER_SHARE), accelerator, first)
+        autoencoder = _learn_autoencoder(pictures, key, _budgets(settings)[0], accelerator, first)
         if accelerator.is_main_process:
             with atomic(untrained) as draft:
                 compact.save(draft, autoencoder.to(memory_format=torch.contiguous_format), unet, words)
@@ -149,7 +151,7 @@ def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, outp
     optimizer = Muon(unet.parameters(), settings.learning_rate or 3e-3, decay=0.03)
     size = settings.batch or (128 if accelerator.device.type == "cuda" else 24)
     task = Task("Learning to draw", key, Denoiser(unet), optimizer, size, batch, warm_then_decay, max_gradient_norm=1)
-    spent = Loop(task, _part(settings, 1 - _AUTOENCODER_SHARE), accelerator, run).learn()
+    spent = Loop(task, _budgets(settings)[1], accelerator, run).learn()
     if accelerator.is_main_process:
         with atomic(output) as draft:
             shutil.copytree(untrained, draft)

@@ -52,6 +52,6 @@ class Frame:
 def _view(image: Array, shares: tuple[float, float, float, float], size: tuple[int, int], labels: bool) -> Array:
     box = np.multiply(shares, image.shape[::-1] * 2)
     whole = np.concatenate([np.floor(box[:2]), np.ceil(box[2:])]).astype(int)
-    cropped = Image.fromarray(image).crop(tuple(whole))  # Pads with black, which resize cannot.
+    cropped = Image.fromarray(image).crop(tuple(whole.tolist()))  # Pads with black, which resize cannot.
     method = Image.Resampling.NEAREST if labels else Image.Resampling.BICUBIC
-    return np.array(cropped.resize(size, method, tuple(box - np.tile(whole[:2], 2))))
+    return np.array(cropped.resize(size, method, tuple((box - np.tile(whole[:2], 2)).tolist())))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_causaug.imaging.frame import Frame
 from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry, Plane
 from napari_causaug.imaging.intensity import brightness_curve
 from napari_causaug.imaging.resize import axis_weights, resize, resized_region
@@ -17,6 +18,7 @@ SLAB_PIXELS = 1.5
 """Slices thinner than this many pixels are averaged into slabs: less noise, and less work."""
 
 _CHUNK = 16
+_MIN_FILL = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Slicing:
     pixel_mm: float | None
     """None if the model was trained on images without a pixel size."""
     span: int
-    """Pixels along an image's longer side, where the image or the model has no size in mm."""
+    """Pixels across the patient, where the image or the model has no size in mm."""
     detail: int = 1
     """Cuts each pixel into this many a side, and leaves the slices where they are."""
 
@@ -38,7 +40,7 @@ class SliceGrid:
     Oblique scans are cut along their nearest own axes. A 2D image stays in its own plane.
     """
 
-    def __init__(self, geometry: Geometry, slicing: Slicing, *, slabs: bool = True) -> None:
+    def __init__(self, geometry: Geometry, slicing: Slicing, *, slabs: bool = True, fill: float = 1) -> None:
         self.geometry = geometry
         own_plane = geometry.is_flat or slicing.plane == "acquired"
         self.plane = geometry.acquired_plane if own_plane else slicing.plane
@@ -47,13 +49,22 @@ class SliceGrid:
         spacing = geometry.spacing[self.axes]
         extent = spacing * np.array(geometry.shape)[self.axes]
         sized = geometry.has_size and slicing.pixel_mm
-        pixel = slicing.pixel_mm if sized and slicing.pixel_mm else extent[1:].max() / slicing.span
+        pixel = slicing.pixel_mm if sized and slicing.pixel_mm else fill * extent[1:].max() / slicing.span
         step = max(spacing[0], SLAB_PIXELS * pixel) if slabs else spacing[0]
         # Rounded twice, so that float noise in a header cannot tip a half to either side.
         counts = np.round(extent / (step, pixel / slicing.detail, pixel / slicing.detail), 3).round()
         self.shape = tuple(max(1, int(count)) for count in counts)
         self.spacing = extent / self.shape
         self._stored_shape = [self.shape[self.axes.index(axis)] for axis in range(3)]
+
+    @classmethod
+    def of(cls, scan: Scan, slicing: Slicing, *, slabs: bool = True) -> "SliceGrid":
+        """The grid for `scan`. Without a size in mm, the patient's own width sets the scale."""
+        grid = cls(scan.geometry, slicing, slabs=slabs)
+        if scan.geometry.has_size and slicing.pixel_mm:
+            return grid
+        frame = Frame.around(grid.images(scan))
+        return cls(scan.geometry, slicing, slabs=slabs, fill=float(np.clip(min(frame.height, frame.width), _MIN_FILL, 1)))
 
     def arrange(self, array: Array) -> Array:
         """A view of an array in the file's axis order as (slice, row, column)."""

@@ -12,7 +12,7 @@ from napari_causaug.inference.predict import likeliest
 
 _SPECK_OF_SMALLEST = 0.15
 """Inside a scan, a piece this much smaller than the smallest in training is not the organ."""
-_MIN_CERTAINTY = 0.78
+_MIN_CERTAINTY = 0.7
 _GAP_SLACK_MM = 40.0
 _JOINED_BEYOND_SHARE = 0.03
 

@@ -32,7 +32,7 @@ class Prediction:
 
 def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction:
     card = model.card
-    grid = SliceGrid(scan.geometry, card.slicing)
+    grid = SliceGrid.of(scan, card.slicing)
     if np.prod(grid.shape, dtype=float) * (len(card.structures) + 8) > MAX_WORKING_BYTES:
         extent = " x ".join(f"{length:.0f}" for length in grid.spacing * grid.shape)
         raise CausaugError(f"{scan.path or 'The scan'} spans {extent} mm, too much for this model; check its voxel size, or crop it.")

@@ -82,7 +82,7 @@ def _cut(case: Case, structures: Sequence[Structure], ignore: int | None, slicin
     has_ignored = any(each.value == ignore for each in drawn.structures)
     skipped = None if has_ignored else coverage(mask, values)
     # A slab would blend a drawn slice with its empty neighbours.
-    grid = SliceGrid(scan.geometry, slicing, slabs=not (skipped or has_ignored))
+    grid = SliceGrid.of(scan, slicing, slabs=not (skipped or has_ignored))
     classes = grid.classes(mask.labels, values)
     shows = np.array([count > 0 for count in mask.counts().values()])
     known = np.tile(shows, (len(classes), 1))

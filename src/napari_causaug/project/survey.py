@@ -107,8 +107,8 @@ def choose_slicing(surveys: Sequence[Survey], plane: Plane, window: int) -> Slic
             pixels.append(max(wanted, finest))
             picture = extent.max() if mask.is_flat else np.clip(anatomy * _PICTURE_PER_ANATOMY, 0.6 * extent.min(), extent.max())
             spans.append(picture / pixels[-1])
-        return float(np.median(pixels)), float(np.percentile(spans, 25))
+        return float(np.median(pixels)), float(np.median(spans))
 
     sized, unsized = ([mask for mask in surveys if mask.has_size == wanted] for wanted in (True, False))
     pixel_mm = round(pixel_and_span(sized)[0], 3) if sized else None
-    return Slicing(plane, pixel_mm, round(pixel_and_span(unsized or sized)[1]))
+    return Slicing(plane, pixel_mm, round(pixel_and_span(sized or unsized)[1]))

@@ -1,11 +1,13 @@
 """The common augmentations of the paper's appendix E, on whole batches on the device."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.fields import blur, smooth_field
 from napari_causaug.training.draws import Draws
 
@@ -47,3 +49,19 @@ def vary_intensity(images: Tensor, draws: Draws) -> Tensor:
     images = images * draws.uniform(0.7, 1.25) + draws.uniform(-0.06, 0.06)
     noise = draws.normal(tuple(images.shape[1:])) * draws.uniform(0, 1).square() * 0.06
     return (images + noise).clamp_(0, 1)
+
+
+P = dict(hollow=0.08)
+_SOLID = 0.15
+
+
+def hollow_out(batch: Batch, draws: Draws) -> tuple[Batch, Tensor]:
+    """Now and then, fill the solid structures with gas and call them background.
+
+    Whole scans reach past what was trained on, and a lung has the shape and place of a liver.
+    Returns the new batch, and what to multiply its views by.
+    """
+    hollow = draws.chance(P["hollow"], (1,)) & (batch.means > batch.means[:, :1].clamp(min=_SOLID))
+    hollow[:, 0] = False
+    region = (hollow[:, None].float() @ batch.one_hot.flatten(2)).view_as(batch.images)
+    return replace(batch, classes=batch.classes * (region == 0)), 1 - blur(region, 0.7) * draws.uniform(0.88, 1)

@@ -25,3 +25,9 @@ class Batch:
         """(sample, class, row, column). All zero where nobody annotated."""
         numbers = torch.arange(len(self.kinds), device=self.classes.device, dtype=self.classes.dtype)
         return (self.classes == numbers[:, None, None]).float()
+
+    @cached_property
+    def means(self) -> Tensor:
+        """(sample, class): the mean brightness, or 0 where the class does not show."""
+        regions = self.one_hot.flatten(2)
+        return (regions @ self.images.flatten(1)[..., None])[..., 0] / regions.sum(dim=2).clamp(min=1)

@@ -18,12 +18,11 @@ from napari_causaug.project.material import Material, gather
 from napari_causaug.project.settings import TrainSettings
 from napari_causaug.project.style_set import StyleSet
 from napari_causaug.segmenter.export import export, inherit
-from napari_causaug.segmenter.methods.base import Method, Views
+from napari_causaug.segmenter.methods.base import Method
 from napari_causaug.segmenter.recipes import recipe_for
 from napari_causaug.segmenter.sampler import Sampler
 from napari_causaug.segmenter.validation import validate
 from napari_causaug.training.devices import start_accelerator
-from napari_causaug.training.draws import Draws
 from napari_causaug.training.loop import Loop, Task
 from napari_causaug.training.run import Run
 
@@ -55,10 +54,6 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
     if styles:
         run.say(f"Training with {len(twins)} styled images of {len(sampler.twins)} slices.")
 
-    def batch(draws: Draws) -> Views:
-        slices = sampler(draws)
-        return Views(method.views(slices, draws), slices, draws)
-
     def scores() -> dict[str, float]:
         found = validate(method, card, material.validation or material.training[:1], run.preview)
         return found if material.validation else {}
@@ -70,7 +65,7 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
         learner=method,
         optimizer=recipe.optimizer(method.parameters(), rate),
         batch_size=settings.batch or (recipe.gpu_batch if accelerator.device.type == "cuda" else recipe.batch),
-        batch=batch,
+        batch=lambda draws: method.views(sampler(draws), draws),
         rate=recipe.rate,
         review=lambda: _mean_dice(scores()),
         closing_seconds=4 + sum(map(len, material.validation)) / _VALIDATION_SLICES_PER_SECOND,

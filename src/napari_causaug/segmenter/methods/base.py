@@ -37,7 +37,7 @@ class Method(nn.Module):
     def build_network(self, classes: int) -> Network:
         return self.recipe.network(classes)
 
-    def views(self, batch: Batch, draws: Draws) -> list[Tensor]:
+    def views(self, batch: Batch, draws: Draws) -> Views:
         raise NotImplementedError
 
     def predict(self, slices: Tensor) -> Tensor:

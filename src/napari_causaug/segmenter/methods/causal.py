@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_causaug.project.settings import TrainSettings
-from napari_causaug.segmenter.augment import vary_intensity
+from napari_causaug.segmenter.augment import hollow_out, vary_intensity
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.losses import info_nce
 from napari_causaug.segmenter.methods.base import Method, Views
@@ -35,12 +35,14 @@ class Causal(Method):
         given = settings.consistency_weight
         self.contrast_weight = recipe.contrast_weight if given is None else given
 
-    def views(self, batch: Batch, draws: Draws) -> list[Tensor]:
-        source = batch.images
+    def views(self, batch: Batch, draws: Draws) -> Views:
+        source, twin = batch.images, restyle(self.settings.style, batch, draws)
         if self.settings.recipe == "fast":
             # A short run cannot spend half of its views on one look.
             source = torch.where(draws.chance(P["gin"]), gin(batch, draws), source)
-        return [vary_intensity(view, draws) for view in (source, restyle(self.settings.style, batch, draws))]
+            batch, gas = hollow_out(batch, draws)
+            source, twin = source * gas, twin * gas
+        return Views([vary_intensity(view, draws) for view in (source, twin)], batch, draws)
 
     def forward(self, views: Views) -> Tensor:
         logits, features = self.network(views.joined)

@@ -9,8 +9,8 @@ from napari_causaug.training.draws import Draws
 
 
 class Plain(Method):
-    def views(self, batch: Batch, draws: Draws) -> list[Tensor]:
-        return [vary_intensity(batch.images, draws)]
+    def views(self, batch: Batch, draws: Draws) -> Views:
+        return Views([vary_intensity(batch.images, draws)], batch, draws)
 
     def forward(self, views: Views) -> Tensor:
         return self.segmentation(self.network(views.joined)[0], views.batch)

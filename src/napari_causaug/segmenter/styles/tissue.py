@@ -14,7 +14,8 @@ from napari_causaug.training.draws import Draws
 
 _KNOTS = 7
 _AIR = 0.06
-P = dict(blobs=0.6, shared=0.4, decoys=0.5, ring=0.5, plateau=0.5, soft=0.5, rim=0.3)
+P = dict(blobs=0.6, shared=0.4, decoys=0.5, ring=0.5, plateau=0.5, soft=0.5, rim=0.4, texture=0.5)
+_DARKEST_TISSUE = 0.17
 
 
 def tissue(batch: Batch, draws: Draws) -> Tensor:
@@ -30,9 +31,11 @@ def tissue(batch: Batch, draws: Draws) -> Tensor:
 
 def _levels(batch: Batch, draws: Draws) -> Tensor:
     """(sample, class). Paired organs look alike, and in some modalities all organs do."""
-    own = draws.uniform(0.05, 1, (len(batch.kinds),))[:, batch.kinds]
+    own = draws.uniform(0, 1, (len(batch.kinds),))[:, batch.kinds]
     likeness = draws.chance(P["shared"], (1,)) * draws.uniform(0.6, 1, (1,))
-    return own.lerp(draws.uniform(0.2, 0.9, (1,)), likeness)
+    # No modality shows tissue as black as gas.
+    darkest = torch.where(batch.means > 0, batch.means, 1).clamp(max=_DARKEST_TISSUE)
+    return darkest + (0.95 - darkest) * own.lerp(draws.uniform(0.1, 0.9, (1,)), likeness)
 
 
 def _body(smooth: Tensor) -> Tensor:
@@ -83,10 +86,16 @@ def _with_surroundings(styled: Tensor, body: Tensor, draws: Draws) -> Tensor:
 
 def _with_structures(styled: Tensor, batch: Batch, levels: Tensor, draws: Draws) -> Tensor:
     """Each structure at its level, with its own texture at a random contrast, and a soft edge."""
-    images, regions = batch.images, batch.one_hot.flatten(2)
-    means = (regions @ images.flatten(1)[..., None])[..., 0] / regions.sum(dim=2).clamp(min=1)
-    contrast = draws.uniform(-0.7, 0.7, (len(batch.kinds),))[:, batch.kinds] * draws.uniform(0, 1, (1,))
-    table = torch.stack([levels - contrast * means, contrast, torch.ones_like(means)], dim=1)
-    offset, gain, inside = (table[..., 1:] @ regions[:, 1:]).unflatten(2, images.shape[2:]).split(1, dim=1)
-    painted, weight = blur(torch.cat([offset + gain * images, inside], dim=1), draws.uniform(0.4, 1.0)).split(1, dim=1)
-    return styled * (1 - weight) + painted
+    images, count = batch.images, len(batch.kinds)
+    contrast = draws.uniform(-0.7, 0.7, (count,))[:, batch.kinds] * draws.uniform(0, 1, (1,))
+    mottle = (draws.chance(P["texture"], (count,)) * draws.uniform(-0.4, 0.4, (count,)))[:, batch.kinds] * levels
+    table = torch.stack([levels - contrast * batch.means, contrast, mottle, torch.ones_like(levels)], dim=1)
+    offset, gain, mottled, inside = (table[..., 1:] @ batch.one_hot.flatten(2)[:, 1:]).unflatten(2, images.shape[2:]).split(1, dim=1)
+    depth = blur(inside, draws.uniform(1, 3))
+    # Contrast agent marks out an organ's rind and vessels, which the source may not show.
+    pattern = (depth - 0.9) * draws.uniform(0, 2.5) + smooth_field(draws, images, 48) * draws.uniform(0, 0.4)
+    painted = offset + gain * images + mottled * pattern
+    painted, weight = blur(torch.cat([painted, inside], dim=1), draws.uniform(0.3, 0.8)).split(1, dim=1)
+    # Often only a broken line of fat parts an organ from a neighbour that looks the same.
+    rim = ((depth + 0.1 * smooth_field(draws, images, 10) - 0.1) * 8).clamp_(0, 1) * (depth > 0.02) * draws.chance(P["rim"])
+    return styled.lerp(draws.uniform(0, 1).square(), rim) * (1 - weight) + painted
