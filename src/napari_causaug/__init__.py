@@ -1,1 +1,34 @@
-"""x"""
+"""Train a segmenter on one imaging modality and use it on another. For research, not for diagnosis."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from napari_causaug.errors import CausaugError
+    from napari_causaug.imaging.io import read_mask, read_scan, write_mask
+    from napari_causaug.inference.model import Model
+    from napari_causaug.inference.score import score
+    from napari_causaug.inference.segment import segment
+    from napari_causaug.jobs.train import train
+    from napari_causaug.project.project import Project
+
+__all__ = ["CausaugError", "Model", "Project", "read_mask", "read_scan", "score", "segment", "train", "write_mask"]
+
+# Loaded on first use, so that napari and `causaug --help` start at once.
+_HOMES = {
+    "CausaugError": "errors",
+    "Model": "inference.model",
+    "Project": "project.project",
+    "read_mask": "imaging.io",
+    "read_scan": "imaging.io",
+    "score": "inference.score",
+    "segment": "inference.segment",
+    "train": "jobs.train",
+    "write_mask": "imaging.io",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.geometry import Plane
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.inference.model import READY_FOLDER
 from napari_causaug.project.versioned import Versioned

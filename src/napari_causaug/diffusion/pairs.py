@@ -9,7 +9,8 @@ import numpy as np
 from napari_causaug.diffusion.base import Base
 from napari_causaug.errors import Progress
 from napari_causaug.imaging.frame import Frame
-from napari_causaug.imaging.geometry import Array, Plane
+from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.project.dataset import Dataset
 from napari_causaug.project.material import WINDOW, gather
 from napari_causaug.project.slices import IGNORED, Slices

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.imaging.mask import Structure, name_key
-from napari_causaug.imaging.scan import Modality
+from napari_causaug.imaging.terms import Modality
 
 _MODALITY_WORDS: dict[Modality, tuple[str, ...]] = {
     "CT": ("ct",),

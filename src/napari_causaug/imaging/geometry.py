@@ -9,13 +9,15 @@ that their slices show in the radiological view.
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_causaug.imaging.terms import Plane
+
 Array = NDArray[Any]
-Plane = Literal["acquired", "axial", "coronal", "sagittal"]
 
 PLANE_AXES: dict[Plane, tuple[int, int, int]] = {
     "axial": (0, 1, 2),
@@ -48,6 +50,8 @@ class Geometry:
     """False when the file does not say where the patient's left is."""
     nifti_fields: dict[str, Array] = field(default_factory=dict, repr=False)
     """The placing fields of a NIfTI header, so that a mask can repeat them bit for bit."""
+    dicom_frames: tuple[tuple[Path, int, float], ...] = field(default=(), repr=False)
+    """(file, frame, place along the first axis) of each DICOM slice, so that a mask can refer to them."""
 
     @classmethod
     def of_picture(cls, rows: int, columns: int) -> "Geometry":

@@ -9,6 +9,8 @@ from napari_causaug.imaging.scan import Scan
 
 _SAMPLE_VOXELS = 200_000
 _BELOW_AIR_HU = -1100
+_BLACK = 40
+_MAX_BLACK_IN_XRAY = 0.33
 
 
 def sample(voxels: Array, geometry: Geometry) -> Array:
@@ -61,3 +63,10 @@ def brightness_curve(scan: Scan) -> Curve:
     # Empty space is left out, so that the field of view does not set the brightness.
     high = float(np.percentile(values[values >= values.mean()], 99)) if values.max() > low else low
     return Curve((low, high if high > low else low + 1), (0, 1))
+
+
+def is_xray(scan: Scan) -> bool:
+    """By its header, or else by its look: a slice has black air around the patient, and a chest X-ray next to none."""
+    if scan.modality != "other" or not scan.geometry.is_flat:
+        return scan.modality == "X-ray"
+    return bool(np.mean(brightness_curve(scan).to_bytes(sample(scan.voxels, scan.geometry)) < _BLACK) < _MAX_BLACK_IN_XRAY)

@@ -15,7 +15,8 @@ from napari_causaug.imaging.formats.stored import Choice, Stored
 from napari_causaug.imaging.intensity import looks_like_ct, sample
 from napari_causaug.imaging.labels import clean_labels, name_values
 from napari_causaug.imaging.mask import Mask
-from napari_causaug.imaging.scan import Modality, Scan
+from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.terms import Modality
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def read_scan(
             finite = np.isfinite(voxels)
             voxels = np.where(finite, voxels, voxels[finite].min() if finite.any() else 0)
     modality = modality or stored.modality or ("CT" if looks_like_ct(sample(voxels, stored.geometry)) else "other")
-    return Scan(voxels, stored.geometry, modality, path, stored.notes)
+    return Scan(voxels, stored.geometry, modality, path, stored.notes, series or frame)
 
 
 def read_mask(path: str | Path, scan: Scan | None = None) -> Mask:

@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from napari_causaug.imaging.geometry import Array, Geometry
-
-Modality = Literal["CT", "MRI", "X-ray", "other"]
+from napari_causaug.imaging.terms import Modality
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,3 +18,5 @@ class Scan:
     path: Path | None = None
     notes: tuple[str, ...] = ()
     """What the user should know about how the file was read."""
+    picked: int | None = None
+    """Which series or frame it is, if the path holds several."""

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_causaug.imaging.frame import Frame
-from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry, Plane
+from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.intensity import brightness_curve
 from napari_causaug.imaging.resize import axis_weights, resize, resized_region
 from napari_causaug.imaging.scan import Scan

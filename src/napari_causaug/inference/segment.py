@@ -12,8 +12,9 @@ from napari_causaug.imaging.mask import Mask, label_type
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid
 from napari_causaug.inference.cleanup import clean
-from napari_causaug.inference.model import Model
-from napari_causaug.inference.predict import lead, probabilities
+from napari_causaug.inference.model import Model, Models
+from napari_causaug.inference.plausibility import doubts
+from napari_causaug.inference.predict import lead, likeliest, probabilities
 
 MAX_WORKING_BYTES = 4 * 2**30
 
@@ -42,18 +43,20 @@ def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction
     clean(odds, card, grid.spacing, has_size=scan.geometry.has_size)
     leads = ((structure.value, lead(odds, index)) for index, structure in enumerate(card.structures, 1))
     labels = grid.restore_labels(leads, label_type(card.structures))
-    return Prediction(Mask(labels, scan.geometry, card.structures, notes=scan.notes), grid, odds)
+    notes = scan.notes + doubts(likeliest(odds), grid.spacing, card, has_size=scan.geometry.has_size)
+    return Prediction(Mask(labels, scan.geometry, card.structures, notes=notes), grid, odds)
 
 
-def segment(scan: Scan | str | Path, model: Model | str | Path = "abdomen", *, progress: Progress = silent) -> Mask:
+def segment(scan: Scan | str | Path, model: Model | str | Path | None = None, *, progress: Progress = silent) -> Mask:
     """Segment a scan, and return the mask on the scan's own grid.
 
     Args:
         scan: A scan, or the path of one.
-        model: A ready model's name, a `.causaug` file, or a loaded model.
+        model: A ready model's name, a `.causaug` file, or a loaded model. Without one, an X-ray
+            gets `lungs` and any other scan `abdomen`.
         progress: Called as the work goes on.
     """
-    model = model if isinstance(model, Model) else Model.load(model)
+    models = Models(model)
     if not isinstance(scan, Scan):
         scan, progress = read_scan(scan, progress=part_of(progress, 0, 0.4)), part_of(progress, 0.4, 1)
-    return predict(scan, model, progress).mask
+    return predict(scan, models.for_scan(scan), progress).mask

@@ -12,7 +12,8 @@ from napari_causaug.files import is_hidden
 from napari_causaug.imaging.dataset_json import read_dataset_json
 from napari_causaug.imaging.io import format_of, read_scan, stem
 from napari_causaug.imaging.mask import Structure
-from napari_causaug.imaging.scan import Modality, Scan
+from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.terms import Modality
 
 Split = Literal["train", "validate", "test"]
 State = Literal["unlabelled", "partly drawn", "predicted", "approved"]

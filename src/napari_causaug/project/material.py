@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError, Progress
-from napari_causaug.imaging.geometry import Plane
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.naming import counterpart
 from napari_causaug.imaging.slicing import Slicing

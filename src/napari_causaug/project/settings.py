@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.geometry import Plane
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.project.catalog import METHODS, STYLES
 
 DEFAULT_MINUTES = 10.0
@@ -35,7 +35,8 @@ class Settings(BaseModel):
 
     def changed(self, **values: Any) -> Self:
         """A copy with these values. A new budget replaces the old one, in either unit."""
-        kept = self.model_dump(exclude_unset=True, exclude={"minutes", "steps"} if {"minutes", "steps"} & {*values} else None)
+        replaced = {"minutes", "steps"} if {"minutes", "steps"} & {*values} else set()
+        kept = {name: getattr(self, name) for name in self.model_fields_set - replaced}
         return self.of(**kept | values)
 
 
@@ -101,6 +102,11 @@ class TrainSettings(LoopSettings):
             raise ValueError(f"choose one of {', '.join(METHODS)}")
         return method
 
+    @field_validator("style", mode="before")
+    @classmethod
+    def _one_style(cls, styles: object) -> object:
+        return [styles] if isinstance(styles, str) else styles
+
     @field_validator("style")
     @classmethod
     def _known_styles(cls, styles: tuple[str, ...]) -> tuple[str, ...]:
@@ -165,3 +171,23 @@ class GenerateSettings(SamplerSettings):
         if not (self.modality or self.prompt):
             raise ValueError("give a modality or a prompt")
         return self
+
+
+_WORD = r"^[\w.,-]*$"
+
+
+class Placement(Settings):
+    """Where a job runs."""
+
+    on: Literal["here", "background", "slurm"] = Field("here", description="here waits for the result; background and slurm outlive the terminal.")
+    gpus: Annotated[int, Field(ge=1, le=64)] | None = Field(
+        None, description="GPUs on each node, with one process each. With the device cpu: processes."
+    )
+    nodes: int = Field(1, ge=1, le=1024, description="Slurm: nodes.")
+    partition: str = Field("", pattern=_WORD, description="Slurm: the partition.")
+    account: str = Field("", pattern=_WORD, description="Slurm: the account to charge.")
+    cpus: Annotated[int, Field(ge=1)] | None = Field(None, description="Slurm: cores for each process.")
+    memory: str = Field("", pattern=r"^(\d+[KMGT]?)?$", description="Slurm: memory on each node, such as 32G.")
+    time_limit: int = Field(240, ge=1, description="Slurm: minutes of one allocation. The job saves itself in time and is requeued.")
+    prefix: str = Field("", description="Slurm: what goes before its commands, such as: ssh login-node")
+    python: str = Field("", description="Slurm: the cluster's Python with napari-causaug, if not this one.")

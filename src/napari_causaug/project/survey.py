@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import write_text
 from napari_causaug.imaging.coverage import coverage
-from napari_causaug.imaging.geometry import PLANE_AXES, Plane
+from napari_causaug.imaging.geometry import PLANE_AXES
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.io import read_mask
 from napari_causaug.imaging.labels import MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, name_key

@@ -19,6 +19,8 @@ _LOG_ZOOM = 0.3
 _LOG_STRETCH = 0.12
 _SHEAR = 0.1
 _ELASTIC = 0.03
+_HOLLOW_SHARE = 0.08
+_SOLID = 0.15
 
 
 def deform(canvas: Tensor, window: int, draws: Draws) -> tuple[Tensor, Tensor]:
@@ -51,17 +53,13 @@ def vary_intensity(images: Tensor, draws: Draws) -> Tensor:
     return (images + noise).clamp_(0, 1)
 
 
-P = dict(hollow=0.08)
-_SOLID = 0.15
-
-
 def hollow_out(batch: Batch, draws: Draws) -> tuple[Batch, Tensor]:
     """Now and then, fill the solid structures with gas and call them background.
 
     Whole scans reach past what was trained on, and a lung has the shape and place of a liver.
     Returns the new batch, and what to multiply its views by.
     """
-    hollow = draws.chance(P["hollow"], (1,)) & (batch.means > batch.means[:, :1].clamp(min=_SOLID))
+    hollow = draws.chance(_HOLLOW_SHARE, (1,)) & (batch.means > batch.means[:, :1].clamp(min=_SOLID))
     hollow[:, 0] = False
     region = (hollow[:, None].float() @ batch.one_hot.flatten(2)).view_as(batch.images)
     return replace(batch, classes=batch.classes * (region == 0)), 1 - blur(region, 0.7) * draws.uniform(0.88, 1)

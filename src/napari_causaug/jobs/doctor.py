@@ -1,0 +1,65 @@
+"""What this computer can do, found by doing it."""
+
+import platform
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from importlib.metadata import version
+from importlib.util import find_spec
+
+import numpy as np
+import psutil
+
+from napari_causaug.errors import first_line
+from napari_causaug.inference.model import Model, ready_models
+
+_SIDE = 1024
+
+
+def _nvidia_gpus() -> list[str]:
+    if not shutil.which("nvidia-smi"):
+        return []
+    listed = subprocess.run(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], capture_output=True, text=True, timeout=30)
+    return [] if listed.returncode else listed.stdout.strip().splitlines()
+
+
+def _try_device(name: str) -> str:
+    import torch
+
+    try:
+        convolution = torch.nn.Conv2d(1, 4, 3).to(name)
+        convolution(torch.ones(1, 1, 8, 8, device=name)).sum().backward()
+        ones = torch.ones(_SIDE, _SIDE, device=name)
+        float((ones @ ones)[0, 0])
+        began = time.perf_counter()
+        corners = [float((ones @ ones)[0, 0]) for _ in range(5)]
+        rate = len(corners) * 2 * _SIDE**3 / (time.perf_counter() - began) / 1e9
+    except RuntimeError as error:
+        return f"fails: {first_line(error)}"
+    return f"works, {rate:,.0f} GFLOPS" if set(corners) == {_SIDE} else "gives wrong results"
+
+
+def examine() -> Iterator[tuple[str, str]]:
+    """(subject, finding) pairs."""
+    yield "napari-causaug", f"{version('napari-causaug')}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    yield "memory", f"{psutil.virtual_memory().available / 2**30:.1f} GB free"
+    for name in ready_models():
+        finite = np.isfinite(Model.load(name).logits(np.zeros((1, 1, 96, 96), np.float32))).all()
+        yield f"model {name}", "works" if finite else "gives wrong results"
+    binding = next((name for name in ("PySide6", "PyQt6") if find_spec(name)), None)
+    yield "viewer", binding or "needs Qt: pip install PySide6-Essentials"
+    import torch
+
+    yield "torch", torch.__version__
+    yield "cpu", _try_device("cpu")
+    for index in range(torch.cuda.device_count()):
+        gpu = torch.cuda.get_device_properties(index)
+        yield f"cuda:{index}", f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GB, {_try_device(f'cuda:{index}')}"
+    if torch.backends.mps.is_available():
+        yield "mps", _try_device("mps")
+    elif not torch.cuda.is_available():
+        gpus = _nvidia_gpus()
+        cause = "this torch is a CPU-only build; install a CUDA build from pytorch.org" if torch.version.cuda is None else "torch cannot use it; update the driver"
+        yield "GPU", f"{gpus[0]} is here, but {cause}" if gpus else "none; training runs on the CPU"
+    yield "Slurm", "sbatch found" if shutil.which("sbatch") else "no sbatch here; use --prefix 'ssh LOGIN-NODE' to reach a cluster"

@@ -1,0 +1,211 @@
+"""A job: a folder that says what to do and how far it is. Any process can read it, and ask it to stop."""
+
+import os
+import platform
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+
+from napari_causaug.errors import CausaugError
+from napari_causaug.files import read_lines, write_text
+from napari_causaug.jobs import slurm
+from napari_causaug.jobs.work import Work
+from napari_causaug.project.project import Project
+from napari_causaug.project.settings import Placement
+from napari_causaug.project.versioned import Versioned
+
+SUFFIX = ".job"
+_SILENCE_SECONDS = 20
+"""A worker reports twice a second. One on another computer that is silent for this long may be dead."""
+
+State = Literal["queued", "running", "stopped", "interrupted", "failed", "done"]
+
+
+class Order(Versioned):
+    work: Work
+    """Paths inside the project are relative to the job, so that the project can move."""
+    placement: Placement
+    after: str | None = None
+    """The name of a job in the same folder that must be done first."""
+
+
+class Status(Versioned):
+    state: State = "queued"
+    share: float = 0
+    activity: str = ""
+    seconds_left: float | None = None
+    message: str = ""
+    """The cause of a failure."""
+    inputs: str = ""
+    """A hash of all that the result was made from."""
+    updated: float = 0
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
+
+    def describe(self) -> str:
+        left = "" if self.seconds_left is None else f", {time_words(self.seconds_left)} left"
+        return f"{self.activity}, {self.share:.0%}{left}" if self.state == "running" else self.message or self.activity
+
+
+class Owner(Versioned):
+    """The process or the Slurm job that answers for a job."""
+
+    host: str = ""
+    pid: int = 0
+    born: float = 0
+    slurm_id: int | None = None
+
+    @classmethod
+    def of_process(cls, pid: int) -> "Owner":
+        return cls(host=platform.node(), pid=pid, born=psutil.Process(pid).create_time())
+
+    @property
+    def lives(self) -> bool:
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            return abs(process.create_time() - self.born) < 2 and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+
+def time_words(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+
+    @classmethod
+    def create(cls, work: Work, placement: Placement, *, project: Project | None = None, after: "Job | None" = None) -> "Job":
+        """The job for `work`, in the project or else beside the output. The same work finds its checkpoint again."""
+        work = work.with_paths(lambda path: path.resolve())
+        job = cls((project.jobs.resolve() if project else work.output.parent) / f"{work.output.name}{SUFFIX}")
+        if job.exists:
+            status = job.status
+            if status.is_active:
+                raise CausaugError(f"{job.folder} is {status.state} already; follow or stop it with `causaug jobs`.")
+            if status.state == "done" or job.order.work != work:
+                job.forget_progress()
+        elif job.folder.exists() and (job.folder.is_file() or any(not path.name.startswith(".") for path in job.folder.iterdir())):
+            raise CausaugError(f"{job.folder} is in the way of this job's folder; rename it, or the output.")
+        root = project.folder.resolve() if project else job.folder.parent
+        stored = work.with_paths(lambda path: Path(Path(os.path.relpath(path, job.folder)).as_posix()) if path.is_relative_to(root) else path)
+        slurm.trust(placement)
+        Order(work=stored, placement=placement, after=after and after.folder.name).write(job.folder / "job.json")
+        job.report(Status(state="stopped"))
+        return job
+
+    @classmethod
+    def all_in(cls, folder: Path) -> Iterator["Job"]:
+        """The jobs of a project or of any folder, the newest first."""
+        orders = [*folder.glob(f"*{SUFFIX}/job.json"), *folder.glob(f"jobs/*{SUFFIX}/job.json")]
+        return (cls(path.parent) for path in sorted(orders, key=lambda path: -path.stat().st_mtime))
+
+    @property
+    def name(self) -> str:
+        return self.folder.name.removesuffix(SUFFIX)
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / "job.json").is_file()
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log.txt"
+
+    @property
+    def metrics_file(self) -> Path:
+        return self.folder / "metrics.jsonl"
+
+    @property
+    def preview(self) -> Path:
+        return self.folder / "preview.png"
+
+    @property
+    def stop_file(self) -> Path:
+        return self.folder / "stop"
+
+    @property
+    def order(self) -> Order:
+        order = Order.read(self.folder / "job.json")
+        work = order.work.with_paths(lambda path: (self.folder / str(path).replace("\\", "/")).resolve() if not path.is_absolute() else path)
+        return order.model_copy(update={"work": work})
+
+    @property
+    def before(self) -> "Job | None":
+        name = self.order.after
+        return Job(self.folder.parent / name) if name else None
+
+    @property
+    def owner(self) -> Owner:
+        path = self.folder / "owner.json"
+        return Owner.read(path) if path.is_file() else Owner()
+
+    def hand_to(self, owner: Owner) -> None:
+        owner.write(self.folder / "owner.json")
+
+    def report(self, status: Status) -> None:
+        status.model_copy(update={"updated": time.time()}).write(self.folder / "status.json")
+
+    @property
+    def reported(self) -> Status:
+        path = self.folder / "status.json"
+        return Status.read(path) if path.is_file() else Status(state="interrupted")
+
+    @property
+    def status(self) -> Status:
+        """What the worker last reported, unless it has died since."""
+        status = self.reported
+        if not status.is_active:
+            return status
+        owner, heard = self.owner, time.time() - status.updated < _SILENCE_SECONDS
+        if owner.slurm_id:
+            state = slurm.state(owner.slurm_id, self.order.placement)
+            if state and state != "RUNNING":
+                return status.model_copy(update={"state": "queued", "activity": f"Slurm: {state.lower()}"})
+            lives = bool(state)
+        else:
+            lives = owner.lives if owner.host == platform.node() else heard
+        if lives:
+            return status
+        status = self.reported  # It may have finished since the first look.
+        return status.model_copy(update={"state": "interrupted", "message": "Its process ended without a word; resume it."}) if status.is_active else status
+
+    def metrics(self, name: str) -> dict[int, float]:
+        """One metric by step. Steps that a resumed run took again count once."""
+        found: dict[int, Any] = {}
+        for row in read_lines(self.metrics_file):
+            if name in row:
+                if found and row["step"] < next(reversed(found)):
+                    found = {step: value for step, value in found.items() if step < row["step"]}
+                found[row["step"]] = row[name]
+        return found
+
+    def stop(self) -> None:
+        """Ask the worker to save a checkpoint and end."""
+        status = self.status
+        if status.is_active:
+            write_text(self.stop_file, "")
+            if status.state == "queued" and (slurm_id := self.owner.slurm_id):
+                slurm.cancel(slurm_id, self.order.placement)
+                self.report(status.model_copy(update={"state": "stopped", "activity": ""}))
+
+    def wait(self) -> Status:
+        while (status := self.status).is_active:
+            time.sleep(1 if self.owner.slurm_id else 0.1)
+        return status
+
+    def forget_progress(self) -> None:
+        for path in (self.metrics_file, self.preview, self.log, *self.folder.glob("results-*.jsonl")):
+            path.unlink(missing_ok=True)
+
+    def delete(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,75 @@
+"""One job on a device at a time, first come, first served. There is no server: each worker waits its own turn."""
+
+import os
+import platform
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from filelock import FileLock, Timeout
+
+from napari_causaug.errors import CausaugError
+from napari_causaug.jobs.home import state_folder
+from napari_causaug.jobs.job import Owner
+from napari_causaug.project.cache import digest
+from napari_causaug.project.settings import Device
+
+_POLL_SECONDS = 0.25
+
+
+def _devices(wanted: Device) -> list[str]:
+    if wanted == "cpu":
+        return ["cpu"]
+    # Counted without starting CUDA, which would fix the visible GPUs before one is picked.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    import torch
+
+    from napari_causaug.training.devices import find_device
+
+    kind = find_device(wanted)
+    if kind != "cuda":
+        return [kind]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [f"cuda {each}" for each in (visible.split(",") if visible else range(torch.cuda.device_count()))]
+
+
+@contextmanager
+def turn(wanted: Device, gpus: int, waiting: Callable[[], None]) -> Iterator[None]:
+    """Hold a device, or several GPUs. `waiting` is called until they are free, and may raise to give up."""
+    line = state_folder(f"queue-{digest(platform.node())}/{wanted}")
+    ticket = line / f"{time.time_ns()}-{os.getpid()}.json"
+    Owner.of_process(os.getpid()).write(ticket)
+
+    def pause() -> None:
+        waiting()
+        time.sleep(_POLL_SECONDS)
+
+    def someone_ahead() -> bool:
+        for other in line.glob("[0-9]*.json"):
+            with suppress(CausaugError):  # It has just left.
+                if not Owner.read(other).lives:
+                    other.unlink(missing_ok=True)
+                elif other.name < ticket.name:
+                    return True
+        return False
+
+    with ExitStack() as held:
+        try:
+            while someone_ahead():
+                pause()
+            devices, taken = _devices(wanted), list[str]()
+            count = min(gpus, len(devices))
+            while True:
+                for name in devices:
+                    if name not in taken and len(taken) < count:
+                        with suppress(Timeout):
+                            held.enter_context(FileLock(line.parent / f"{digest(name)}.lock", timeout=0))
+                            taken.append(name)
+                if len(taken) == count:
+                    break
+                pause()
+        finally:
+            ticket.unlink(missing_ok=True)
+        if taken[0].startswith("cuda"):
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(name.removeprefix("cuda ") for name in taken)
+        yield

@@ -1,0 +1,87 @@
+"""Handing a job folder to Slurm. The cluster must see the folder at the same path."""
+
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from napari_causaug.errors import CausaugError
+from napari_causaug.jobs.home import state_folder
+from napari_causaug.project.cache import digest
+from napari_causaug.project.settings import Placement
+
+OUT_OF_TIME = 75
+"""The worker's exit code when it has saved a checkpoint and wants to be requeued."""
+_TIMEOUT_SECONDS = 60
+
+
+def _mark(placement: Placement) -> Path:
+    return state_folder("clusters") / digest(placement.prefix, placement.python)
+
+
+def trust(placement: Placement) -> None:
+    """Remember the commands that this user gave. Those in a job folder from someone else are never run."""
+    if placement.prefix or placement.python:
+        _mark(placement).touch()
+
+
+def _is_trusted(placement: Placement) -> bool:
+    return not (placement.prefix or placement.python) or _mark(placement).exists()
+
+
+def _run(placement: Placement, *command: str, script: str = "") -> subprocess.CompletedProcess[str]:
+    # Only fixed words and numbers are arguments, since ssh would split them again.
+    try:
+        words = [*shlex.split(placement.prefix), *command]
+        return subprocess.run(words, input=script, capture_output=True, encoding="utf-8", timeout=_TIMEOUT_SECONDS)
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        raise CausaugError(f"`{f'{placement.prefix} {command[0]}'.strip()}` cannot be run here; submit from a login node, or set the prefix to `ssh LOGIN-NODE`.") from error
+
+
+def batch_script(folder: Path, placement: Placement, *, on_cpu: bool, after: int | None = None) -> str:
+    options = ["job-name=causaug", "output=/dev/null", "requeue", f"time={placement.time_limit}", f"nodes={placement.nodes}"]
+    options += [f"ntasks-per-node={placement.gpus or 1}"]
+    options += [f"gres=gpu:{placement.gpus}"] if placement.gpus and not on_cpu else []
+    options += [f"{name}={value}" for name, value in (("partition", placement.partition), ("account", placement.account), ("cpus-per-task", placement.cpus), ("mem", placement.memory)) if value]
+    options += [f"dependency=afterok:{after}", "kill-on-invalid-dep=yes"] if after else []
+    worker = shlex.join([placement.python or sys.executable, "-P", "-m", "napari_causaug.jobs.worker", str(folder)])
+    return "\n".join(
+        [
+            "#!/bin/sh",
+            *(f"#SBATCH --{option}" for option in options),
+            f"exec >>{shlex.quote(str(folder / 'log.txt'))} 2>&1",
+            f"export CAUSAUG_DEADLINE=$(($(date +%s) + {placement.time_limit * 60}))",
+            'export MASTER_ADDR="$SLURMD_NODENAME" MASTER_PORT=$((20000 + SLURM_JOB_ID % 20000))',
+            f"srun {'--cpus-per-task=' + str(placement.cpus) + ' ' if placement.cpus else ''}--wait=120 {worker}",
+            "code=$?",
+            f'if [ $code = {OUT_OF_TIME} ]; then scontrol requeue "$SLURM_JOB_ID"; fi',
+            "exit $code\n",
+        ]
+    )
+
+
+def submit(script: str, placement: Placement) -> int:
+    if not _is_trusted(placement):
+        raise CausaugError("This job names commands that were not given on this computer; start it anew with your own prefix.")
+    done = _run(placement, "sbatch", "--parsable", script=script)
+    if done.returncode:
+        cause = (done.stderr.strip().splitlines() or ["no reason given"])[0].removeprefix("sbatch: error: ")
+        raise CausaugError(f"Slurm refused the job: {cause.rstrip('.')}.")
+    return int(done.stdout.split()[-1].split(";")[0])
+
+
+def state(slurm_id: int, placement: Placement) -> str | None:
+    """Slurm's word for a job that is still in its queue. sacct would need a database."""
+    if not _is_trusted(placement):
+        return None
+    try:
+        done = _run(placement, "squeue", "--noheader", "--format=%T", f"--jobs={slurm_id}")
+    except CausaugError:
+        return None
+    if done.returncode and "Invalid job id" not in done.stderr:
+        return "UNREACHABLE"
+    return (done.stdout.split() or [None])[-1]
+
+
+def cancel(slurm_id: int, placement: Placement) -> None:
+    _run(placement, "scancel", str(slurm_id))

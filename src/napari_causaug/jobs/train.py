@@ -1,0 +1,47 @@
+"""Running work in the caller's own process."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
+from napari_causaug.inference.model import Model
+from napari_causaug.jobs.job import Job
+from napari_causaug.jobs.launch import claim
+from napari_causaug.jobs.plan import project_at, training
+from napari_causaug.jobs.work import Work
+from napari_causaug.jobs.worker import Worker
+from napari_causaug.project.project import Project
+from napari_causaug.project.settings import Placement
+
+
+def run_here(work: Work, placement: Placement, project: Project | None, progress: Progress = silent, say: Callable[[str], None] | None = None) -> None:
+    """Outside a project, the job's folder stays only while it holds something to resume or to look into."""
+    job = Job.create(work, placement, project=project)
+    claim(job)
+    status = Worker(job, progress=progress, say=say).run()
+    resumable = any(job.folder.glob("checkpoint.pt")) or any(job.folder.glob("base-*"))
+    if not project and (status.state == "done" or not (resumable or status.message.endswith("details."))):
+        job.delete()
+    if status.state == "failed":
+        raise CausaugError(status.message.replace("the job's log", str(job.log)))
+    if status.state != "done":
+        raise Cancelled
+
+
+def train(source: Project | str | Path, output: str | Path | None = None, *, style_set: str | Path | None = None, progress: Progress = silent, **settings: Any) -> Model:
+    """Train a segmenter in this process. The same call again resumes an interrupted run.
+
+    Args:
+        source: A dataset folder or a project.
+        output: The model file to write; `models/model.causaug` in a project.
+        style_set: A folder of diffusion images, if not the project's own.
+        progress: Called as the work goes on.
+        settings: As in docs/settings.md, such as `minutes=5` or `style=["tissue", "gin"]`.
+    """
+    folder = source.folder if isinstance(source, Project) else Path(source)
+    if settings.get("start_from"):
+        settings["start_from"] = str(settings["start_from"])
+    work = training(folder, Path(output) if output else None, Path(style_set) if style_set else None, **settings)
+    run_here(work, Placement.of(), project_at(folder), progress)
+    return Model.load(work.output)

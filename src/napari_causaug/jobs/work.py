@@ -1,0 +1,74 @@
+"""What a job can be asked to do. Loads no torch; `stages` does the work."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from napari_causaug.imaging.terms import Modality
+from napari_causaug.project.settings import AdaptSettings, ControlSettings, Device, GenerateSettings, PretrainSettings, Settings, TrainSettings
+
+
+class _Work(Settings):
+    output: Path
+
+    @property
+    def device(self) -> Device:
+        device: Device = self.settings.device  # type: ignore[attr-defined]
+        return device
+
+    def with_paths(self, change: Callable[[Path], Path]) -> Self:
+        def changed(value: object) -> object:
+            return change(value) if isinstance(value, Path) else tuple(map(changed, value)) if isinstance(value, tuple) else value
+
+        return self.model_copy(update={name: changed(value) for name, value in self})
+
+
+class Train(_Work):
+    stage: Literal["train"] = "train"
+    source: Path
+    settings: TrainSettings
+    styles: Path | None = None
+    parent: Path | None = None
+    """The model file that `start_from` names."""
+
+
+class Pretrain(_Work):
+    stage: Literal["pretrain"] = "pretrain"
+    scans: tuple[tuple[Path, str], ...]
+    settings: PretrainSettings
+
+
+class Adapt(_Work):
+    stage: Literal["adapt"] = "adapt"
+    source: Path
+    settings: AdaptSettings
+
+
+class Control(_Work):
+    stage: Literal["control"] = "control"
+    source: Path
+    adapted: Path | None
+    settings: ControlSettings
+
+
+class Generate(_Work):
+    stage: Literal["generate"] = "generate"
+    source: Path
+    controlnet: Path
+    settings: GenerateSettings
+
+
+class Segment(_Work):
+    stage: Literal["segment"] = "segment"
+    scans: tuple[Path, ...]
+    model: Path | None = None
+    modality: Modality | None = None
+
+    @property
+    def device(self) -> Device:
+        return "cpu"
+
+
+Work = Annotated[Train | Pretrain | Adapt | Control | Generate | Segment, Field(discriminator="stage")]

@@ -1,0 +1,146 @@
+"""The process that runs a job: `python -m napari_causaug.jobs.worker FOLDER`, or the user's own."""
+
+import os
+import shutil
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
+from napari_causaug.files import append_line
+from napari_causaug.jobs.failures import explain_failure
+from napari_causaug.jobs.job import Job, Status
+from napari_causaug.jobs.plan import inputs_key
+from napari_causaug.jobs.queue import turn
+from napari_causaug.jobs.slurm import OUT_OF_TIME
+from napari_causaug.jobs.stages import perform
+from napari_causaug.jobs.team import Team
+from napari_causaug.training.run import Run
+
+_BEAT_SECONDS = 0.5
+_MAX_SAVING_SECONDS = 300
+_SAVING_SHARE = 0.25
+"""Of a Slurm time limit, kept for the last checkpoint."""
+
+
+class Worker:
+    def __init__(self, job: Job, *, progress: Progress = silent, say: Callable[[str], None] | None = None, on_slurm: bool = False) -> None:
+        self.job, self.order, self._show, self._say = job, job.order, progress, say
+        self.team = Team(job, self.order.placement.gpus or 1, on_slurm=on_slurm)
+        self.status = job.reported
+        self.stopping, self.out_of_time = threading.Event(), False
+        self._ended = threading.Event()
+        self._first: tuple[float, float] | None = None
+        left = float(os.environ["CAUSAUG_DEADLINE"]) - time.time() if on_slurm else float("inf")
+        self._deadline = time.monotonic() + left - min(_MAX_SAVING_SECONDS, _SAVING_SHARE * left)
+
+    def run(self, *, queued: bool = False) -> Status:
+        """Do the job, and report how it ended. With `queued`, wait for the job before it and for a device first."""
+        reserve = self.job.folder / "reserve"
+        beat = threading.Thread(target=self._beat, daemon=True)
+        beat.start()
+        ending: dict[str, Any]
+        try:
+            with ExitStack() as held:
+                if self.team.rank == 0:
+                    reserve.write_bytes(bytes(2**16))  # Given up at the end, so that a full disk can be reported.
+                if queued:
+                    self._wait_for_earlier_job()
+                    held.enter_context(turn(self.order.work.device, self.team.ranks, lambda: self._waiting("Waiting for its device")))
+                ending = {"state": "done", "share": 1, "inputs": self._work()}
+        except (Cancelled, KeyboardInterrupt):
+            ending = {"state": "queued" if self.out_of_time else "stopped"}
+        except Exception as error:
+            ending = {"state": "failed", "message": self.team.failure() or explain_failure(error)}
+            reserve.unlink(missing_ok=True)
+            self._log(ending["message"] if isinstance(error, CausaugError) else traceback.format_exc())
+        self._ended.set()
+        beat.join()
+        reserve.unlink(missing_ok=True)
+        self.status = self.status.model_copy(update={"activity": "", "seconds_left": None} | ending)
+        self.team.leave(self.status)
+        return self.status
+
+    def _work(self) -> str:
+        folder, work, leads = self.job.folder, self.order.work, self.team.rank == 0
+        started = time.monotonic()
+        self._progress(self.status.share, "Starting")
+        self._first = None
+        inputs = inputs_key(work) if leads else ""
+        for draft in folder.glob(".*.checkpoint.pt") if leads else ():
+            draft.unlink()
+        run = Run(folder, self._progress, lambda row: append_line(self.job.metrics_file, row), started, self._tell, self.team.rank, self.team.ranks)
+        with self.team.gathered():
+            perform(work, run, self.team.wait)
+            self.team.wait()
+        if leads:
+            run.checkpoint.unlink(missing_ok=True)
+            shutil.rmtree(folder / "cache", ignore_errors=True)
+        return inputs
+
+    def _wait_for_earlier_job(self) -> None:
+        before = self.job.before
+        while before and (status := before.status).state != "done":
+            if not status.is_active:
+                self._log(f"{before.name} {'failed' if status.state == 'failed' else 'was ' + status.state}, so this job did not start.")
+                raise Cancelled
+            self._waiting(f"Waiting for {before.name}")
+            time.sleep(_BEAT_SECONDS)
+
+    def _waiting(self, activity: str) -> None:
+        self.status = self.status.model_copy(update={"activity": activity})
+        if self.stopping.is_set():
+            raise Cancelled
+
+    def _progress(self, share: float, activity: str) -> None:
+        now, left = time.monotonic(), None
+        if share > 0:
+            since, first = self._first = self._first or (now, share)
+            left = (now - since) * (1 - share) / (share - first) if share > first and now > since + 2 else None
+        self.status = Status(state="running", share=share, activity=activity, seconds_left=left)
+        self._show(share, activity)
+        self.out_of_time = now > self._deadline and not self.stopping.is_set()
+        if self.stopping.is_set() or self.out_of_time:
+            raise Cancelled
+
+    def _beat(self) -> None:
+        """Report and listen beside the work, which then never waits for the disk."""
+        while not self._ended.wait(_BEAT_SECONDS):
+            if self.job.stop_file.exists() or self.team.is_broken():
+                self.stopping.set()
+            if self.team.rank == 0:
+                with suppress(CausaugError):
+                    self.job.report(self.status)
+
+    def _tell(self, note: str) -> None:
+        self._log(note)
+        if self._say:
+            self._say(note)
+
+    def _log(self, text: str) -> None:
+        with suppress(OSError), self.job.log.open("a", encoding="utf-8") as log:
+            log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {text}\n")
+
+
+def main() -> int:
+    job = Job(Path(sys.argv[1]))
+    worker = Worker(job, on_slurm=job.order.placement.on == "slurm")
+    try:
+        with FileLock(job.folder / f".worker-{worker.team.rank}.lock", timeout=5):
+            status = worker.run(queued=worker.team.rank == 0 and not worker.team.on_slurm)
+    except Timeout:
+        return 1
+    return {"done": 0, "queued": OUT_OF_TIME}.get(status.state, 1)
+
+
+if __name__ == "__main__":
+    code = main()
+    sys.stdout.flush()
+    os._exit(code)  # torch's orderly end can wait for a rank that is gone.
