@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -87,3 +88,8 @@ def _inert(cell: object) -> object:
 def is_hidden(path: Path) -> bool:
     """Whether a system, not the user, put this file in the folder."""
     return path.name.startswith(".") or path.name.lower() in {"thumbs.db", "desktop.ini", "__macosx"}
+
+
+def file_name(text: str) -> str:
+    """A user's text as a name that every system allows."""
+    return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", text).strip(". ")[:120] or "_"

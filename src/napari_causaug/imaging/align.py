@@ -47,13 +47,14 @@ def _contains(outer: Geometry, inner: Geometry) -> bool:
 def _pixel_by_pixel(mask: Mask, grid: Geometry, owner: str) -> Array:
     own, name = mask.geometry, mask.path or "The mask"
     sides, grid_sides = ([length for length in each.shape if length > 1] for each in (own, grid))
-    if sides != grid_sides or not grid.is_flat:
+    if sides != grid_sides or (grid.has_position and not grid.is_flat):
         sizes = [" x ".join(map(str, lengths[::-1])) for lengths in (sides, grid_sides)]
         raise CausaugError(f"{name} is {sizes[0]} pixels but {owner} is {sizes[1]}; save the mask at the same size.")
     if own.has_position:
         # Viewers give a picture the axes of LPS. Any other axes leave open which way the mask lies.
-        axes, grid_axes = (each.affine[:3, 1:3] / each.spacing[1:] for each in (own, grid))
-        if not (np.allclose(axes, grid_axes) or np.allclose(axes, np.eye(3)[:, [1, 0]])):
+        used = slice(grid.is_flat, 3)
+        axes, grid_axes = (each.affine[:3, used] / each.spacing[used] for each in (own, grid))
+        if not (np.allclose(axes, grid_axes) or np.allclose(axes, np.eye(3)[:, ::-1][:, used])):
             raise CausaugError(f"{name} has an orientation that {owner} lacks; save the mask as a PNG.")
     return mask.labels.reshape(grid.shape)
 

@@ -50,8 +50,10 @@ class Geometry:
     """False when the file does not say where the patient's left is."""
     nifti_fields: dict[str, Array] = field(default_factory=dict, repr=False)
     """The placing fields of a NIfTI header, so that a mask can repeat them bit for bit."""
-    dicom_frames: tuple[tuple[Path, int, float], ...] = field(default=(), repr=False)
-    """(file, frame, place along the first axis) of each DICOM slice, so that a mask can refer to them."""
+    dicom_source: tuple[Path, int | None] | None = field(default=None, repr=False)
+    """The path and series number of the DICOM that it was read from, so that a mask can refer to it."""
+    acquired_planes: tuple[int, ...] = field(default=(), repr=False)
+    """Along the first axis, if the others were interpolated."""
 
     @classmethod
     def of_picture(cls, rows: int, columns: int) -> "Geometry":

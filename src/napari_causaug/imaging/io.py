@@ -8,13 +8,14 @@ from types import ModuleType
 import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, reading, silent
-from napari_causaug.files import atomic, is_hidden
+from napari_causaug.files import atomic, file_name, is_hidden
 from napari_causaug.imaging.align import align
 from napari_causaug.imaging.dataset_json import read_dataset_json
+from napari_causaug.imaging.formats.layers import Layers
 from napari_causaug.imaging.formats.stored import Choice, Stored
 from napari_causaug.imaging.intensity import looks_like_ct, sample
 from napari_causaug.imaging.labels import clean_labels, name_values
-from napari_causaug.imaging.mask import Mask
+from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
 
@@ -26,19 +27,27 @@ class Format:
     """In `formats`, with `read` and perhaps `write`. Loaded on first use: each library is slow to import."""
     suffixes: tuple[str, ...]
     writes: tuple[str, ...] = ()
+    masks_only: bool = False
 
     def load(self) -> ModuleType:
         return import_module(f"napari_causaug.imaging.formats.{self.module}")
 
 
 DICOM = Format("DICOM", "dicom", (".dcm", ".dicom", ".ima"))
+DICOM_MASKS = Format("DICOM-SEG or RTSTRUCT", "dicom_masks", (), writes=(".dcm",), masks_only=True)
+STL = Format("STL", "stl", (), writes=(".stl",), masks_only=True)
 FORMATS = (
     Format("NIfTI", "nifti", (".nii.gz", ".nii"), writes=(".nii.gz", ".nii")),
-    Format("NRRD", "itk", (".seg.nrrd", ".nrrd", ".nhdr"), writes=(".nrrd",)),
+    Format("NRRD", "itk", (".seg.nrrd", ".nrrd", ".nhdr"), writes=(".seg.nrrd", ".nrrd")),
     Format("MetaImage", "itk", (".mha", ".mhd"), writes=(".mha",)),
     Format("PNG", "picture", (".png",), writes=(".png",)),
     Format("JPEG", "picture", (".jpg", ".jpeg")),
+    Format("TIFF", "picture", (".tif", ".tiff"), writes=(".tif", ".tiff")),
+    Format("zip", "dicom", (".zip",)),
     DICOM,
+    DICOM_MASKS,
+    STL,
+    Format("CSV", "volumes", (), writes=(".csv",), masks_only=True),
 )
 
 
@@ -65,6 +74,7 @@ def image_files(folder: Path) -> list[Path]:
 def _read(path: Path, choice: Choice) -> Stored:
     # DICOM files often have no suffix, or a name that only looks like one.
     file_format = DICOM if path.is_dir() else format_of(path) or DICOM
+    file_format = DICOM_MASKS if file_format is DICOM and choice.as_labels else file_format
     reader = file_format.load()
     with reading(path, f"a {file_format.name} file"):
         if path.stat().st_size == 0 and path.is_file():
@@ -86,7 +96,7 @@ def read_scan(
     frame: int | None = None,
     progress: Progress = silent,
 ) -> Scan:
-    """Read a NIfTI, NRRD, MetaImage, PNG or JPEG file, a DICOM folder, or one file of a DICOM series.
+    """Read a NIfTI, NRRD, MetaImage, TIFF, PNG or JPEG file, a DICOM folder or zip, or one file of a DICOM series.
 
     Args:
         path: The file or folder.
@@ -107,18 +117,37 @@ def read_scan(
     return Scan(voxels, stored.geometry, modality, path, stored.notes, series or frame)
 
 
+def _read_folder(folder: Path, choice: Choice) -> Stored:
+    layers = None
+    for value, file in enumerate(image_files(folder), 1):
+        stored = _read(file, choice)
+        labels, values = clean_labels(file, stored.voxels)
+        if len(values) > 1:
+            raise CausaugError(f"{file} has {len(values)} values, but in a folder of structures each file holds one.")
+        layers = layers or Layers(folder, choice.grid or stored.geometry)
+        region = align(Mask(labels, stored.geometry, (), file), layers.geometry).labels != 0 if values else None
+        layers.add(Structure.named(value, stem(file)), region)
+    assert layers
+    return layers.merged()
+
+
 def read_mask(path: str | Path, scan: Scan | None = None) -> Mask:
-    """Read a label map; with `scan`, put it on that scan's grid by position.
+    """Read a mask file, or a folder with a file for each structure; with `scan`, put it on that scan's grid by position.
 
     Structures are named by the file's own header, or else by the dataset.json beside its `labels` folder.
     """
     path = Path(path)
-    stored = _read(path, Choice(as_labels=True))
+    choice = Choice(as_labels=True, grid=scan.geometry if scan else None)
+    stored = _read_folder(path, choice) if path.is_dir() and image_files(path) else _read(path, choice)
     labels, values = clean_labels(path, stored.voxels)
     known = stored.structures
     folder = path.absolute().parent
-    if not known and folder.name.lower().startswith(("label", "mask")):
-        known = read_dataset_json(folder.parent).structures
+    by_colour = bool(known) and all(each.name == each.color for each in known)
+    if (by_colour or not known) and folder.name.lower().startswith(("label", "mask")):
+        listed = read_dataset_json(folder.parent).structures
+        if by_colour and listed and not len(listed) == len(known) == 1:
+            raise CausaugError(f"{path} is in colour, but dataset.json numbers its structures; save the mask with those numbers, or remove dataset.json.")
+        known = listed or known
         if len(known) == 1 and values in ([1], [255]) and values != [known[0].value]:
             # Programs disagree on whether "inside" is 1 or 255.
             labels, values = (labels != 0) * np.array(known[0].value, np.min_scalar_type(known[0].value)), []
@@ -128,8 +157,8 @@ def read_mask(path: str | Path, scan: Scan | None = None) -> Mask:
 
 def writable_format(path: Path) -> Format:
     """The format that `path` would be written in. Call it early, to refuse before the work."""
-    known = format_of(path)
-    if known is None or not path.name.lower().endswith(known.writes):
+    known = next((each for each in FORMATS if path.name.lower().endswith(each.writes)), None)
+    if known is None:
         suffixes = ", ".join(suffix for each in FORMATS for suffix in each.writes)
         raise CausaugError(f"{path} cannot be written: end its name with one of {suffixes}.")
     return known
@@ -141,9 +170,21 @@ def _write(path: Path, stored: Stored) -> None:
         writer.write(draft, stored)
 
 
-def write_mask(mask: Mask, path: str | Path) -> None:
-    """Write `mask` on its own grid, with its structures' names and colours in the header."""
-    _write(Path(path), Stored(mask.labels, mask.geometry, structures=mask.structures))
+def write_mask(mask: Mask, path: str | Path) -> list[Path]:
+    """Write `mask` on its own grid, with its structures' names and colours, and return the files.
+
+    The suffix picks the format. `.dcm` is DICOM-SEG and `.rtstruct.dcm` RTSTRUCT, `.csv` the sizes, and
+    `.stl` a surface; with several structures, each gets a surface of its own, as `NAME-STRUCTURE.stl`.
+    """
+    path = Path(path)
+    drawn = [each for each, count in zip(mask.structures, mask.counts().values(), strict=True) if count] if writable_format(path) is STL else []
+    if len(drawn) < 2:
+        _write(path, Stored(mask.labels, mask.geometry, structures=mask.structures))
+        return [path]
+    paths = [path.with_stem(f"{path.stem}-{file_name(each.name)}") for each in drawn]
+    for each, own in zip(drawn, paths, strict=True):
+        _write(own, Stored(mask.labels == each.value, mask.geometry))
+    return paths
 
 
 def write_scan(scan: Scan, path: str | Path) -> None:
@@ -152,5 +193,8 @@ def write_scan(scan: Scan, path: str | Path) -> None:
 
 def refuse_overwriting(source: Path | None, target: Path) -> None:
     """Scans are never written to."""
-    if source is not None and source.exists() and target.exists() and source.samefile(target):
-        raise CausaugError(f"{target} is the input itself; choose another name for the output.")
+    if source is None or not (source.exists() and target.is_file()):
+        return
+    in_series = target.suffix.lower() == ".dcm" and not DICOM_MASKS.load().holds_mask(target)
+    if source.samefile(target) or in_series:
+        raise CausaugError(f"{target} is {'a DICOM image' if in_series else 'the input itself'}; choose another name for the output.")

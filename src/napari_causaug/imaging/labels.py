@@ -13,6 +13,7 @@ MAX_STRUCTURES = 250
 MAX_LABEL = 2**24
 _WHOLE_NUMBER_TOLERANCE = 0.05
 _FEW_VALUES = 6
+_MAX_EDGE_SHARE = 0.15
 _MIN_INTERIOR_SHARE = 0.12
 
 
@@ -51,6 +52,17 @@ def _mostly_edges(labels: Array, values: Sequence[int]) -> bool:
         totals += np.bincount(np.searchsorted(values, corner[drawn]), minlength=len(values))
         interior += np.bincount(np.searchsorted(values, corner[solid]), minlength=len(values))
     return bool(np.mean(interior < _MIN_INTERIOR_SHARE * totals) > 0.6)
+
+
+def looks_like_labels(voxels: Array, most: int = MAX_STRUCTURES) -> bool:
+    """Whether these are a few whole numbers in flat regions, as in a mask, which no scan is."""
+    middle = voxels[:: max(1, len(voxels) // 8)]
+    if middle.min() < 0 or np.mean(middle[..., 1:] != middle[..., :-1]) > _MAX_EDGE_SHARE:
+        return False
+    try:
+        return len(clean_labels(Path(), middle)[1]) <= most
+    except CausaugError:
+        return False
 
 
 def name_values(values: Sequence[int], known: Sequence[Structure]) -> tuple[Structure, ...]:

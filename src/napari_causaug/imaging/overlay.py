@@ -7,8 +7,11 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from napari_causaug.files import atomic
-from napari_causaug.imaging.geometry import Array
-from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.geometry import PLANE_AXES, Array
+from napari_causaug.imaging.mask import Mask, Structure
+from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.slicing import SliceGrid, Slicing
+from napari_causaug.imaging.terms import Plane
 
 _FILL = 0.18
 
@@ -36,3 +39,18 @@ def write_sheet(path: Path, rows: Sequence[Sequence[Array]]) -> None:
             sheet.paste(Image.fromarray(tile), corner)
     with atomic(path) as draft:
         sheet.save(draft, "PNG", compress_level=1)
+
+
+def cut(scan: Scan, masks: Sequence[Mask], plane: Plane, side: int) -> tuple[Array, list[Array]]:
+    """The slice with the most of the first mask's structures, and every mask's classes there, in true aspect."""
+    grid = SliceGrid(scan.geometry, Slicing(plane, None, side))
+    classes = [grid.classes(mask.labels, [each.value for each in mask.structures]) for mask in masks]
+    fullness = sum((np.sqrt((classes[0] == index + 1).sum(axis=(1, 2))) for index in range(len(masks[0].structures))), np.zeros(grid.shape[0]))
+    at = int(fullness.argmax()) if fullness.any() else grid.shape[0] // 2
+    return grid.images(scan)[at], [each[at] for each in classes]
+
+
+def write_overview(path: Path, scan: Scan, mask: Mask) -> None:
+    """An axial, a coronal and a sagittal slice with the mask on it."""
+    slices = [cut(scan, [mask], plane, 384) for plane in PLANE_AXES]
+    write_sheet(path, [[overlay(image, classes[0], mask.structures) for image, classes in slices]])

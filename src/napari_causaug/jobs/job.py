@@ -84,10 +84,15 @@ class Job:
     folder: Path
 
     @classmethod
+    def of(cls, work: Work, project: Project | None) -> "Job":
+        """In the project, or else beside the output, so that the same work finds its checkpoint again."""
+        output = work.output.resolve()
+        return cls((project.jobs.resolve() if project else output.parent) / f"{output.name}{SUFFIX}")
+
+    @classmethod
     def create(cls, work: Work, placement: Placement, *, project: Project | None = None, after: "Job | None" = None) -> "Job":
-        """The job for `work`, in the project or else beside the output. The same work finds its checkpoint again."""
         work = work.with_paths(lambda path: path.resolve())
-        job = cls((project.jobs.resolve() if project else work.output.parent) / f"{work.output.name}{SUFFIX}")
+        job = cls.of(work, project)
         if job.exists:
             status = job.status
             if status.is_active:

@@ -7,7 +7,6 @@ from typing import Any
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.io import format_of
 from napari_causaug.inference.model import SUFFIX, Model
-from napari_causaug.jobs.job import SUFFIX as JOB_SUFFIX
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.launch import start
 from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain, Segment, Train, Work
@@ -32,21 +31,22 @@ def training(source: Path, output: Path | None = None, styles: Path | None = Non
         raise CausaugError(f"Name the model to write with -o, such as -o model{SUFFIX}.")
     if output.is_dir() or format_of(output):
         raise CausaugError(f"{output} is a folder or an image's name; name a model file, such as model{SUFFIX}.")
-    if "diffusion" in settings.style and not (styles or project):
+    wants_set = "diffusion" in settings.style and settings.method == "causal"
+    if wants_set and not (styles or project):
         raise CausaugError("The diffusion style needs a style set; make one with `causaug diffusion generate`, and give it with --style-set.")
     if styles and "diffusion" not in settings.style and settings.method != "mixstyle":
         raise CausaugError("A style set is used only with --style diffusion or --method mixstyle; add one of them.")
-    if project and not styles and ("diffusion" in settings.style or (settings.method == "mixstyle" and project.styles.exists)):
+    if project and not styles and (wants_set or (settings.method == "mixstyle" and project.styles.exists)):
         styles = project.styles.folder
     parent = Model.load(settings.start_from).path if settings.start_from else None
     return Train(source=project.folder if project else source, output=output, settings=settings, styles=styles, parent=parent)
 
 
 def diffusion_stages(project: Project, **given: Any) -> list[Work]:
-    """`given` settings apply to each stage that has them."""
+    """`given` settings apply to each stage that has them, but for batch and rate, which suit one network only."""
 
     def own(fields: Any) -> dict[str, Any]:
-        return {name: value for name, value in given.items() if name in fields}
+        return {name: value for name, value in given.items() if name in fields and name not in ("batch", "learning_rate")}
 
     adapt = project.settings("adapt", AdaptSettings).changed(**own(AdaptSettings.model_fields))
     control = project.settings("control", ControlSettings).changed(**own(ControlSettings.model_fields))
@@ -61,7 +61,7 @@ def diffusion_stages(project: Project, **given: Any) -> list[Work]:
 def all_stages(project: Project, output: Path | None = None, **given: Any) -> list[Work]:
     """Training, after the three diffusion stages if it uses their style."""
     train = training(project.folder, output, **{name: value for name, value in given.items() if name in TrainSettings.model_fields})
-    return [*(diffusion_stages(project, **given) if "diffusion" in train.settings.style else ()), train]
+    return [*(diffusion_stages(project, **given) if train.styles and "diffusion" in train.settings.style else ()), train]
 
 
 def inputs_key(work: Work) -> str:
@@ -78,10 +78,10 @@ def inputs_key(work: Work) -> str:
     return digest(work.settings.identity, getattr(work.settings, "base", None), cases, names, [path.exists() and content_key(path) for path in earlier], images)
 
 
-def out_of_date(stages: Sequence[Work], project: Project) -> Sequence[Work]:
+def out_of_date(stages: Sequence[Work], project: Project | None) -> Sequence[Work]:
     """The first stage whose inputs have changed or whose output is gone, and all after it."""
     for index, work in enumerate(stages):
-        status = Job(project.jobs / f"{work.output.name}{JOB_SUFFIX}").reported
+        status = Job.of(work, project).reported
         if not (status.state == "done" and work.output.exists() and status.inputs == inputs_key(work)):
             return stages[index:]
     return []

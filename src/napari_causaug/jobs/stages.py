@@ -57,7 +57,7 @@ def _segment(work: Segment, run: Run, wait_for_shards: Callable[[], None]) -> No
     models, earlier, own = Models(work.model), _outcomes(run.folder), work.scans[run.rank :: run.ranks]
     for done, path in enumerate(own):
         if stem(path) not in earlier or earlier[stem(path)].error:
-            outcome = segment_into(work.output, path, models, part_of(run.progress, done / len(own), (done + 1) / len(own)), modality=work.modality)
+            outcome = segment_into(work.output, path, models, part_of(run.progress, done / len(own), (done + 1) / len(own)), modality=work.modality, series=work.series, frame=work.frame)
             append_line(run.folder / f"results-{run.rank}.jsonl", asdict(outcome))
     if run.rank == 0:
         wait_for_shards()

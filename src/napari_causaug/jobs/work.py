@@ -65,6 +65,8 @@ class Segment(_Work):
     scans: tuple[Path, ...]
     model: Path | None = None
     modality: Modality | None = None
+    series: int | None = None
+    frame: int | None = None
 
     @property
     def device(self) -> Device:

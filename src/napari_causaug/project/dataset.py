@@ -14,6 +14,7 @@ from napari_causaug.imaging.io import format_of, read_scan, stem
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
+from napari_causaug.project.cache import digest
 
 Split = Literal["train", "validate", "test"]
 State = Literal["unlabelled", "partly drawn", "predicted", "approved"]
@@ -94,7 +95,7 @@ def is_dataset(folder: Path) -> bool:
     return folder.is_dir() and _scans_and_masks(folder) is not None
 
 
-def read_dataset(folder: Path, *, unlabelled: bool = False) -> Dataset:
+def read_dataset(folder: Path, *, unlabelled: bool = False, seed: int | None = None) -> Dataset:
     """Pair the scans and masks of a dataset by name, and set validation subjects aside.
 
     A scan without a mask is refused, unless `unlabelled` cases are wanted.
@@ -118,7 +119,7 @@ def read_dataset(folder: Path, *, unlabelled: bool = False) -> Dataset:
     if not cases:
         raise CausaugError(f"{folder} holds no scans.")
     notes = tuple(f"{mask} has no scan of the same name, and is left out." for mask in masks.values())
-    return Dataset(split_by_subject(_with_subjects(cases)), info.structures, info.ignore, notes)
+    return Dataset(split_by_subject(_with_subjects(cases), seed), info.structures, info.ignore, notes)
 
 
 def _with_subjects(cases: Sequence[Case]) -> list[Case]:
@@ -131,9 +132,11 @@ def _with_subjects(cases: Sequence[Case]) -> list[Case]:
     ]
 
 
-def split_by_subject(cases: Sequence[Case]) -> tuple[Case, ...]:
-    """The last fifth of the labelled subjects validate, ten at most. With under five, all train."""
+def split_by_subject(cases: Sequence[Case], seed: int | None = None) -> tuple[Case, ...]:
+    """A fifth of the labelled subjects validate, ten at most: the last by name, or those that `seed` draws. With under five, all train."""
     subjects = sorted({case.subject for case in cases if case.teaches}, key=natural_order)
+    if seed is not None:
+        subjects.sort(key=lambda subject: digest(seed, subject))
     count = min(len(subjects) // _SUBJECTS_PER_VALIDATION_SUBJECT, _MAX_VALIDATION_SUBJECTS)
     aside = set(subjects[len(subjects) - count :])
     ordered = sorted(cases, key=lambda case: natural_order(case.name))

@@ -25,6 +25,8 @@ class Material:
     slicing: Slicing
     training: Sequence[Slices]
     validation: Sequence[Slices]
+    notes: Sequence[str]
+    """The paper's quality control: masks that are empty, or only a rectangle."""
 
     @property
     def key(self) -> str:
@@ -37,11 +39,14 @@ def gather(dataset: Dataset, cache: Path, progress: Progress, *, plane: Plane, s
     Without `slicing`, it is chosen from the training masks, for `plane`.
     """
     cases = [case for case in dataset.cases if case.teaches and case.split != "test"]
-    surveys = []
+    surveys, flagged = [], {"empty": list[str](), "only a filled rectangle": list[str]()}
     for done, case in enumerate(cases):
         progress(0, f"Reading mask {done + 1} of {len(cases)}")
         if case.mask and case.split == "train":
             surveys.append(survey(case.mask, dataset.ignore, cache))
+            if surveys[-1].is_rectangle or not surveys[-1].structures:
+                flagged["only a filled rectangle" if surveys[-1].structures else "empty"].append(case.name)
+    notes = [f"Check these masks, which are {flaw}: {', '.join(names)}." for flaw, names in flagged.items() if names]
     if not any(each.structures for each in surveys):
         raise CausaugError("No training case has a drawn or approved mask; draw or approve at least one.")
     # A structure that no training mask shows cannot be learned, so the model does not claim it.
@@ -57,4 +62,4 @@ def gather(dataset: Dataset, cache: Path, progress: Progress, *, plane: Plane, s
     training, validation = ([each for each in sliced if each.case.split == split] for split in ("train", "validate"))
     if not any(each.present.any() for each in training):
         raise CausaugError(f"The drawn structures are too thin to show in the {slicing.plane} plane; train in the plane they were drawn in.")
-    return Material(structures, slicing, training, validation)
+    return Material(structures, slicing, training, validation, notes)

@@ -12,10 +12,11 @@ class Preset:
     structures: tuple[str, ...]
     modalities: tuple[str, ...]
     """Those that the diffusion stage is prompted for."""
+    styles: tuple[str, ...] = ("tissue",)
 
 
 PRESETS = {
     "abdomen": Preset("abdomen", "axial", ("liver", "right kidney", "left kidney", "spleen"), ("CT", "MRI")),
     "lumbar-spine": Preset("lumbar spine", "sagittal", ("L1", "L2", "L3", "L4", "L5"), ("CT", "T1-MRI", "T2-MRI", "X-ray")),
-    "lungs": Preset("chest", "coronal", ("right lung", "left lung"), ("X-ray",)),
+    "lungs": Preset("chest", "coronal", ("right lung", "left lung"), ("X-ray",), ("projection",)),
 }

@@ -1,6 +1,5 @@
 """A project: a folder that holds its own scans, masks, style set, models and jobs."""
 
-import re
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, silent
-from napari_causaug.files import atomic, is_hidden
+from napari_causaug.files import atomic, file_name, is_hidden
 from napari_causaug.imaging.io import read_mask, read_scan, stem, write_mask, write_scan
 from napari_causaug.imaging.mask import Mask, Structure, label_type
 from napari_causaug.imaging.naming import counterpart, renumber
@@ -21,7 +20,7 @@ from napari_causaug.project.presets import PRESETS
 from napari_causaug.project.settings import Settings
 from napari_causaug.project.style_set import StyleSet
 
-_COPIED_AS_THEY_ARE = (".nii.gz", ".nii", ".nrrd", ".mha", ".png", ".jpg", ".jpeg")
+_COPIED_AS_THEY_ARE = (".nii.gz", ".nii", ".nrrd", ".mha", ".png", ".jpg", ".jpeg", ".tif", ".tiff")
 S = TypeVar("S", bound=Settings)
 
 
@@ -42,7 +41,7 @@ class Project:
         return (path if path.name == FILE_NAME else path / FILE_NAME).is_file()
 
     @classmethod
-    def create(cls, folder: str | Path, dataset: str | Path | None = None, *, preset: str | None = None, progress: Progress = silent, **fields: Any) -> "Project":
+    def create(cls, folder: str | Path, dataset: str | Path | None = None, *, preset: str | None = None, seed: int | None = None, progress: Progress = silent, **fields: Any) -> "Project":
         """A new project, empty or with a dataset's cases. `fields` are those of project.toml, such as `anatomy` and `plane`."""
         folder = Path(folder).absolute()
         if folder.exists() and (folder.is_file() or not all(map(is_hidden, folder.iterdir()))):
@@ -52,9 +51,9 @@ class Project:
                 raise CausaugError(f"There is no preset {preset!r}; choose from {', '.join(PRESETS)}.")
             task = PRESETS[preset]
             structures = [Structure.named(value, name) for value, name in enumerate(task.structures, 1)]
-            fields = {"anatomy": task.anatomy, "plane": task.plane, "structures": structures, "generate": {"modality": task.modalities}} | fields
+            fields = {"anatomy": task.anatomy, "plane": task.plane, "structures": structures, "train": {"style": task.styles}, "generate": {"modality": task.modalities}} | fields
         manifest = Manifest.of(**{"anatomy": "", "plane": "acquired", "train": {"method": "causal", "style": ["tissue"]}} | fields)
-        source = None if dataset is None else read_dataset(Path(dataset), unlabelled=True)
+        source = None if dataset is None else read_dataset(Path(dataset), unlabelled=True, seed=seed)
         with atomic(folder / ".new") as draft:
             write_manifest(draft / FILE_NAME, manifest)
             if source:
@@ -187,7 +186,7 @@ class Project:
 
     def _store(self, manifest: Manifest, name: str, scan: Scan, mask: Mask | None, state: State) -> CaseEntry:
         taken = {word.casefold() for each in manifest.cases for word in (each.name, stem(Path(each.scan)))}
-        name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "scan"
+        name = file_name(name)
         name = next(each for number in range(1, len(taken) + 2) if (each := name if number == 1 else f"{name} {number}").casefold() not in taken)
         suffix = next((each for each in _COPIED_AS_THEY_ARE if scan.path and scan.path.is_file() and scan.path.name.lower().endswith(each) and not scan.picked), None)
         unsized = ".png" if not scan.geometry.has_size and scan.geometry.is_flat else ".nii.gz"
@@ -200,7 +199,7 @@ class Project:
         else:
             voxels = scan.voxels if unsized != ".png" else np.interp(scan.voxels, (scan.voxels.min(), scan.voxels.max()), (0, 65535)).astype(np.uint16)
             write_scan(replace(scan, voxels=voxels), self.folder / entry.scan)
-        return entry.changed(origin=str(scan.path.absolute()), series=scan.picked) if scan.path and scan.geometry.dicom_frames else entry
+        return entry.changed(origin=str(scan.path.absolute()), series=scan.picked) if scan.path and scan.geometry.dicom_source else entry
 
     def _store_mask(self, manifest: Manifest, entry: CaseEntry, mask: Mask, state: State) -> dict[str, Any]:
         path = entry.mask or f"masks/{stem(Path(entry.scan))}{'.png' if entry.scan.endswith(('.png', '.jpg', '.jpeg')) else '.nii.gz'}"

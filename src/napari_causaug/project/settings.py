@@ -23,7 +23,7 @@ def explain(error: ValidationError) -> str:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, validate_by_name=True)
 
     @classmethod
     def of(cls, **values: Any) -> Self:
@@ -87,7 +87,7 @@ class TrainSettings(LoopSettings):
     )
     recipe: Literal["fast", "paper"] = Field("fast", description="The network and its schedule.")
     plane: Plane = Field("acquired", description="The plane in which scans are sliced.")
-    start_from: str | None = Field(None, description="A model to improve: a ready model's name, or a file.")
+    start_from: str | None = Field(None, alias="from", description="A model to improve: a ready model's name, or a file.")
     min_style_score: float = Field(0.1, ge=0, le=1, description="Diffusion images that kept their mask less well are left out.")
     source_weight: float = Field(1, ge=0, le=100, description="Weight of the loss on the source slice.")
     style_weight: float = Field(1, ge=0, le=100, description="Weight of the loss on the restyled slice.")

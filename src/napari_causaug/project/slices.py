@@ -1,6 +1,6 @@
 """Cases cut into slices once, cached on disk, and read back one slice at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -61,10 +61,15 @@ def prepare(case: Case, structures: Sequence[Structure], ignore: int | None, sli
     listed = [(each.value, each.name) for each in structures]
     content = digest(files, case.series, listed, ignore)
     key = digest(_VERSION, content, case.modality, slicing)
+    return cached(case, key, content, cache, lambda: _cut(case, structures, ignore, slicing))
+
+
+def cached(case: Case, key: str, content: str, cache: Path, make: Callable[[], tuple[Array, Array, Array, Array]]) -> Slices:
+    """`make` gives images, classes, what is known, and spacing. It is called only if the cache lacks `key`."""
     pixels, index = cache / f"{key}.slices", cache / f"{key}.npz"
     if not (index.is_file() and pixels.is_file()):
-        images, classes, known, spacing = _cut(case, structures, ignore, slicing)
-        present = np.array([np.bincount(each.ravel(), minlength=256)[1 : len(structures) + 1] > 0 for each in classes])
+        images, classes, known, spacing = make()
+        present = np.array([np.bincount(each.ravel(), minlength=256)[1 : known.shape[1] + 1] > 0 for each in classes])
         with atomic(pixels) as draft:
             draft.write_bytes(np.stack([images, classes], axis=1).data)
         with atomic(index) as draft:

@@ -19,11 +19,12 @@ from napari_causaug.imaging.resize import bounding_box
 from napari_causaug.imaging.slicing import Slicing
 from napari_causaug.project.cache import content_key, digest
 
-_VERSION = 1
+_VERSION = 2
 _WINDOW_PER_ANATOMY = 1.3
 _PICTURE_PER_ANATOMY = 1.45
 _SMALLEST_STRUCTURE_PIXELS = 14
 _MAX_WINDOWS_ACROSS = 2.5
+_FILLED_SHARE = 0.995
 
 
 class Survey(BaseModel):
@@ -36,6 +37,8 @@ class Survey(BaseModel):
     plane: Plane
     """The plane that it was drawn in if slices were skipped, or else acquired in."""
     partly_drawn: bool
+    is_rectangle: bool
+    """Whether all that is drawn is filled boxes, as in a detection label."""
     spacing: list[float]
     extent: list[float]
     anatomy: list[float]
@@ -65,6 +68,7 @@ def survey(path: Path, ignore: int | None, cache: Path) -> Survey:
         is_flat=geometry.is_flat,
         plane=list(PLANE_AXES)[geometry.upright_axes.index(skipped.axis)] if skipped else geometry.acquired_plane,
         partly_drawn=skipped is not None,
+        is_rectangle=bool(boxes) and all(np.mean(mask.labels[box] == each.value) > _FILLED_SHARE for each, box in boxes.items()),
         spacing=geometry.spacing[geometry.upright_axes].tolist(),
         extent=(geometry.spacing * geometry.shape)[geometry.upright_axes].tolist(),
         anatomy=(ends[..., 1].max(axis=0) - ends[..., 0].min(axis=0)).tolist(),

@@ -1,14 +1,18 @@
 """Recipes: a network with its batch, optimiser and schedule."""
 
+import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from napari_causaug.project.material import WINDOW
 from napari_causaug.project.settings import TrainSettings
 from napari_causaug.segmenter.networks.base import Network
 from napari_causaug.segmenter.networks.compact import CompactUNet
+from napari_causaug.segmenter.networks.efficient import EfficientUNet
+from napari_causaug.segmenter.networks.paper import PaperUNet
 from napari_causaug.training.loop import warm_then_decay
 from napari_causaug.training.muon import Muon
 
@@ -29,7 +33,7 @@ class Recipe:
 
 FAST = Recipe(
     network=CompactUNet,
-    window=160,
+    window=WINDOW,
     batch=8,
     gpu_batch=32,
     peak_rate=6e-3,
@@ -40,5 +44,37 @@ FAST = Recipe(
 )
 
 
+def _warm_then_cosine(share: float) -> float:
+    return min(0.01 + share / 0.1, 0.001 + (1 + math.cos(math.pi * max(share - 0.1, 0) / 0.9)) / 2)
+
+
+PAPER = Recipe(
+    network=PaperUNet,
+    window=192,
+    batch=8,
+    gpu_batch=64,
+    peak_rate=1e-3,
+    optimizer=lambda parameters, rate: torch.optim.AdamW(parameters, rate, weight_decay=1e-5),
+    rate=_warm_then_cosine,
+    cross_entropy_weight=0,
+    contrast_weight=1,
+)
+
+
+def _baseline(gpu_batch: int, momentum: float) -> Recipe:
+    """CSDG's and SLAug's own network and schedule."""
+    return replace(
+        PAPER,
+        network=EfficientUNet,
+        gpu_batch=gpu_batch,
+        peak_rate=3e-4,
+        optimizer=lambda parameters, rate: torch.optim.Adam(parameters, rate, (momentum, 0.999), weight_decay=3e-5),
+        rate=lambda share: min(1, (1 - share) / 0.975),
+        cross_entropy_weight=1,
+    )
+
+
 def recipe_for(settings: TrainSettings) -> Recipe:
-    return FAST
+    if settings.recipe == "fast":
+        return FAST
+    return {"csdg": _baseline(20, 0.5), "slaug": _baseline(32, 0.9)}.get(settings.method, PAPER)

@@ -16,6 +16,7 @@ from napari_causaug.project.catalog import METHODS
 from napari_causaug.project.dataset import Dataset
 from napari_causaug.project.material import Material, gather
 from napari_causaug.project.settings import TrainSettings
+from napari_causaug.project.slices import Slices
 from napari_causaug.project.style_set import StyleSet
 from napari_causaug.segmenter.export import export, inherit
 from napari_causaug.segmenter.methods.base import Method
@@ -34,20 +35,25 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
     accelerator = start_accelerator(settings.device)
     recipe = recipe_for(settings)
     parent = Model.load(settings.start_from) if settings.start_from else None
-    keeps_slicing = parent and settings.plane in ("acquired", parent.card.slicing.plane)
+    plane = "coronal" if settings.plane == "acquired" and "projection" in settings.style else settings.plane
+    keeps_slicing = parent and plane in ("acquired", parent.card.slicing.plane)
     with accelerator.main_process_first():
         # A style set pairs only with the slices that it was drawn for.
         slicing = parent.card.slicing if parent and keeps_slicing else styles.card.slicing if styles else None
-        material = gather(dataset, cache, run.progress, plane=settings.plane, slicing=slicing)
+        material = gather(dataset, cache, run.progress, plane=plane, slicing=slicing)
+        lessons, checks = _lessons(material, settings, cache)
+    for note in material.notes:
+        run.say(note)
     structures = material.structures
-    card = Card(structures=structures, slicing=material.slicing, habits=learn_habits(material.training, structures), data=_describe(material))
 
     torch.manual_seed(settings.seed)
     method: Method = resolve_name(f"napari_causaug.segmenter.methods.{METHODS[settings.method].target}")(len(structures) + 1, recipe, settings)
+    habits = learn_habits(list(dict.fromkeys([*material.training, *lessons])), structures)
+    card = Card(structures=structures, slicing=material.slicing, habits=habits, whole_scan=method.whole_scan, data=_describe(material))
     if parent:
         inherit(method, card, parent)
     method.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    sampler = Sampler(material.training, structures, recipe.window, styles, settings.min_style_score)
+    sampler = Sampler(lessons, structures, recipe.window, styles, settings.min_style_score)
     twins = sorted(each.id for choices in sampler.twins.values() for each in choices)
     if styles and not (twins and settings.plane in ("acquired", styles.card.slicing.plane)):
         raise CausaugError(f"{styles.folder} has no usable image for these masks in this plane; generate it again.")
@@ -55,8 +61,8 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
         run.say(f"Training with {len(twins)} styled images of {len(sampler.twins)} slices.")
 
     def scores() -> dict[str, float]:
-        found = validate(method, card, material.validation or material.training[:1], run.preview)
-        return found if material.validation else {}
+        found = validate(method, card, checks or lessons[:1], run.preview)
+        return found if checks else {}
 
     rate = settings.learning_rate or recipe.peak_rate * (_FINE_TUNING_RATE if parent else 1)
     task = Task(
@@ -68,7 +74,7 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
         batch=lambda draws: method.views(sampler(draws), draws),
         rate=recipe.rate,
         review=lambda: _mean_dice(scores()),
-        closing_seconds=4 + sum(map(len, material.validation)) / _VALIDATION_SLICES_PER_SECOND,
+        closing_seconds=4 + sum(map(len, checks)) / _VALIDATION_SLICES_PER_SECOND,
     )
     spent = Loop(task, settings, accelerator, run).learn()
     if not accelerator.is_main_process:
@@ -82,6 +88,20 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
     if parent:
         update |= {"licence": parent.card.licence, "credit": parent.card.credit}
     export(method, card.model_copy(update=update), output)
+
+
+def _lessons(material: Material, settings: TrainSettings, cache: Path) -> tuple[list[Slices], list[Slices]]:
+    """The slices to train and to validate on. Projections replace their volumes, unless other styles are asked for too."""
+    if "projection" not in settings.style:
+        return list(material.training), list(material.validation)
+    from napari_causaug.segmenter.styles.projection import projections
+
+    lessons, checks = (
+        [*projections(cases, cache), *(each for each in cases if len(each) == 1 or len(settings.style) > 1)] for cases in (material.training, material.validation)
+    )
+    if set(lessons) <= set(material.training):
+        raise CausaugError("The projection style needs at least one volume whose mask is drawn on all slices.")
+    return lessons, checks
 
 
 def _mean_dice(scores: dict[str, float]) -> dict[str, float]:

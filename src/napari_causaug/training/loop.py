@@ -127,6 +127,7 @@ class Loop:
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
             group["lr"] = peak * task.rate(self.share)
         draws = Draws(self.settings.seed, self.step, task.batch_size, accelerator.device, accelerator.process_index, accelerator.num_processes)
+        torch.manual_seed(int(draws.shared.integers(2**62)))  # For layers that draw by themselves.
         with torch.no_grad():
             batch = task.batch(draws)
         loss = self.learner(batch)

@@ -1,42 +1,41 @@
 """A DICOM series as one volume, placed by its slices' own positions."""
 
-import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
 from napari_causaug.errors import CausaugError, Progress, reading
-from napari_causaug.files import is_hidden
-from napari_causaug.imaging.formats.dicom_series import (
-    Frame,
-    Series,
-    heights,
-    plausible,
-    read_frames,
-    sort_into_series,
-)
-from napari_causaug.imaging.formats.stored import Choice, Stored, check_size, grey, pick
+from napari_causaug.imaging.formats.dicom_series import Frame, Series, heights, read_header
+from napari_causaug.imaging.formats.dicom_source import opened
+from napari_causaug.imaging.formats.stored import Choice, Stored, check_size, grey
 from napari_causaug.imaging.geometry import Array, Geometry
-from napari_causaug.imaging.scan import Modality
+from napari_causaug.imaging.terms import Modality
 
-MAX_FILES = 100_000
 _MODALITIES: dict[str, Modality] = {"CT": "CT", "MR": "MRI", "CR": "X-ray", "DX": "X-ray", "RF": "X-ray"}
 _LETTERS = {"L": (1, 0, 0), "R": (-1, 0, 0), "P": (0, 1, 0), "A": (0, -1, 0), "H": (0, 0, 1), "F": (0, 0, -1)}
 _ON_GRID_STEPS = 0.1
 """A slice this near to a grid plane lies on it: scanners round positions."""
 
 
+def study_of(path: Path) -> object:
+    header = read_header(path)
+    return header and header.get("StudyInstanceUID")
+
+
+def place_series(path: Path, series: Series, choice: Choice) -> tuple[Geometry, Array]:
+    """The series' grid, and each slice's place along its first axis."""
+    first = series.frames[0]
+    geometry, places = (_unplaced_geometry(first), np.zeros(1)) if first.position is None else _geometry(path, series)
+    check_size(path, geometry.shape)
+    planes = tuple(places.round().astype(int).tolist()) if len(places) != geometry.shape[0] else ()
+    return replace(geometry, dicom_source=(path.absolute(), choice.series), acquired_planes=planes), places
+
+
 def read(path: Path, choice: Choice) -> Stored:
-    # Scanners break the standard's rules on text in ways that do not touch the image.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        series, notes = _find(path, choice)
-        first = series.frames[0]
-        if first.position is None:
-            geometry, places = _unplaced_geometry(first), np.zeros(1)
-        else:
-            geometry, places = _geometry(path, series)
-        check_size(path, geometry.shape)
+    with opened(path, choice) as (series, notes):
+        geometry, places = place_series(path, series, choice)
         voxels = _voxels(series, geometry, places, choice.progress)
     if len(voxels) != len(places) or np.abs(places - np.arange(len(places))).max() > 0:
         steps = np.diff(heights(series.frames))
@@ -48,42 +47,7 @@ def read(path: Path, choice: Choice) -> Stored:
     return Stored(voxels, geometry, _MODALITIES.get(series.header.get("Modality")), notes=tuple(notes))
 
 
-def _files(folder: Path, pattern: str) -> list[Path]:
-    files = []
-    for file in folder.glob(pattern):
-        if file.is_file() and not any(is_hidden(Path(part)) for part in file.relative_to(folder).parts):
-            files.append(file)
-        if len(files) > MAX_FILES:
-            raise CausaugError(f"{folder} holds over {MAX_FILES:,} files; choose the folder of one study.")
-    return sorted(files)
-
-
-def _find(path: Path, choice: Choice) -> tuple[Series, list[str]]:
-    """The series in a folder, or the one that a single file belongs to."""
-
-    def listing(share: float, activity: str) -> None:
-        choice.progress(share / 2, activity)
-
-    if path.is_dir() or path.name.upper() == "DICOMDIR":
-        folder = path if path.is_dir() else path.parent
-        found = sort_into_series(read_frames(_files(folder, "**/*"), listing))
-        if not found:
-            raise CausaugError(f"{path} holds no DICOM images.")
-        candidates = plausible(found)
-    else:
-        frames = read_frames([path], listing)
-        if not frames:
-            raise CausaugError(f"{path} is not a scan: use DICOM, NIfTI, NRRD, MetaImage, PNG or JPEG.")
-        if len(frames) == 1 and frames[0].position is not None:
-            frames += read_frames([file for file in _files(path.parent, "*") if file != path], listing)
-        found = [each for each in sort_into_series(frames) if any(f.path == path for f in each.frames)]
-        candidates = found
-    chosen = candidates[pick(path, "series", choice.series, [each.describe() for each in candidates])]
-    took = f"Took {chosen.describe()} from {path.name}, and left {len(found) - 1} other series."
-    return chosen, [took] if len(found) > 1 else []
-
-
-def _grid(frame: Frame, directions: Array, origin: Array, step: Array | None = None) -> Array:
+def slice_affine(frame: Frame, directions: Array, origin: Array, step: Array | None = None) -> Array:
     along_row, down_column = directions
     between_rows, between_columns = frame.spacing or (1.0, 1.0)
     affine = np.eye(4)
@@ -98,7 +62,7 @@ def _unplaced_geometry(frame: Frame) -> Geometry:
     letters = [str(side)[:1] for side in header.get("PatientOrientation") or ()]
     directions = np.array([_LETTERS[letter] for letter in letters if letter in _LETTERS], float)
     has_sides = len(directions) == 2 and bool(np.cross(*directions).any())
-    affine = _grid(frame, directions if has_sides else np.eye(3)[:2], np.zeros(3))
+    affine = slice_affine(frame, directions if has_sides else np.eye(3)[:2], np.zeros(3))
     shape = (1, header.Rows, header.Columns)
     return Geometry(shape, affine, has_size=frame.spacing is not None, has_position=False, has_sides=has_sides)
 
@@ -118,7 +82,7 @@ def _geometry(path: Path, series: Series) -> tuple[Geometry, Array]:
         places = _places(share)
         step = span / places[-1]
     shape = (round(places[-1]) + 1, header.Rows, header.Columns)
-    affine = _grid(first, first.directions, positions[0], step)
+    affine = slice_affine(first, first.directions, positions[0], step)
     return Geometry(shape, affine, has_size=first.spacing is not None), places
 
 

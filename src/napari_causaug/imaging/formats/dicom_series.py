@@ -10,7 +10,8 @@ import numpy as np
 import pydicom
 from pydicom.errors import InvalidDicomError
 
-from napari_causaug.errors import Progress, reading
+from napari_causaug.errors import CausaugError, Progress, reading
+from napari_causaug.imaging.formats.stored import MAX_FILES, check_size, starts_like_dicom
 from napari_causaug.imaging.geometry import Array
 
 SAME_SLICE_MM = 0.01
@@ -59,15 +60,14 @@ class Series:
         return " ".join(str(word) for word in [*words, size] if word)
 
 
-def _read_header(path: Path) -> pydicom.Dataset | None:
+def read_header(path: Path) -> pydicom.Dataset | None:
     """The header, or None if the file is not DICOM. Pixels stay on disk until they are asked for."""
     with reading(path, "a DICOM file"):
         try:
             return pydicom.dcmread(path, defer_size=4096)
         except InvalidDicomError:
             with path.open("rb") as stream:
-                # Old exports have no preamble and start with a tag of group 2 or 8.
-                if stream.read(2) not in (b"\x02\x00", b"\x08\x00"):
+                if not starts_like_dicom(stream.read(2)):
                     if path.suffix.lower() == ".dcm":
                         raise
                     return None
@@ -76,10 +76,13 @@ def _read_header(path: Path) -> pydicom.Dataset | None:
             return header
 
 
-def _frames(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
+def frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
     shared = header.get("SharedFunctionalGroupsSequence") or []
     per_frame = header.get("PerFrameFunctionalGroupsSequence") or []
     count = int(header.get("NumberOfFrames") or 1)
+    check_size(path, (header.Rows, header.Columns))
+    if count > MAX_FILES:
+        raise CausaugError(f"{path} claims {count:,} frames, over the limit of {MAX_FILES:,}; export it again.")
     for index in range(count):
         groups = [*per_frame[index : index + 1], *shared]
 
@@ -108,7 +111,7 @@ def read_frames(files: Sequence[Path], progress: Progress) -> list[Frame]:
     frames: dict[object, Frame] = {}
     for done, path in enumerate(files):
         progress(done / len(files), "Reading DICOM headers")
-        header = _read_header(path)
+        header = read_header(path)
         if header is None or header.get("Modality") in _NOT_SCANS:
             continue
         with reading(path, "a DICOM image"):
@@ -117,7 +120,7 @@ def read_frames(files: Sequence[Path], progress: Progress) -> list[Frame]:
                 if kind is None or "Image Storage" in kind.name:
                     raise EOFError
                 continue
-            for frame in _frames(path, header):
+            for frame in frames_of(path, header):
                 # Some anonymisers give every slice the same id, so the position counts too.
                 place = None if frame.position is None else frame.position.tobytes()
                 identity = (header.get("SOPInstanceUID", path), header.get("SeriesInstanceUID"), header.get("InstanceNumber"))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.formats import slicer
 from napari_causaug.imaging.formats.stored import (
     DEFLATE_MAX_RATIO,
     STRUCTURES_KEY,
@@ -19,7 +19,6 @@ from napari_causaug.imaging.formats.stored import (
     pick_frame,
 )
 from napari_causaug.imaging.geometry import Geometry
-from napari_causaug.imaging.mask import Structure
 
 _DETACHED_HEADERS = (".mhd", ".nhdr")
 
@@ -38,13 +37,12 @@ def read(path: Path, choice: Choice) -> Stored:
     claimed = 0 if path.suffix.lower() in _DETACHED_HEADERS else math.prod(size[:3]) * frames
     check_size(path, [*size[:3], frames] if frames > 1 else size, claimed, path.stat().st_size * DEFLATE_MAX_RATIO)
     header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    if frames > 1 and "Segment0_ID" in header:
-        raise CausaugError(f"{path} has overlapping segments; export it from 3D Slicer as a label map.")
-    frame = pick_frame(path, choice, frames)
+    segmented = slicer.has_segments(header)
+    frame = 0 if segmented else pick_frame(path, choice, frames)
     image = reader.Execute()
     shape = (*size[:3], 1)[:3][::-1]
     voxels = sitk.GetArrayFromImage(image)
-    voxels = voxels.reshape(*shape, frames)[..., frame] if dimension <= 3 else voxels.reshape(-1, *shape)[frame]
+    voxels = voxels.reshape(*shape, frames) if dimension <= 3 else np.moveaxis(voxels.reshape(-1, *shape), 0, -1)
 
     axes = min(dimension, 3)
     affine = np.eye(4)
@@ -52,22 +50,10 @@ def read(path: Path, choice: Choice) -> Stored:
     affine[:axes, :axes] = steps[:axes, :axes]
     affine[:axes, 3] = image.GetOrigin()[:axes]
     geometry = Geometry(shape, affine[:, [2, 1, 0, 3]], has_sides=dimension > 2)
-    return Stored(np.ascontiguousarray(voxels), geometry, structures=_structures(header))
-
-
-def _structures(header: dict[str, str]) -> tuple[Structure, ...]:
-    """Our own names, or those that 3D Slicer gives its segments."""
-    segments = [key.removesuffix("LabelValue") for key in header if key.endswith("_LabelValue")]
-    if not segments and STRUCTURES_KEY in header:
-        return decode_structures(header[STRUCTURES_KEY])
-    return tuple(
-        Structure(
-            int(header[f"{segment}LabelValue"]),
-            header[f"{segment}Name"],
-            "#" + bytes(round(float(part) * 255) for part in header[f"{segment}Color"].split()).hex(),
-        )
-        for segment in segments
-    )
+    if segmented:
+        return slicer.read_segments(path, header, voxels, geometry)
+    structures = decode_structures(header[STRUCTURES_KEY]) if STRUCTURES_KEY in header else ()
+    return Stored(np.ascontiguousarray(voxels[..., frame]), geometry, structures=structures)
 
 
 def write(path: Path, stored: Stored) -> None:
@@ -76,7 +62,10 @@ def write(path: Path, stored: Stored) -> None:
     image.SetSpacing(geometry.spacing[::-1].tolist())
     image.SetDirection((geometry.affine[:3, :3] / geometry.spacing)[:, ::-1].ravel().tolist())
     image.SetOrigin(geometry.affine[:3, 3].tolist())
-    if stored.structures:
+    if path.name.lower().endswith(".seg.nrrd"):
+        for key, text in slicer.segment_fields(stored).items():
+            image.SetMetaData(key, text)
+    elif stored.structures:
         image.SetMetaData(STRUCTURES_KEY, encode_structures(stored.structures))
     # ITK picks a writer's behaviour by the lower-case suffix, and reports every failure alike.
     lower = path.with_suffix(path.suffix.lower())

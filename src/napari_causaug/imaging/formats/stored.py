@@ -12,10 +12,12 @@ import numpy as np
 from napari_causaug.errors import CausaugError, Progress, silent
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.mask import Structure
-from napari_causaug.imaging.scan import Modality
+from napari_causaug.imaging.terms import Modality
 
 MAX_VOXELS = 512 * 512 * 8192
 MAX_SIDE = 16384
+MAX_FILES = 100_000
+DICOM_START_BYTES = 132
 DEFLATE_MAX_RATIO = 1032
 """No deflate stream grows more than this, so a header that claims more is lying."""
 
@@ -30,6 +32,8 @@ class Choice:
     frame: int | None = None
     progress: Progress = silent
     as_labels: bool = False
+    grid: Geometry | None = None
+    """The scan's, for a mask that has no grid of its own."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,11 @@ def check_size(path: Path, shape: Sequence[int], claimed_bytes: int = 0, availab
         )
     if claimed_bytes > available_bytes or min(shape) < 1:
         raise CausaugError(f"{path} is cut short: it cannot hold its {size} voxels; copy or export it again.")
+
+
+def starts_like_dicom(start: bytes) -> bool:
+    """Old exports have no preamble, and start with a tag of group 2 or 8."""
+    return start[128:DICOM_START_BYTES] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
 
 
 def grey(path: Path, colour: Array) -> Array:

@@ -29,6 +29,9 @@ class Views:
 class Method(nn.Module):
     """`views` makes the images, in full precision and without gradients; `forward` turns them into a loss."""
 
+    whole_scan = False
+    """Whether `predict` must see all slices of a scan at once."""
+
     def __init__(self, classes: int, recipe: Recipe, settings: TrainSettings) -> None:
         super().__init__()
         self.recipe, self.settings = recipe, settings

@@ -18,7 +18,7 @@ from napari_causaug.segmenter.styles.gin import gin
 from napari_causaug.training.draws import Draws
 from napari_causaug.training.ranks import BatchNorm
 
-P = dict(gin=0.5)
+_GIN_SOURCE_SHARE = 0.5
 
 
 class Causal(Method):
@@ -39,7 +39,7 @@ class Causal(Method):
         source, twin = batch.images, restyle(self.settings.style, batch, draws)
         if self.settings.recipe == "fast":
             # A short run cannot spend half of its views on one look.
-            source = torch.where(draws.chance(P["gin"]), gin(batch, draws), source)
+            source = torch.where(draws.chance(_GIN_SOURCE_SHARE), gin(batch, draws), source)
             batch, gas = hollow_out(batch, draws)
             source, twin = source * gas, twin * gas
         return Views([vary_intensity(view, draws) for view in (source, twin)], batch, draws)

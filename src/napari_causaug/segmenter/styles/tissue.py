@@ -14,7 +14,6 @@ from napari_causaug.training.draws import Draws
 
 _KNOTS = 7
 _AIR = 0.06
-P = dict(blobs=0.6, shared=0.4, decoys=0.5, ring=0.5, plateau=0.5, soft=0.5, rim=0.4, texture=0.5)
 _DARKEST_TISSUE = 0.17
 
 
@@ -32,7 +31,7 @@ def tissue(batch: Batch, draws: Draws) -> Tensor:
 def _levels(batch: Batch, draws: Draws) -> Tensor:
     """(sample, class). Paired organs look alike, and in some modalities all organs do."""
     own = draws.uniform(0, 1, (len(batch.kinds),))[:, batch.kinds]
-    likeness = draws.chance(P["shared"], (1,)) * draws.uniform(0.6, 1, (1,))
+    likeness = draws.chance(0.4, (1,)) * draws.uniform(0.6, 1, (1,))
     # No modality shows tissue as black as gas.
     darkest = torch.where(batch.means > 0, batch.means, 1).clamp(max=_DARKEST_TISSUE)
     return darkest + (0.95 - darkest) * own.lerp(draws.uniform(0.1, 0.9, (1,)), likeness)
@@ -57,10 +56,10 @@ def _background(smooth: Tensor, levels: Tensor, draws: Draws) -> Tensor:
     spread = (smooth.clamp(min=1e-4).log() * draws.uniform(0.4, 1.1)).exp()
     knots = draws.uniform(0, 1, (_KNOTS,))
     # Other soft tissue often looks just like the structures.
-    alike = draws.chance(P["soft"], (1,)) & draws.chance(0.6, (_KNOTS,))
+    alike = draws.chance(0.5, (1,)) & draws.chance(0.6, (_KNOTS,))
     knots = torch.where(alike, levels[:, 1:].mean(dim=1, keepdim=True) + 0.08 * draws.normal((_KNOTS,)), knots)
     place = torch.linspace(0, 1, 64, device=smooth.device).expand(len(smooth), -1) * (_KNOTS - 1)
-    steepness = 1 + draws.chance(P["plateau"], (1,)) * draws.uniform(0, 4, (1,))
+    steepness = 1 + draws.chance(0.5, (1,)) * draws.uniform(0, 4, (1,))
     stepped = place.floor() + ((place.frac() - 0.5) * steepness + 0.5).clamp(0, 1)
     return look_up(look_up(knots, stepped / (_KNOTS - 1)), spread)
 
@@ -70,8 +69,8 @@ def _with_decoys(styled: Tensor, batch: Batch, body: Tensor, levels: Tensor, dra
     inside = _enlarged(body, styled)
     for cells in (7, 12, 22):
         field = smooth_field(draws, styled, cells) - draws.uniform(0.7, 1.9)
-        blob = (field * (100 / cells)).clamp_(0, 1) * inside * draws.chance(P["blobs"])
-        level = torch.where(draws.chance(P["decoys"]), levels[:, 1:, None, None].mean(dim=1, keepdim=True) + 0.08 * draws.normal(), draws.uniform(-0.1, 1.1))
+        blob = (field * (100 / cells)).clamp_(0, 1) * inside * draws.chance(0.6)
+        level = torch.where(draws.chance(0.5), levels[:, 1:, None, None].mean(dim=1, keepdim=True) + 0.08 * draws.normal(), draws.uniform(-0.1, 1.1))
         styled = styled.lerp(level + (batch.images - 0.3) * draws.uniform(-0.3, 0.3), blob)
     return styled
 
@@ -80,7 +79,7 @@ def _with_surroundings(styled: Tensor, body: Tensor, draws: Draws) -> Tensor:
     """Air that is mostly dark, and at times a layer of fat around the body."""
     swollen = ((blur(body, draws.uniform(1, 6)) - draws.uniform(0.03, 0.3)) * 30).clamp_(0, 1)
     air = draws.uniform(0, 1) * draws.chance(0.15)
-    outside = air + (draws.uniform(0, 1) - air) * _enlarged(swollen, styled) * draws.chance(P["ring"])
+    outside = air + (draws.uniform(0, 1) - air) * _enlarged(swollen, styled) * draws.chance(0.5)
     return outside.lerp(styled, _enlarged(body, styled))
 
 
@@ -88,7 +87,7 @@ def _with_structures(styled: Tensor, batch: Batch, levels: Tensor, draws: Draws)
     """Each structure at its level, with its own texture at a random contrast, and a soft edge."""
     images, count = batch.images, len(batch.kinds)
     contrast = draws.uniform(-0.7, 0.7, (count,))[:, batch.kinds] * draws.uniform(0, 1, (1,))
-    mottle = (draws.chance(P["texture"], (count,)) * draws.uniform(-0.4, 0.4, (count,)))[:, batch.kinds] * levels
+    mottle = (draws.chance(0.5, (count,)) * draws.uniform(-0.4, 0.4, (count,)))[:, batch.kinds] * levels
     table = torch.stack([levels - contrast * batch.means, contrast, mottle, torch.ones_like(levels)], dim=1)
     offset, gain, mottled, inside = (table[..., 1:] @ batch.one_hot.flatten(2)[:, 1:]).unflatten(2, images.shape[2:]).split(1, dim=1)
     depth = blur(inside, draws.uniform(1, 3))
@@ -97,5 +96,5 @@ def _with_structures(styled: Tensor, batch: Batch, levels: Tensor, draws: Draws)
     painted = offset + gain * images + mottled * pattern
     painted, weight = blur(torch.cat([painted, inside], dim=1), draws.uniform(0.3, 0.8)).split(1, dim=1)
     # Often only a broken line of fat parts an organ from a neighbour that looks the same.
-    rim = ((depth + 0.1 * smooth_field(draws, images, 10) - 0.1) * 8).clamp_(0, 1) * (depth > 0.02) * draws.chance(P["rim"])
+    rim = ((depth + 0.1 * smooth_field(draws, images, 10) - 0.1) * 8).clamp_(0, 1) * (depth > 0.02) * draws.chance(0.4)
     return styled.lerp(draws.uniform(0, 1).square(), rim) * (1 - weight) + painted

@@ -1,0 +1,5 @@
+"""`python -m napari_causaug`, the same as `causaug`."""
+
+from napari_causaug.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,61 @@
+"""The `causaug` command. Each command's module loads only when it is called."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from napari_causaug.errors import Cancelled, CausaugError
+
+_COMMANDS = {
+    "demo": ("viewing:demo", "Segment a real CT, and show it."),
+    "view": ("viewing:view", "Open napari with the five panels."),
+    "segment": ("segmenting:segment", "Write a mask for each scan."),
+    "score": ("segmenting:score", "Dice, HD95 and surface Dice of masks against true ones."),
+    "convert": ("segmenting:convert", "Write a scan or a mask in another format."),
+    "new": ("training:new", "Make a project."),
+    "train": ("training:train", "Train a segmenter. The same command again resumes."),
+    "run": ("training:run", "Run every stage of a project that is out of date."),
+    "diffusion": ("diffusion:app", "The paper's diffusion stages: pretrain, adapt, control, generate."),
+    "restyle": ("diffusion:restyle", "Give a scan another look, with a style or a prompt."),
+    "compare": ("comparing:compare", "Train several methods on equal terms, and report on them."),
+    "search": ("comparing:search", "Try the paper's grid of loss weights, and keep the best model."),
+    "jobs": ("jobs:app", "List, follow, stop and resume jobs."),
+    "doctor": ("jobs:doctor", "Check this computer's devices."),
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="causaug",
+        help="Train a segmenter on one imaging modality and use it on another. For research, not for diagnosis.",
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for place, (name, (target, summary)) in enumerate(_COMMANDS.items()):
+        app.command(f"{__name__}.{target}", name=name, help=summary, sort_key=place)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        build_app()(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        from pydantic import ValidationError
+
+        from napari_causaug.project.settings import explain
+
+        cause = error.__cause__
+        print(f"Wrong setting, {explain(cause)}." if isinstance(cause, ValidationError) else " ".join(str(error).split()), file=sys.stderr)
+        return 2
+    except CausaugError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"{error.filename or 'A file'} cannot be used: {(error.strerror or str(error)).lower()}.", file=sys.stderr)
+        return 1
+    except (Cancelled, KeyboardInterrupt):
+        print("Stopped.", file=sys.stderr)
+        return 130
+    return 0

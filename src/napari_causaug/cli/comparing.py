@@ -1,0 +1,80 @@
+"""`compare` and `search`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from napari_causaug.cli.console import note, progress_bar
+from napari_causaug.cli.jobs import watch
+from napari_causaug.cli.options import FLAT, Output
+from napari_causaug.cli.running import Where, given
+from napari_causaug.errors import CausaugError
+from napari_causaug.inference.report import write_report
+from napari_causaug.jobs import comparison
+from napari_causaug.project.cache import content_key
+from napari_causaug.project.catalog import METHODS
+from napari_causaug.project.project import open_source
+from napari_causaug.project.settings import Placement, TrainSettings
+
+_SEVERAL = Parameter(consume_multiple=True)
+
+
+def _finished(trials: comparison.Trials, where: Placement | None) -> bool:
+    placement = where or Placement.of()
+    jobs = trials.start(placement)
+    if placement.on != "here" and any(job.status.is_active for job in jobs):
+        print(f"{len(jobs)} jobs are in {jobs[0].folder.parent}. When they are done, the same command again gives the result.")
+        return False
+    note(f"These are jobs, and go on after Ctrl-C; `causaug jobs stop {jobs[0].folder.parent}` stops them.")
+    for job in jobs:
+        watch(job)
+    return True
+
+
+def compare(
+    source: Path,
+    test: Path,
+    /,
+    *,
+    output: Output,
+    methods: Annotated[tuple[str, ...], _SEVERAL] = tuple(METHODS),
+    seeds: Annotated[tuple[int, ...], _SEVERAL] = (0, 1),
+    style_set: Path | None = None,
+    settings: Annotated[TrainSettings | None, FLAT] = None,
+    where: Where = None,
+) -> None:
+    """Train several methods with the same network and budget, and report on them. The same command again resumes.
+
+    Args:
+        source: The dataset or project to train on.
+        test: The dataset to score on, such as one of another modality.
+        output: A folder for the models, report.md, cases.csv and examples.png.
+        methods: Each a method, or one with its own styles, such as causal:gin+diffusion.
+        seeds: Each method trains once with each.
+        style_set: For mixstyle and the diffusion style, if not the project's own.
+    """
+    if {"method", "seed"} & {*given(settings)}:
+        raise CausaugError("compare takes --methods and --seeds, not --method or --seed.")
+    tested = open_source(test)
+    taught = {content_key(case.scan) for case in open_source(source).cases if case.teaches and case.split == "train"}
+    if shared := next((case for case in tested.cases if content_key(case.scan) in taught), None):
+        raise CausaugError(f"{shared.scan} is a training scan too; test on other scans.")
+    trials = comparison.of_methods(source, output, methods, seeds, style_set, **given(settings))
+    if _finished(trials, where):
+        with progress_bar() as progress:
+            print(write_report(output, trials.models, tested, progress))
+
+
+def search(source: Path, /, *, output: Output, style_set: Path | None = None, settings: Annotated[TrainSettings | None, FLAT] = None, where: Where = None) -> None:
+    """Train once for each point of the paper's grid of loss weights, and keep the best on the source's validation subjects.
+
+    Args:
+        source: A dataset or a project.
+        output: The best model. All models and search.csv go into a folder beside it.
+        style_set: For the diffusion style, if not the project's own.
+    """
+    folder = output.with_name(f"{output.stem}-search")
+    trials = comparison.of_weights(source, folder, style_set, **given(settings))
+    if _finished(trials, where):
+        print(f"Wrote {output}, a copy of {comparison.keep_best(trials, folder / 'search.csv', output)}")

@@ -1,0 +1,132 @@
+"""`diffusion` and `restyle`."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from cyclopts import App
+
+from napari_causaug.cli.console import note, progress_bar
+from napari_causaug.cli.options import FLAT, MaybeOutput, Output
+from napari_causaug.cli.running import Where, carry_out, given
+from napari_causaug.diffusion.cards import READY_CONTROLNET, STARTER
+from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.io import read_mask, read_scan, refuse_overwriting, writable_format, write_scan
+from napari_causaug.inference.batch import expand
+from napari_causaug.jobs.plan import project_at
+from napari_causaug.jobs.previews import Look
+from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain
+from napari_causaug.project.catalog import INSTANT_STYLES
+from napari_causaug.project.project import Project, open_source
+from napari_causaug.project.settings import AdaptSettings, ControlSettings, GenerateSettings, PretrainSettings, SamplerSettings, Settings
+
+app = App(name="diffusion", help="The paper's diffusion stages: pretrain, adapt, control, generate.")
+S = TypeVar("S", bound=Settings)
+
+
+def _stage(source: Path, stage: str, kind: type[S], typed: S | None) -> tuple[Project | None, S]:
+    open_source(source)
+    project = project_at(source)
+    return project, (project.settings(stage, kind) if project else kind.of()).changed(**given(typed))
+
+
+def _either(path: Path | None, in_project: Path | None, option: str) -> Path:
+    if found := path or in_project:
+        return found
+    raise CausaugError(f"Give {option}; only a project has a place of its own for it.")
+
+
+def _controlnet(name: Path | None) -> Path | None:
+    return READY_CONTROLNET if str(name) == STARTER else name
+
+
+@app.command(sort_key=0)
+def pretrain(*scans: str, output: Output, settings: Annotated[PretrainSettings | None, FLAT] = None, where: Where = None) -> None:
+    """Train a compact base model from captioned scans without masks.
+
+    Args:
+        scans: Each as CAPTION=PATH, such as "axial abdomen CT=archive/ct". A path is a scan or a folder of scans.
+        output: A new folder for the model.
+    """
+    if not scans or not all(caption.strip() and path for caption, _, path in (each.partition("=") for each in scans)):
+        raise CausaugError('Give the scans as CAPTION=PATH, such as "axial abdomen CT=archive/ct".')
+    pairs = tuple((scan, caption) for caption, path in (each.split("=", 1) for each in scans) for scan in expand([Path(path)]))
+    carry_out([Pretrain(scans=pairs, output=output, settings=settings or PretrainSettings.of())], where, None)
+
+
+@app.command(sort_key=1)
+def adapt(source: Path, /, *, output: MaybeOutput = None, settings: Annotated[AdaptSettings | None, FLAT] = None, where: Where = None) -> None:
+    """DreamBooth: fine-tune the base's U-Net on the source slices.
+
+    Args:
+        source: A dataset or a project.
+        output: A folder for the adapted U-Net, if not the project's own.
+    """
+    project, chosen = _stage(source, "adapt", AdaptSettings, settings)
+    carry_out([Adapt(source=project.folder if project else source, output=_either(output, project and project.adapted, "-o"), settings=chosen)], where, project)
+
+
+@app.command(sort_key=2)
+def control(source: Path, /, *, output: MaybeOutput = None, adapted: Path | None = None, no_dreambooth: bool = False, settings: Annotated[ControlSettings | None, FLAT] = None, where: Where = None) -> None:
+    """Train a ControlNet on the masks, against the frozen adapted U-Net.
+
+    Args:
+        source: A dataset or a project.
+        output: A folder for the ControlNet, if not the project's own.
+        adapted: The output of adapt, if not the project's own.
+        no_dreambooth: Train against the base's own U-Net, as the paper's ablation does.
+    """
+    project, chosen = _stage(source, "control", ControlSettings, settings)
+    adapted = None if no_dreambooth else _either(adapted, project and project.adapted, "--adapted")
+    carry_out([Control(source=project.folder if project else source, output=_either(output, project and project.controlnet, "-o"), adapted=adapted, settings=chosen)], where, project)
+
+
+@app.command(sort_key=3)
+def generate(source: Path, /, *, output: MaybeOutput = None, controlnet: Path | None = None, settings: Annotated[GenerateSettings | None, FLAT] = None, where: Where = None) -> None:
+    """Style Swap: draw a style set with the ControlNet and the base's original U-Net. Run again, it draws what is missing.
+
+    Args:
+        source: A dataset or a project.
+        output: A folder for the style set, if not the project's own.
+        controlnet: The output of control, if not the project's own; or starter, for the ready abdomen one.
+    """
+    project, chosen = _stage(source, "generate", GenerateSettings, settings)
+    output, controlnet = _either(output, project and project.styles.folder, "-o"), _either(_controlnet(controlnet), project and project.controlnet, "--controlnet")
+    carry_out([Generate(source=project.folder if project else source, output=output, controlnet=controlnet, settings=chosen)], where, project)
+
+
+def restyle(
+    scan: Path,
+    mask: Path,
+    /,
+    *,
+    output: Output,
+    style: str = "",
+    prompt: str = "",
+    controlnet: Path | None = None,
+    series: int | None = None,
+    settings: Annotated[SamplerSettings | None, FLAT] = None,
+) -> None:
+    """Give a scan another look, on its own grid, with values from 0 to 255.
+
+    Args:
+        scan: The scan.
+        mask: Its mask.
+        output: The restyled scan.
+        style: An instant style, such as tissue or gin.
+        prompt: Or what the diffusion model should draw, such as "axial abdomen CT".
+        controlnet: For a prompt: the output of `causaug diffusion control`, if not the ready abdomen one.
+        series: Which of a DICOM folder's several scans, from 1.
+    """
+    if bool(style) == bool(prompt) or (style and style not in INSTANT_STYLES):
+        raise CausaugError(f"Give either --prompt, or --style with one of {', '.join(INSTANT_STYLES)}.")
+    if writable_format(output).masks_only:
+        raise CausaugError(f"{output} is a format for masks; end its name with .nii.gz, .nrrd, .mha or .png.")
+    for source in (scan, mask):
+        refuse_overwriting(source, output)
+    image, chosen = read_scan(scan, series=series), settings or SamplerSettings.of()
+    drawn = read_mask(mask, image)
+    from napari_causaug.jobs.restyle import Restyler
+
+    with progress_bar() as progress:
+        write_scan(Restyler(note, chosen).scan(image, drawn, Look(style, prompt, chosen.seed, _controlnet(controlnet)), progress), output)
+    print(output)

@@ -1,0 +1,62 @@
+"""Carrying out work from the command line: here with a progress bar, or as jobs."""
+
+import shlex
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from napari_causaug.cli.console import note, progress_bar
+from napari_causaug.cli.options import WHERE
+from napari_causaug.errors import Cancelled, Progress
+from napari_causaug.jobs.plan import submit
+from napari_causaug.jobs.train import run_here
+from napari_causaug.jobs.work import Work
+from napari_causaug.project.project import Project
+from napari_causaug.project.settings import Placement, Settings
+
+Where = Annotated[Placement | None, WHERE]
+
+
+def given(settings: Settings | None) -> dict[str, Any]:
+    """The options that were typed."""
+    return settings.model_dump(exclude_unset=True) if settings else {}
+
+
+@contextmanager
+def stoppable_bar() -> Iterator[Progress]:
+    """The first Ctrl-C lets the work save a checkpoint; a second ends it at once."""
+    pressed = threading.Event()
+
+    def press(number: int, frame: object) -> None:
+        pressed.set()
+        signal.signal(signal.SIGINT, before)
+
+    before = signal.signal(signal.SIGINT, press)
+    try:
+        with progress_bar() as show:
+
+            def progress(share: float, activity: str) -> None:
+                if pressed.is_set():
+                    raise Cancelled
+                show(share, activity)
+
+            yield progress
+    except Cancelled:
+        note("The same command again resumes.")
+        raise
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def carry_out(stages: Sequence[Work], placement: Placement | None, project: Project | None) -> None:
+    placement = placement or Placement.of()
+    if placement.on != "here":
+        for job in submit(stages, placement, project):
+            print(f"Started. Follow it with: causaug jobs follow {shlex.quote(str(job.folder))}")
+        return
+    for work in stages:
+        with stoppable_bar() as progress:
+            run_here(work, placement, project, progress, note)
+        print(f"Wrote {work.output}")

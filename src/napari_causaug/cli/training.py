@@ -1,0 +1,82 @@
+"""`new`, `train` and `run`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from napari_causaug.cli.console import note, progress_bar
+from napari_causaug.cli.options import FLAT, MaybeOutput
+from napari_causaug.cli.running import Where, carry_out, given
+from napari_causaug.imaging.terms import Plane
+from napari_causaug.inference.model import Model
+from napari_causaug.jobs import plan
+from napari_causaug.project.dataset import read_dataset
+from napari_causaug.project.project import Project
+from napari_causaug.project.settings import TrainSettings
+
+
+def new(
+    project: Path,
+    /,
+    *,
+    dataset: Annotated[Path | None, Parameter(name="--from")] = None,
+    preset: str | None = None,
+    anatomy: str | None = None,
+    plane: Plane | None = None,
+    style: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    seed: int | None = None,
+) -> None:
+    """Make a project: a folder with its own copy of the scans and masks.
+
+    Args:
+        project: A new or empty folder.
+        dataset: A folder with images and labels, in nnU-Net's layout, or in that of the paper's code.
+        preset: abdomen, lumbar-spine or lungs: the paper's structures, plane and prompts.
+        anatomy: What the scans show, for prompts.
+        plane: The plane in which scans are sliced.
+        style: The styles to train with. With diffusion, `causaug run` does all four stages.
+        seed: Draw the validation subjects at random with this seed; else they are the last by name.
+    """
+    fields = {"anatomy": anatomy, "plane": plane, "train": style and {"style": style}}
+    with progress_bar() as progress:
+        made = Project.create(project, dataset, preset=preset, seed=seed, progress=progress, **{name: value for name, value in fields.items() if value})
+    for text in read_dataset(dataset, unlabelled=True).notes if dataset else ():
+        note(text)
+    splits = ", ".join(f"{count} {split}" for split, count in Counter(case.split if case.teaches else "unlabelled" for case in made.cases).items())
+    print(f"Made {project}. Cases: {splits or 'none'}. Structures: {', '.join(each.name for each in made.structures) or 'none'}.")
+
+
+def train(source: Path, /, *, output: MaybeOutput = None, style_set: Path | None = None, settings: Annotated[TrainSettings | None, FLAT] = None, where: Where = None) -> None:
+    """Train a segmenter. The same command again resumes.
+
+    Args:
+        source: A dataset or a project.
+        output: The model file; models/model.causaug in a project.
+        style_set: For --style diffusion: the output of `causaug diffusion generate`, if not the project's own.
+    """
+    work = plan.training(source, output, style_set, **given(settings))
+    carry_out([work], where, plan.project_at(source))
+    if where is None or where.on == "here":
+        print(Model.load(work.output).card.describe())
+
+
+def run(project: Path, /, *, output: MaybeOutput = None, base: str | None = None, settings: Annotated[TrainSettings | None, FLAT] = None, where: Where = None) -> None:
+    """Run every stage that is out of date. With the diffusion style these are adapt, control, generate and train.
+
+    Settings come from project.toml. A budget, seed, plane or device that is given here holds for every stage.
+
+    Args:
+        project: The project.
+        output: The model file, if not models/model.causaug.
+        base: The base model of the diffusion stages.
+    """
+    opened = Project(project)
+    stages = plan.all_stages(opened, output, **given(settings), **({"base": base} if base else {}))
+    due = plan.out_of_date(stages, opened)
+    if len(stages) == 1:
+        note("The diffusion stages are not needed for these styles; `--style diffusion tissue` adds them.")
+    for work in stages[: len(stages) - len(due)]:
+        print(f"{work.stage} is up to date.")
+    carry_out(due, where, opened)

@@ -1,0 +1,60 @@
+"""`demo` and `view`."""
+
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from napari_causaug.cli.console import note
+from napari_causaug.cli.options import Output
+from napari_causaug.cli.segmenting import print_sizes
+from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.io import read_scan, write_mask
+from napari_causaug.imaging.overlay import write_overview
+from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.inference.batch import Outcome
+from napari_causaug.inference.segment import segment
+
+
+def _viewer_lacks() -> str:
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
+        return "a display"
+    return "" if find_spec("PySide6") or find_spec("PyQt6") else "Qt (pip install PySide6-Essentials)"
+
+
+def demo(*, no_viewer: bool = False, output: Output = Path("causaug-demo")) -> None:
+    """Segment the real CT that comes with slicerio: in napari, or else into a mask and a picture.
+
+    Args:
+        no_viewer: Write the files even if there is a display.
+        output: The folder for the files.
+    """
+    if not (no_viewer or _viewer_lacks()):
+        from napari_causaug.widgets.workbench import run_workbench
+
+        run_workbench([SAMPLE_CT], segment=True)
+        return
+    if not no_viewer:
+        note(f"The viewer needs {_viewer_lacks()}, so the result goes into files.")
+    scan = read_scan(SAMPLE_CT)
+    mask = segment(scan, "abdomen")
+    write_mask(mask, output / "mask.nii.gz")
+    write_overview(output / "overlay.png", scan, mask)
+    print(f"Wrote {output / 'mask.nii.gz'} and {output / 'overlay.png'}")
+    print_sizes(Outcome("", *mask.sizes(), mask.notes))
+
+
+def view(*paths: Path) -> None:
+    """Open napari with the five panels.
+
+    Args:
+        paths: A project, or scans and then their masks.
+    """
+    for path in paths:
+        if not path.exists():
+            raise CausaugError(f"{path} does not exist.")
+    if lacking := _viewer_lacks():
+        raise CausaugError(f"The viewer needs {lacking}.")
+    from napari_causaug.widgets.workbench import run_workbench
+
+    run_workbench(paths)

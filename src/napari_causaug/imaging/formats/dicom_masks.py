@@ -1,0 +1,89 @@
+"""What DICOM-SEG and RTSTRUCT share: both are drawn on, and refer to, the slices of a series."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pydicom
+
+from napari_causaug.errors import CausaugError, first_line
+from napari_causaug.imaging.align import align
+from napari_causaug.imaging.formats import dicom_seg, rtstruct
+from napari_causaug.imaging.formats.dicom import place_series
+from napari_causaug.imaging.formats.dicom_series import Series, read_header
+from napari_causaug.imaging.formats.dicom_source import files_in, opened
+from napari_causaug.imaging.formats.stored import Choice, Stored
+from napari_causaug.imaging.geometry import Array, Geometry
+from napari_causaug.imaging.mask import Mask
+
+_READERS = {"SEG": dicom_seg, "RTSTRUCT": rtstruct}
+_MAY_BE_EMPTY = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "StudyID"),
+    *("AccessionNumber", "ReferringPhysicianName", "PositionReferenceIndicator"),
+)
+
+
+def _mask_files(path: Path) -> list[tuple[Path, pydicom.Dataset]]:
+    headers = [(file, read_header(file)) for file in (files_in(path) if path.is_dir() else [path])]
+    return [(file, header) for file, header in headers if header is not None and header.get("Modality") in _READERS]
+
+
+def holds_mask(path: Path) -> bool:
+    return bool(_mask_files(path))
+
+
+def read(path: Path, choice: Choice) -> Stored:
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return _read(path, choice)
+
+
+def _read(path: Path, choice: Choice) -> Stored:
+    found = _mask_files(path)
+    if len(found) != 1:
+        cause = f"holds {len(found)} DICOM masks; choose one of the files" if found else "is not a mask: use DICOM-SEG, RTSTRUCT, NIfTI, NRRD, MetaImage, TIFF or PNG"
+        raise CausaugError(f"{path} {cause}.")
+    (file, header), grid = found[0], choice.grid
+    if grid is None and header.Modality == "RTSTRUCT":
+        try:
+            with opened(file.parent, Choice()) as (series, _):
+                grid = place_series(file.parent, series, Choice())[0]
+        except CausaugError as error:
+            raise CausaugError(f"{file} holds outlines only, and its scan is not alone beside it; give the scan too (--scan).") from error
+    stored: Stored = _READERS[header.Modality].read(file, header, grid)
+    if grid is None or not grid.acquired_planes:
+        return stored
+    # Planes that were interpolated into an uneven series take the drawing of the nearest real slice.
+    labels = align(Mask(stored.voxels, stored.geometry, (), file), grid).labels
+    real = np.array(grid.acquired_planes)
+    return replace(stored, voxels=labels[real[np.abs(np.arange(len(labels))[:, None] - real).argmin(axis=1)]], geometry=grid)
+
+
+@contextmanager
+def _on_source(stored: Stored) -> Iterator[tuple[Series, Array]]:
+    """The source series, and the mask's slice for each of its frames."""
+    if stored.geometry.dicom_source is None:
+        raise CausaugError("A DICOM mask refers to its DICOM series; give that series as the scan (--scan), or save as .nii.gz.")
+    path, number = stored.geometry.dicom_source
+    if not path.exists():
+        raise CausaugError(f"{path}, which a DICOM mask refers to, is gone; put it back, or save as .nii.gz.")
+    with opened(path, Choice(number)) as (series, _):
+        grid: Geometry
+        grid, places = place_series(path, series, Choice(number))
+        if not grid.matches(stored.geometry):
+            raise CausaugError(f"{path} has changed since the mask was made on it; save as .nii.gz.")
+        for frame in series.frames:
+            for keyword in _MAY_BE_EMPTY:
+                frame.header.setdefault(keyword, "")
+        try:
+            yield series, stored.voxels[places.round().astype(int)]
+        except (AttributeError, ValueError) as error:
+            raise CausaugError(f"{path} lacks what a DICOM mask must refer to ({first_line(error)}); save as .nii.gz.") from error
+
+
+def write(path: Path, stored: Stored) -> None:
+    kind = rtstruct if path.name.lower().endswith(rtstruct.SUFFIXES) else dicom_seg
+    with _on_source(stored) as (series, slices):
+        kind.build(series, slices, stored.structures).save_as(path, enforce_file_format=True)

@@ -1,0 +1,33 @@
+"""CSDG (Ouyang et al., IEEE TMI 2022): three GIN views, two of them blended by IPA, must agree."""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from napari_causaug.segmenter.augment import vary_intensity
+from napari_causaug.segmenter.batch import Batch
+from napari_causaug.segmenter.methods.base import Method, Views
+from napari_causaug.segmenter.styles.gin import gin
+from napari_causaug.segmenter.styles.ipa import blended_pair
+from napari_causaug.training.draws import Draws
+
+_KL_WEIGHT = 10
+
+
+def disagreement(logits: Tensor) -> Tensor:
+    """KL(mean of the views || view) for (view, sample, class, row, column), averaged over every axis."""
+    log_odds = logits.float().log_softmax(dim=2).clamp(min=-30)
+    mean = log_odds.exp().mean(dim=0)
+    return (mean * (mean.log() - log_odds)).mean()
+
+
+class Csdg(Method):
+    def views(self, batch: Batch, draws: Draws) -> Views:
+        source = replace(batch, images=vary_intensity(batch.images, draws))
+        first, second, third = (gin(source, draws) for _ in range(3))
+        return Views([source.images, *blended_pair(first, second, draws), third], batch, draws)
+
+    def forward(self, views: Views) -> Tensor:
+        logits = self.network(views.joined)[0].unflatten(0, (4, -1))
+        weight = _KL_WEIGHT if self.settings.consistency_weight is None else self.settings.consistency_weight
+        return 2 * self.source_and_style(logits[:2].flatten(0, 1), views.batch) + weight * disagreement(logits[1:])

@@ -1,0 +1,37 @@
+"""SLAug (Su et al., AAAI 2023): a mild and a harsh restyling, fused so that salient regions keep the mild one."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_causaug.segmenter.augment import vary_intensity
+from napari_causaug.segmenter.batch import Batch
+from napari_causaug.segmenter.curves import spline_field
+from napari_causaug.segmenter.fields import unit_range
+from napari_causaug.segmenter.methods.base import Method, Views
+from napari_causaug.segmenter.styles.location_scale import by_class, whole
+from napari_causaug.training.draws import Draws
+
+_CELLS = 3
+_GAIN = 2.0**14
+"""Keeps the input's gradient from vanishing in half precision. The saliency is rescaled anyway."""
+
+
+def saliency(gradient: Tensor) -> Tensor:
+    side = gradient.shape[-1]
+    step = side // _CELLS
+    places = (torch.arange(2 * step + 2, device=gradient.device) - 0.5) / step
+    return unit_range(spline_field(functional.adaptive_avg_pool2d(gradient.abs(), _CELLS), places, side).float())
+
+
+class Slaug(Method):
+    def views(self, batch: Batch, draws: Draws) -> Views:
+        pair = vary_intensity(torch.cat([whole(batch, draws), by_class(batch, draws)], dim=1), draws)
+        return Views([each.contiguous() for each in pair.split(1, dim=1)], batch, draws)
+
+    def forward(self, views: Views) -> Tensor:
+        mild, harsh = views.images
+        first = self.segmentation(self.network(mild.requires_grad_())[0], views.batch)
+        (gradient,) = torch.autograd.grad(first * _GAIN, mild, retain_graph=True)
+        fused = harsh.lerp(mild.detach(), saliency(gradient.nan_to_num()))
+        return self.settings.source_weight * first + self.settings.style_weight * self.segmentation(self.network(fused)[0], views.batch)

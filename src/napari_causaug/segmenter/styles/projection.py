@@ -1,0 +1,81 @@
+"""The `projection` style: imitation X-rays, summed through a CT volume.
+
+Projecting changes the geometry, so it is done before training, and both views are made from its result.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+from torch import Tensor
+
+from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.intensity import CT_CURVE
+from napari_causaug.imaging.resize import bounding_box
+from napari_causaug.project.cache import digest
+from napari_causaug.project.slices import Slices, cached
+from napari_causaug.segmenter.batch import Batch
+from napari_causaug.segmenter.fields import blur, smooth_field, unit_range
+from napari_causaug.training.draws import Draws
+
+_VERSION = 1
+_VIEWS = 256
+_MIN_VIEWS_PER_SCAN, _MAX_VIEWS_PER_SCAN = 4, 48
+_MAX_SLOPES = (0.2, 0.15)
+_THIN_SHARE = 0.2
+"""Where a ray crosses less of a structure than this share of its depth, nobody would draw it."""
+
+
+def _summed(volume: Array, shifts: Array) -> Array:
+    reach = int(np.abs(shifts).max())
+    rows, columns = volume.shape[1:]
+    total = np.zeros((rows + 2 * reach, columns + 2 * reach), np.float32)
+    for plane, (top, left) in zip(volume, shifts + reach, strict=True):
+        total[top : top + rows, left : left + columns] += plane
+    return total[reach : reach + rows, reach : reach + columns]
+
+
+def _project(case: Slices, number: int) -> tuple[Array, Array, Array, Array]:
+    random = np.random.default_rng([int(case.key[:8], 16), number])
+    images, classes = case.read().swapaxes(0, 1)
+    hounsfield = np.interp(np.arange(256) / 255, CT_CURVE.brightness, CT_CURVE.values)
+    density = (1 + hounsfield / 1000 + random.uniform(0, 3) * np.maximum(hounsfield - 150, 0) / 1000).astype(np.float32)
+    depth = (np.arange(len(images)) - len(images) / 2) * case.spacing[0] / case.spacing[1]
+    shifts = (depth[:, None] * random.uniform(-1, 1, 2) * _MAX_SLOPES).round().astype(int)
+    image = _summed(density[images], shifts)
+    depths = np.stack([ndimage.gaussian_filter(_summed(classes == index, shifts), 1) for index in range(1, case.known.shape[1] + 1)])
+    shares = depths / np.maximum(depths.max(axis=(1, 2), keepdims=True), 1e-6)
+    labels = np.where(shares.max(axis=0) > _THIN_SHARE, shares.argmax(axis=0) + 1, 0).astype(np.uint8)
+    # An X-ray is framed around its anatomy, and its detector evens out the brightness.
+    box = bounding_box(labels > 0) or tuple(slice(0, side) for side in labels.shape)
+    margins = (random.uniform(0.04, 0.4, (2, 2)) * [[span.stop - span.start] for span in box]).astype(int)
+    frame = tuple(slice(max(span.start - before, 0), span.stop + after) for span, (before, after) in zip(box, margins, strict=True))
+    image, labels = image[frame], labels[frame]
+    image -= random.uniform(0, 0.6) * ndimage.gaussian_filter(image, random.uniform(3, 25))
+    ranks = np.searchsorted(np.sort(image, axis=None), image) / image.size
+    scaled = np.interp(image, np.percentile(image, [0.5, 99]), (0, 1))
+    image = scaled + random.uniform(0, 1) * (ranks - scaled)
+    return (image[None] * 255).round().astype(np.uint8), labels[None], case.known.all(axis=0, keepdims=True), case.spacing
+
+
+def projections(cases: Sequence[Slices], cache: Path) -> list[Slices]:
+    """Several views through each volume that was drawn whole, along its slices' axis."""
+    volumes = [case for case in cases if len(case) > 1 and case.is_whole]
+    count = int(np.clip(_VIEWS // max(len(volumes), 1), _MIN_VIEWS_PER_SCAN, _MAX_VIEWS_PER_SCAN))
+
+    def view(case: Slices, number: int) -> Slices:
+        made = cached(case.case, digest("projection", _VERSION, case.key, number), "", cache, lambda: _project(case, number))
+        return replace(made, content=made.key)
+
+    return [view(case, number) for case in volumes for number in range(count)]
+
+
+def projection(batch: Batch, draws: Draws) -> Tensor:
+    """The twin of a projection: another exposure, with haze such as disease and soft tissue add."""
+    images = batch.images
+    image = images + (images - blur(images, draws.uniform(1, 6))) * draws.uniform(0, 2)
+    haze = (smooth_field(draws, images, 7) + 0.5 * smooth_field(draws, images, 20) + 0.3 * smooth_field(draws, images, 60)).clamp(min=0)
+    hazy = image + (1 - image) * (haze * draws.uniform(0, 0.45)).clamp(max=0.8)
+    return unit_range(hazy.clamp(0, 1) * (images > 0))
