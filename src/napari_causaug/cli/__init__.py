@@ -47,13 +47,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from napari_causaug.project.settings import explain
 
         cause = error.__cause__
-        print(f"Wrong setting, {explain(cause)}." if isinstance(cause, ValidationError) else " ".join(str(error).split()), file=sys.stderr)
+        print(
+            f"Wrong setting, {explain(cause)}."
+            if isinstance(cause, ValidationError)
+            else " ".join(str(error).split()),
+            file=sys.stderr,
+        )
         return 2
     except CausaugError as error:
         print(error, file=sys.stderr)
         return 1
     except OSError as error:
-        print(f"{error.filename or 'A file'} cannot be used: {(error.strerror or str(error)).lower()}.", file=sys.stderr)
+        print(
+            f"{error.filename or 'A file'} cannot be used: {(error.strerror or str(error)).lower()}.",
+            file=sys.stderr,
+        )
         return 1
     except (Cancelled, KeyboardInterrupt):
         print("Stopped.", file=sys.stderr)

@@ -37,7 +37,14 @@ def progress_bar() -> Iterator[Progress]:
         return
     from rich import console, progress
 
-    columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn())
-    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True, refresh_per_second=2) as bar:
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(
+        *columns, console=console.Console(stderr=True), transient=True, refresh_per_second=2
+    ) as bar:
         task = bar.add_task("Starting", total=1)
         yield lambda share, activity: bar.update(task, completed=share, description=activity)

@@ -17,7 +17,14 @@ from napari_causaug.jobs.previews import Look
 from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain
 from napari_causaug.project.catalog import INSTANT_STYLES
 from napari_causaug.project.project import Project, open_source
-from napari_causaug.project.settings import AdaptSettings, ControlSettings, GenerateSettings, PretrainSettings, SamplerSettings, Settings
+from napari_causaug.project.settings import (
+    AdaptSettings,
+    ControlSettings,
+    GenerateSettings,
+    PretrainSettings,
+    SamplerSettings,
+    Settings,
+)
 
 app = App(name="diffusion", help="The paper's diffusion stages: pretrain, adapt, control, generate.")
 S = TypeVar("S", bound=Settings)
@@ -40,21 +47,39 @@ def _controlnet(name: Path | None) -> Path | None:
 
 
 @app.command(sort_key=0)
-def pretrain(*scans: str, output: Output, settings: Annotated[PretrainSettings | None, FLAT] = None, where: Where = None) -> None:
+def pretrain(
+    *scans: str,
+    output: Output,
+    settings: Annotated[PretrainSettings | None, FLAT] = None,
+    where: Where = None,
+) -> None:
     """Train a compact base model from captioned scans without masks.
 
     Args:
         scans: Each as CAPTION=PATH, such as "axial abdomen CT=archive/ct". A path is a scan or a folder of scans.
         output: A new folder for the model.
     """
-    if not scans or not all(caption.strip() and path for caption, _, path in (each.partition("=") for each in scans)):
+    if not scans or not all(
+        caption.strip() and path for caption, _, path in (each.partition("=") for each in scans)
+    ):
         raise CausaugError('Give the scans as CAPTION=PATH, such as "axial abdomen CT=archive/ct".')
-    pairs = tuple((scan, caption) for caption, path in (each.split("=", 1) for each in scans) for scan in expand([Path(path)]))
+    pairs = tuple(
+        (scan, caption)
+        for caption, path in (each.split("=", 1) for each in scans)
+        for scan in expand([Path(path)])
+    )
     carry_out([Pretrain(scans=pairs, output=output, settings=settings or PretrainSettings.of())], where, None)
 
 
 @app.command(sort_key=1)
-def adapt(source: Path, /, *, output: MaybeOutput = None, settings: Annotated[AdaptSettings | None, FLAT] = None, where: Where = None) -> None:
+def adapt(
+    source: Path,
+    /,
+    *,
+    output: MaybeOutput = None,
+    settings: Annotated[AdaptSettings | None, FLAT] = None,
+    where: Where = None,
+) -> None:
     """DreamBooth: fine-tune the base's U-Net on the source slices.
 
     Args:
@@ -62,11 +87,30 @@ def adapt(source: Path, /, *, output: MaybeOutput = None, settings: Annotated[Ad
         output: A folder for the adapted U-Net, if not the project's own.
     """
     project, chosen = _stage(source, "adapt", AdaptSettings, settings)
-    carry_out([Adapt(source=project.folder if project else source, output=_either(output, project and project.adapted, "-o"), settings=chosen)], where, project)
+    carry_out(
+        [
+            Adapt(
+                source=project.folder if project else source,
+                output=_either(output, project and project.adapted, "-o"),
+                settings=chosen,
+            )
+        ],
+        where,
+        project,
+    )
 
 
 @app.command(sort_key=2)
-def control(source: Path, /, *, output: MaybeOutput = None, adapted: Path | None = None, no_dreambooth: bool = False, settings: Annotated[ControlSettings | None, FLAT] = None, where: Where = None) -> None:
+def control(
+    source: Path,
+    /,
+    *,
+    output: MaybeOutput = None,
+    adapted: Path | None = None,
+    no_dreambooth: bool = False,
+    settings: Annotated[ControlSettings | None, FLAT] = None,
+    where: Where = None,
+) -> None:
     """Train a ControlNet on the masks, against the frozen adapted U-Net.
 
     Args:
@@ -77,11 +121,30 @@ def control(source: Path, /, *, output: MaybeOutput = None, adapted: Path | None
     """
     project, chosen = _stage(source, "control", ControlSettings, settings)
     adapted = None if no_dreambooth else _either(adapted, project and project.adapted, "--adapted")
-    carry_out([Control(source=project.folder if project else source, output=_either(output, project and project.controlnet, "-o"), adapted=adapted, settings=chosen)], where, project)
+    carry_out(
+        [
+            Control(
+                source=project.folder if project else source,
+                output=_either(output, project and project.controlnet, "-o"),
+                adapted=adapted,
+                settings=chosen,
+            )
+        ],
+        where,
+        project,
+    )
 
 
 @app.command(sort_key=3)
-def generate(source: Path, /, *, output: MaybeOutput = None, controlnet: Path | None = None, settings: Annotated[GenerateSettings | None, FLAT] = None, where: Where = None) -> None:
+def generate(
+    source: Path,
+    /,
+    *,
+    output: MaybeOutput = None,
+    controlnet: Path | None = None,
+    settings: Annotated[GenerateSettings | None, FLAT] = None,
+    where: Where = None,
+) -> None:
     """Style Swap: draw a style set with the ControlNet and the base's original U-Net. Run again, it draws what is missing.
 
     Args:
@@ -90,8 +153,22 @@ def generate(source: Path, /, *, output: MaybeOutput = None, controlnet: Path | 
         controlnet: The output of control, if not the project's own; or starter, for the ready abdomen one.
     """
     project, chosen = _stage(source, "generate", GenerateSettings, settings)
-    output, controlnet = _either(output, project and project.styles.folder, "-o"), _either(_controlnet(controlnet), project and project.controlnet, "--controlnet")
-    carry_out([Generate(source=project.folder if project else source, output=output, controlnet=controlnet, settings=chosen)], where, project)
+    output, controlnet = (
+        _either(output, project and project.styles.folder, "-o"),
+        _either(_controlnet(controlnet), project and project.controlnet, "--controlnet"),
+    )
+    carry_out(
+        [
+            Generate(
+                source=project.folder if project else source,
+                output=output,
+                controlnet=controlnet,
+                settings=chosen,
+            )
+        ],
+        where,
+        project,
+    )
 
 
 def restyle(
@@ -128,5 +205,10 @@ def restyle(
     from napari_causaug.jobs.restyle import Restyler
 
     with progress_bar() as progress:
-        write_scan(Restyler(note, chosen).scan(image, drawn, Look(style, prompt, chosen.seed, _controlnet(controlnet)), progress), output)
+        write_scan(
+            Restyler(note, chosen).scan(
+                image, drawn, Look(style, prompt, chosen.seed, _controlnet(controlnet)), progress
+            ),
+            output,
+        )
     print(output)

@@ -15,7 +15,12 @@ app = App(name="jobs", help="List, follow, stop and resume jobs.")
 
 def _find(path: Path) -> list[Job]:
     """A job by its folder, its output or its name in the current project; or all jobs in a folder."""
-    for folder in (path, Path(f"{path}{SUFFIX}"), Path("jobs", f"{path}{SUFFIX}"), path.parent.parent / "jobs" / f"{path.name}{SUFFIX}"):
+    for folder in (
+        path,
+        Path(f"{path}{SUFFIX}"),
+        Path("jobs", f"{path}{SUFFIX}"),
+        path.parent.parent / "jobs" / f"{path.name}{SUFFIX}",
+    ):
         if Job(folder).exists:
             return [Job(folder.absolute())]
     if not path.is_dir():
@@ -36,8 +41,13 @@ def watch(job: Job) -> None:
 @app.command(name="list", sort_key=0)
 def list_jobs(path: Path = Path(), /) -> None:
     """List the jobs of a project or a folder."""
-    rows = [(job.name, job.order.work.stage, (status := job.status).state, status.describe()) for job in _find(path)]
-    print_table([("job", "stage", "state", ""), *rows] if rows else [(f"There are no jobs in {path.absolute()}.",)])
+    rows = [
+        (job.name, job.order.work.stage, (status := job.status).state, status.describe())
+        for job in _find(path)
+    ]
+    print_table(
+        [("job", "stage", "state", ""), *rows] if rows else [(f"There are no jobs in {path.absolute()}.",)]
+    )
 
 
 @app.command(sort_key=1)

@@ -48,14 +48,18 @@ def segment(
     paths, models = expand(scans), Models(model)
     if not paths:
         raise CausaugError("Name at least one scan to segment.")
-    is_file = not output.is_dir() and output.name.lower().endswith(tuple(suffix for each in FORMATS for suffix in (*each.suffixes, *each.writes)))
+    is_file = not output.is_dir() and output.name.lower().endswith(
+        tuple(suffix for each in FORMATS for suffix in (*each.suffixes, *each.writes))
+    )
     if is_file:
         if len(paths) > 1:
             raise CausaugError(f"{output} is one file, but there are {len(paths)} scans; name a folder.")
         writable_format(output)
         refuse_overwriting(paths[0], output)
         with progress_bar() as progress:
-            scan = read_scan(paths[0], modality=modality, series=series, frame=frame, progress=part_of(progress, 0, 0.4))
+            scan = read_scan(
+                paths[0], modality=modality, series=series, frame=frame, progress=part_of(progress, 0, 0.4)
+            )
             mask = predict(scan, models.for_scan(scan), part_of(progress, 0.4, 1)).mask
             print(*write_mask(mask, output), sep="\n")
         print_sizes(Outcome("", *mask.sizes(), mask.notes))
@@ -66,13 +70,28 @@ def segment(
         from napari_causaug.jobs.work import Segment
         from napari_causaug.project.settings import Placement
 
-        work = Segment(scans=tuple(paths), output=output, model=find_model(model) if model else None, modality=modality, series=series, frame=frame)
+        work = Segment(
+            scans=tuple(paths),
+            output=output,
+            model=find_model(model) if model else None,
+            modality=modality,
+            series=series,
+            frame=frame,
+        )
         carry_out([work], Placement.of(on=on, gpus=processes), None)
         return
     outcomes = []
     with progress_bar() as progress:
         for done, path in enumerate(paths):
-            outcome = segment_into(output, path, models, part_of(progress, done / len(paths), (done + 1) / len(paths)), modality=modality, series=series, frame=frame)
+            outcome = segment_into(
+                output,
+                path,
+                models,
+                part_of(progress, done / len(paths), (done + 1) / len(paths)),
+                modality=modality,
+                series=series,
+                frame=frame,
+            )
             if outcome.error and len(paths) == 1:
                 raise CausaugError(outcome.error)
             print(outcome.case)
@@ -83,7 +102,15 @@ def segment(
         raise CausaugError(f"{failed} of {len(paths)} scans have no mask; {output / VOLUMES} says why.")
 
 
-def score(predicted: Path, truth: Path, /, *, as_json: Annotated[bool, Parameter(name="--json")] = False, tolerance: float = TOLERANCE, merged: bool = False) -> None:
+def score(
+    predicted: Path,
+    truth: Path,
+    /,
+    *,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    tolerance: float = TOLERANCE,
+    merged: bool = False,
+) -> None:
     """Dice (0 to 100), HD95 and surface Dice for each case and structure, matched by name.
 
     Args:
@@ -102,13 +129,26 @@ def score(predicted: Path, truth: Path, /, *, as_json: Annotated[bool, Parameter
     for text in scores.notes:
         note(text)
     rows = [(case, each.structure, vars(each)) for case, found in scores.cases.items() for each in found]
-    rows += [("mean", name, means) for name, means in scores.structures.items() if len(scores.cases) > 1] + [("mean", "all", scores.mean)]
+    rows += [("mean", name, means) for name, means in scores.structures.items() if len(scores.cases) > 1] + [
+        ("mean", "all", scores.mean)
+    ]
     units = " or ".join(sorted({each.unit for found in scores.cases.values() for each in found}))
-    cells = [(case, name, *("-" if row[key] is None else f"{row[key]:.1f}" for key in scoring.MEASURES)) for case, name, row in rows]
+    cells = [
+        (case, name, *("-" if row[key] is None else f"{row[key]:.1f}" for key in scoring.MEASURES))
+        for case, name, row in rows
+    ]
     print_table([("case", "structure", "Dice", f"HD95 {units}", "surface Dice"), *cells])
 
 
-def convert(source: Path, target: Path, /, *, scan: Path | None = None, series: int | None = None, frame: int | None = None) -> None:
+def convert(
+    source: Path,
+    target: Path,
+    /,
+    *,
+    scan: Path | None = None,
+    series: int | None = None,
+    frame: int | None = None,
+) -> None:
     """Write a scan or a mask in another format.
 
     Args:

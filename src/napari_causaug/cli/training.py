@@ -41,14 +41,36 @@ def new(
     """
     fields = {"anatomy": anatomy, "plane": plane, "train": style and {"style": style}}
     with progress_bar() as progress:
-        made = Project.create(project, dataset, preset=preset, seed=seed, progress=progress, **{name: value for name, value in fields.items() if value})
+        made = Project.create(
+            project,
+            dataset,
+            preset=preset,
+            seed=seed,
+            progress=progress,
+            **{name: value for name, value in fields.items() if value},
+        )
     for text in read_dataset(dataset, unlabelled=True).notes if dataset else ():
         note(text)
-    splits = ", ".join(f"{count} {split}" for split, count in Counter(case.split if case.teaches else "unlabelled" for case in made.cases).items())
-    print(f"Made {project}. Cases: {splits or 'none'}. Structures: {', '.join(each.name for each in made.structures) or 'none'}.")
+    splits = ", ".join(
+        f"{count} {split}"
+        for split, count in Counter(
+            case.split if case.teaches else "unlabelled" for case in made.cases
+        ).items()
+    )
+    print(
+        f"Made {project}. Cases: {splits or 'none'}. Structures: {', '.join(each.name for each in made.structures) or 'none'}."
+    )
 
 
-def train(source: Path, /, *, output: MaybeOutput = None, style_set: Path | None = None, settings: Annotated[TrainSettings | None, FLAT] = None, where: Where = None) -> None:
+def train(
+    source: Path,
+    /,
+    *,
+    output: MaybeOutput = None,
+    style_set: Path | None = None,
+    settings: Annotated[TrainSettings | None, FLAT] = None,
+    where: Where = None,
+) -> None:
     """Train a segmenter. The same command again resumes.
 
     Args:
@@ -62,7 +84,15 @@ def train(source: Path, /, *, output: MaybeOutput = None, style_set: Path | None
         print(Model.load(work.output).card.describe())
 
 
-def run(project: Path, /, *, output: MaybeOutput = None, base: str | None = None, settings: Annotated[TrainSettings | None, FLAT] = None, where: Where = None) -> None:
+def run(
+    project: Path,
+    /,
+    *,
+    output: MaybeOutput = None,
+    base: str | None = None,
+    settings: Annotated[TrainSettings | None, FLAT] = None,
+    where: Where = None,
+) -> None:
     """Run every stage that is out of date. With the diffusion style these are adapt, control, generate and train.
 
     Settings come from project.toml. A budget, seed, plane or device that is given here holds for every stage.

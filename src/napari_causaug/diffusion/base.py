@@ -50,8 +50,15 @@ def locate(name: str, say: Callable[[str], None]) -> Path:
     if isinstance(cached, str):
         return Path(cached).parent
     try:
-        sizes = {each.rfilename: each.size or 0 for each in huggingface_hub.model_info(name, files_metadata=True, timeout=20).siblings or ()}
-        files = [file for pattern in ("tokenizer/*", "scheduler/*", *(f"{part}/config.json" for part in _PARTS)) for file in fnmatch.filter(sizes, pattern)]
+        sizes = {
+            each.rfilename: each.size or 0
+            for each in huggingface_hub.model_info(name, files_metadata=True, timeout=20).siblings or ()
+        }
+        files = [
+            file
+            for pattern in ("tokenizer/*", "scheduler/*", *(f"{part}/config.json" for part in _PARTS))
+            for file in fnmatch.filter(sizes, pattern)
+        ]
         for part in _PARTS:
             weights = [file for file in fnmatch.filter(sizes, f"{part}/*") if file.count(".") == 1]
             files += fnmatch.filter(weights, "*.safetensors") or fnmatch.filter(weights, "*.bin")
@@ -60,7 +67,9 @@ def locate(name: str, say: Callable[[str], None]) -> Path:
         # Last, so that it marks a finished download.
         return Path(huggingface_hub.hf_hub_download(name, "model_index.json")).parent
     except Exception as error:
-        raise CausaugError(f"The base model {name} cannot be fetched ({first_line(error)}); set the base to starter or to a folder.") from error
+        raise CausaugError(
+            f"The base model {name} cannot be fetched ({first_line(error)}); set the base to starter or to a folder."
+        ) from error
 
 
 @dataclass(eq=False)
@@ -95,22 +104,31 @@ class Base:
     def resolution(self) -> int:
         unet = self.config("unet", diffusers.UNet2DConditionModel)
         if unet.get("addition_embed_type") or unet["in_channels"] != unet["out_channels"]:
-            raise CausaugError(f"{self.folder} is an XL, inpainting or depth model; use plain Stable Diffusion 1.x or 2.x.")
+            raise CausaugError(
+                f"{self.folder} is an XL, inpainting or depth model; use plain Stable Diffusion 1.x or 2.x."
+            )
         # Early Stable Diffusion configs say 32 by mistake.
-        return int(unet["sample_size"] if self.card or self.shrink != 8 else max(unet["sample_size"], 64)) * self.shrink
+        return (
+            int(unet["sample_size"] if self.card or self.shrink != 8 else max(unet["sample_size"], 64))
+            * self.shrink
+        )
 
     def scheduler(self, kind: Any) -> Any:
         """Any scheduler on the base's own noise levels and prediction type."""
         return kind.from_config(self.config("scheduler", kind))
 
     def unet(self, dtype: torch.dtype) -> Any:
-        return self._load(diffusers.UNet2DConditionModel, "unet", torch_dtype=dtype).to(self.device, memory_format=torch.channels_last)
+        return self._load(diffusers.UNet2DConditionModel, "unet", torch_dtype=dtype).to(
+            self.device, memory_format=torch.channels_last
+        )
 
     @cached_property
     def vae(self) -> Any:
         # Stable Diffusion's autoencoder overflows in fp16.
         dtype = torch.float32 if self.dtype == torch.float16 else self.dtype
-        return self._load(diffusers.AutoencoderKL, "vae", torch_dtype=dtype).to(self.device, memory_format=torch.channels_last)
+        return self._load(diffusers.AutoencoderKL, "vae", torch_dtype=dtype).to(
+            self.device, memory_format=torch.channels_last
+        )
 
     @cached_property
     def _text(self) -> tuple[Any, Any]:
@@ -124,8 +142,12 @@ class Base:
         return slice_prompt(plane, anatomy, [] if self.unknown_words(" ".join(names)) else names, modality)
 
     def name_unknown_words(self, prompts: Sequence[str], say: Callable[[str], None]) -> None:
-        if self.card and (unknown := dict.fromkeys(word for prompt in prompts for word in self.unknown_words(prompt))):
-            say(f"This base model ignores words that it does not know: {', '.join(unknown)}. It knows: {', '.join(self.card.words)}.")
+        if self.card and (
+            unknown := dict.fromkeys(word for prompt in prompts for word in self.unknown_words(prompt))
+        ):
+            say(
+                f"This base model ignores words that it does not know: {', '.join(unknown)}. It knows: {', '.join(self.card.words)}."
+            )
 
     @torch.no_grad()
     def embed(self, prompts: Sequence[str]) -> Tensor:
@@ -133,9 +155,15 @@ class Base:
         for prompt in prompts:
             if prompt not in self._embeddings:
                 tokenizer, encoder = self._text
-                text = " ".join(word for word in words_of(prompt) if word in self.card.words) if self.card else prompt
+                text = (
+                    " ".join(word for word in words_of(prompt) if word in self.card.words)
+                    if self.card
+                    else prompt
+                )
                 length = encoder.config.max_position_embeddings
-                tokens = tokenizer(text, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
+                tokens = tokenizer(
+                    text, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
+                )
                 self._embeddings[prompt] = encoder(tokens.input_ids.to(self.device))[0][0]
         return torch.stack([self._embeddings[prompt] for prompt in prompts])
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.inference.model import READY_FOLDER
 from napari_causaug.project.versioned import Versioned
 
@@ -62,5 +62,7 @@ def slice_prompt(plane: str, anatomy: str, names: Sequence[str], modality: str =
     Names with a number in them, such as L4, mean little to a text encoder, so the anatomy stands in.
     """
     named = "" if any(character.isdigit() for name in names for character in name) else " ".join(names)
-    parts = (anatomy, modality, named) if "x-ray" in words_of(modality) else (plane, named or anatomy, modality)
+    parts = (
+        (anatomy, modality, named) if "x-ray" in words_of(modality) else (plane, named or anatomy, modality)
+    )
     return " ".join(part for part in parts if part)

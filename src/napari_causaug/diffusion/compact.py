@@ -41,12 +41,22 @@ def new_unet(resolution: int) -> Any:
 
 def _new_scheduler() -> Any:
     # The last step must be nearly pure noise, or the mean brightness of a modality could not be learned.
-    return diffusers.DDPMScheduler(beta_start=0.00085, beta_end=0.02, beta_schedule="scaled_linear", prediction_type="v_prediction", clip_sample=False, steps_offset=1, timestep_spacing="linspace")
+    return diffusers.DDPMScheduler(
+        beta_start=0.00085,
+        beta_end=0.02,
+        beta_schedule="scaled_linear",
+        prediction_type="v_prediction",
+        clip_sample=False,
+        steps_offset=1,
+        timestep_spacing="linspace",
+    )
 
 
 def _new_text_model(words: Sequence[str]) -> tuple[Any, Any]:
     """A tokenizer with one token a word, and a fixed random encoder: a few words need only be told apart."""
-    tokenizer = transformers.CLIPTokenizer(model_max_length=_TOKENS).train_new_from_iterator([list(words)], 10_000, show_progress=False)
+    tokenizer = transformers.CLIPTokenizer(model_max_length=_TOKENS).train_new_from_iterator(
+        [list(words)], 10_000, show_progress=False
+    )
     config = transformers.CLIPTextConfig(
         vocab_size=len(tokenizer),
         hidden_size=_TEXT_WIDTH,
@@ -72,4 +82,6 @@ def save(folder: Path, autoencoder: Any, unet: Any, words: Sequence[str]) -> Non
     """Write a whole model that diffusers' own pipelines open too."""
     tokenizer, encoder = _new_text_model(words)
     parts = (autoencoder, encoder, tokenizer, unet, _new_scheduler())
-    diffusers.StableDiffusionPipeline(*parts, None, None, requires_safety_checker=False).save_pretrained(folder)
+    diffusers.StableDiffusionPipeline(*parts, None, None, requires_safety_checker=False).save_pretrained(
+        folder
+    )

@@ -26,14 +26,20 @@ class Place:
 class Pairs:
     """Every training slice that shows a structure."""
 
-    def __init__(self, dataset: Dataset, base: Base, plane: Plane, anatomy: str, cache: Path, progress: Progress) -> None:
+    def __init__(
+        self, dataset: Dataset, base: Base, plane: Plane, anatomy: str, cache: Path, progress: Progress
+    ) -> None:
         self.base, self.anatomy = base, anatomy
-        self.material = gather(dataset, cache, progress, plane=plane, detail=math.ceil(base.resolution / WINDOW))
+        self.material = gather(
+            dataset, cache, progress, plane=plane, detail=math.ceil(base.resolution / WINDOW)
+        )
         self.places: list[Place] = []
         for case in self.material.training:
             images, classes = case.read().swapaxes(0, 1)
             frame = Frame.around(images, (classes > 0) & (classes != IGNORED))
-            self.places += [Place(case, int(index), frame) for index in np.flatnonzero(case.present.any(axis=1))]
+            self.places += [
+                Place(case, int(index), frame) for index in np.flatnonzero(case.present.any(axis=1))
+            ]
 
     def place(self, number: int) -> Place:
         """Numbers past the last slice come round again, in slightly different frames."""
@@ -50,6 +56,10 @@ class Pairs:
         return place.frame.cut(classes * (classes != IGNORED), self.base.resolution, labels=True)
 
     def prompt(self, place: Place, modality: str = "") -> str:
-        names = [each.name for each, shows in zip(self.material.structures, place.case.present[place.index], strict=True) if shows]
+        names = [
+            each.name
+            for each, shows in zip(self.material.structures, place.case.present[place.index], strict=True)
+            if shows
+        ]
         plane = self.material.slicing.plane
         return self.base.prompt_for("" if plane == "acquired" else plane, self.anatomy, names, modality)

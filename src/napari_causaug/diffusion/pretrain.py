@@ -93,23 +93,48 @@ def _budgets(settings: PretrainSettings) -> tuple[PretrainSettings, PretrainSett
     if settings.steps:
         return settings.changed(steps=(settings.steps + 1) // 2), settings
     minutes = settings.minutes or DEFAULT_MINUTES
-    return settings.changed(minutes=_AUTOENCODER_SHARE * minutes), settings.changed(minutes=(1 - _AUTOENCODER_SHARE) * minutes)
+    return settings.changed(minutes=_AUTOENCODER_SHARE * minutes), settings.changed(
+        minutes=(1 - _AUTOENCODER_SHARE) * minutes
+    )
 
 
-def _learn_autoencoder(pictures: _Pictures, key: str, settings: PretrainSettings, accelerator: Accelerator, run: Run) -> Any:
-    autoencoder = compact.new_autoencoder(settings.resolution).to(accelerator.device, memory_format=torch.channels_last)
+def _learn_autoencoder(
+    pictures: _Pictures, key: str, settings: PretrainSettings, accelerator: Accelerator, run: Run
+) -> Any:
+    autoencoder = compact.new_autoencoder(settings.resolution).to(
+        accelerator.device, memory_format=torch.channels_last
+    )
     crop = min(_CROP, settings.resolution)
 
     def batch(draws: Draws) -> tuple[Tensor, Tensor]:
         top, left = draws.shared.integers(settings.resolution - crop + 1, size=2)
-        images = np.stack([pictures.picture(index)[top : top + crop, left : left + crop] for index in pictures.choose(draws)])
-        return as_rgb(torch.from_numpy(images).to(draws.device)), draws.normal((4, crop // compact.SHRINK, crop // compact.SHRINK))
+        images = np.stack(
+            [
+                pictures.picture(index)[top : top + crop, left : left + crop]
+                for index in pictures.choose(draws)
+            ]
+        )
+        return as_rgb(torch.from_numpy(images).to(draws.device)), draws.normal(
+            (4, crop // compact.SHRINK, crop // compact.SHRINK)
+        )
 
     optimizer = Muon(autoencoder.parameters(), 5e-3, decay=0.01)
-    task = Task("Learning the autoencoder", digest(key, "autoencoder"), _Reconstruction(autoencoder), optimizer, 8, batch, warm_then_decay, closing_seconds=0, max_gradient_norm=1)
+    task = Task(
+        "Learning the autoencoder",
+        digest(key, "autoencoder"),
+        _Reconstruction(autoencoder),
+        optimizer,
+        8,
+        batch,
+        warm_then_decay,
+        closing_seconds=0,
+        max_gradient_norm=1,
+    )
     Loop(task, settings, accelerator, run).learn()
     with torch.no_grad():
-        some = np.stack([pictures.picture(index) for index in range(0, pictures.count, max(1, pictures.count // 64))])
+        some = np.stack(
+            [pictures.picture(index) for index in range(0, pictures.count, max(1, pictures.count // 64))]
+        )
         latents = autoencoder.encode(as_rgb(torch.from_numpy(some).to(accelerator.device))).latent_dist.mean
     autoencoder.register_to_config(scaling_factor=1 / float(latents.square().mean().sqrt()))
     return autoencoder
@@ -122,7 +147,10 @@ def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, outp
     pictures = _Pictures(scans, settings.resolution, run)
     key = digest([(content_key(path), caption) for path, caption in scans], settings.identity)
     words = sorted({word for _, caption in scans for word in words_of(caption)})
-    data = ", ".join(f'{count} slices of "{caption}"' for caption, count in Counter(caption for *_, caption in pictures.slices).items())
+    data = ", ".join(
+        f'{count} slices of "{caption}"'
+        for caption, count in Counter(caption for *_, caption in pictures.slices).items()
+    )
     card = BaseCard(words=tuple(words), resolution=settings.resolution, data=data)
     torch.manual_seed(settings.seed)
     unet = compact.new_unet(settings.resolution)
@@ -143,18 +171,27 @@ def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, outp
 
     def batch(draws: Draws) -> Noised:
         chosen = pictures.choose(draws)
-        kept = (draws.shared.random((draws.batch, 64)) > _WORD_DROPOUT) & (draws.shared.random((draws.batch, 1)) > _CAPTION_DROPOUT)
-        prompts = [" ".join(word for word, keep in zip(words_of(pictures.caption(index)), row, strict=False) if keep) for index, row in zip(chosen, kept[draws.rows], strict=True)]
+        kept = (draws.shared.random((draws.batch, 64)) > _WORD_DROPOUT) & (
+            draws.shared.random((draws.batch, 1)) > _CAPTION_DROPOUT
+        )
+        prompts = [
+            " ".join(word for word, keep in zip(words_of(pictures.caption(index)), row, strict=False) if keep)
+            for index, row in zip(chosen, kept[draws.rows], strict=True)
+        ]
         return noiser(latents[chosen], prompts, draws)
 
     unet.to(accelerator.device, memory_format=torch.channels_last)
     optimizer = Muon(unet.parameters(), settings.learning_rate or 3e-3, decay=0.03)
     size = settings.batch or (128 if accelerator.device.type == "cuda" else 24)
-    task = Task("Learning to draw", key, Denoiser(unet), optimizer, size, batch, warm_then_decay, max_gradient_norm=1)
+    task = Task(
+        "Learning to draw", key, Denoiser(unet), optimizer, size, batch, warm_then_decay, max_gradient_norm=1
+    )
     spent = Loop(task, _budgets(settings)[1], accelerator, run).learn()
     if accelerator.is_main_process:
         with atomic(output) as draft:
             shutil.copytree(untrained, draft)
             unet.to(memory_format=torch.contiguous_format).save_pretrained(draft / "unet")
-            card.model_copy(update={"training": settings.identity | {"unet_steps": spent.steps}}).write(draft / CARD)
+            card.model_copy(update={"training": settings.identity | {"unet_steps": spent.steps}}).write(
+                draft / CARD
+            )
         shutil.rmtree(untrained)

@@ -25,13 +25,22 @@ def mask_score(image: Array, classes: Array) -> float:
     0 means no stronger, and 1 that the image has edges there and nowhere near. The mean over structures.
     """
     sigma, step = len(image) / 128, max(1, round(len(image) * _SHIFT_OF_SIDE))
-    edges = np.pad(np.gradient(ndimage.gaussian_filter(image.astype(np.float32), sigma)), [(0, 0), *[(2 * step, 2 * step)] * 2], "edge")
+    edges = np.pad(
+        np.gradient(ndimage.gaussian_filter(image.astype(np.float32), sigma)),
+        [(0, 0), *[(2 * step, 2 * step)] * 2],
+        "edge",
+    )
     scores = []
     for value in np.unique(classes[classes > 0]):
         normals = np.array(np.gradient((classes == value).astype(np.float32)))
         rows, columns = np.nonzero(normals.any(axis=0))
         strength = {
-            shift: np.abs((edges[:, rows + (shift[0] + 2) * step, columns + (shift[1] + 2) * step] * normals[:, rows, columns]).sum(axis=0)).sum()
+            shift: np.abs(
+                (
+                    edges[:, rows + (shift[0] + 2) * step, columns + (shift[1] + 2) * step]
+                    * normals[:, rows, columns]
+                ).sum(axis=0)
+            ).sum()
             for shift in product(_SHIFTS, repeat=2)
         }
         own = strength.pop((0, 0))

@@ -26,17 +26,30 @@ class Sampler:
     both guidance branches, guides half of the steps, and computes in half precision.
     """
 
-    def __init__(self, controlnet: Path, settings: SamplerSettings, say: Callable[[str], None], local_rank: int = 0) -> None:
+    def __init__(
+        self, controlnet: Path, settings: SamplerSettings, say: Callable[[str], None], local_rank: int = 0
+    ) -> None:
         self.settings, self.card = settings, TunedCard.of_folder(controlnet, "control")
         kind = find_device(settings.device)
-        device = torch.device(kind, local_rank % torch.cuda.device_count()) if kind == "cuda" else torch.device(kind)
+        device = (
+            torch.device(kind, local_rank % torch.cuda.device_count())
+            if kind == "cuda"
+            else torch.device(kind)
+        )
         self.dtype = half_type(device) if settings.sampler == "fast" or kind == "cuda" else torch.float32
         self.base = Base(locate(base_name(settings.base or self.card.base, device), say), device, self.dtype)
         self.unet = self.base.unet(self.dtype)
         with reading(controlnet, "a ControlNet"):
-            self.controlnet = diffusers.ControlNetModel.from_pretrained(controlnet, torch_dtype=self.dtype, use_safetensors=True)
-        if any(self.controlnet.config[name] != self.unet.config[name] for name in ("block_out_channels", "cross_attention_dim")):
-            raise CausaugError(f"{controlnet} was trained for {self.card.base}, and does not fit this base model.")
+            self.controlnet = diffusers.ControlNetModel.from_pretrained(
+                controlnet, torch_dtype=self.dtype, use_safetensors=True
+            )
+        if any(
+            self.controlnet.config[name] != self.unet.config[name]
+            for name in ("block_out_channels", "cross_attention_dim")
+        ):
+            raise CausaugError(
+                f"{controlnet} was trained for {self.card.base}, and does not fit this base model."
+            )
         self.controlnet.to(device, memory_format=torch.channels_last)
         # The mask does not change between steps, so it is embedded once, outside the ControlNet.
         self._embed_mask = self.controlnet.controlnet_cond_embedding
@@ -51,7 +64,9 @@ class Sampler:
         scheduler = base.scheduler(diffusers.UniPCMultistepScheduler)
         scheduler.set_timesteps(self.settings.sampling_steps, base.device)
         shape = (1, self.unet.config.in_channels, *(side // base.shrink for side in classes.shape[1:]))
-        latents = torch.cat([torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds]).to(base.device)
+        latents = torch.cat(
+            [torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds]
+        ).to(base.device)
         mask = self._embed_mask(one_hot(classes, len(self.card.structures), base.device).to(self.dtype))
         text, empty = (base.embed(each).to(self.dtype) for each in (prompts, [""] * len(prompts)))
         both = torch.cat([empty, text])
@@ -65,7 +80,9 @@ class Sampler:
                 if guided:
                     down, middle = [_twice(each) for each in down], _twice(middle)
             inputs = (_twice(noisy), time, both) if guided else (noisy, time, text)
-            guess = self.unet(*inputs, down_block_additional_residuals=down, mid_block_additional_residual=middle).sample.float()
+            guess = self.unet(
+                *inputs, down_block_additional_residuals=down, mid_block_additional_residual=middle
+            ).sample.float()
             if guided:
                 unprompted, prompted = guess.chunk(2)
                 guess = unprompted + self.guidance * (prompted - unprompted)

@@ -42,7 +42,9 @@ _SMALL_GPU_BYTES = 40 * 2**30
 class _Tuning:
     """What the two stages share."""
 
-    def __init__(self, kind: Kind, dataset: Dataset, settings: ControlSettings, output: Path, cache: Path, run: Run) -> None:
+    def __init__(
+        self, kind: Kind, dataset: Dataset, settings: ControlSettings, output: Path, cache: Path, run: Run
+    ) -> None:
         refuse_foreign_folder(output)
         self.kind, self.output, self.run = kind, output, run
         self.accelerator = start_accelerator(settings.device)
@@ -62,7 +64,9 @@ class _Tuning:
     def learn(self, denoiser: Denoiser, parent: str, result: Callable[[], Any]) -> None:
         pairs, base, settings = self.pairs, self.base, self.settings
         structures = pairs.material.structures
-        count = min(len(pairs.places) * _VIEWS_PER_SLICE, MAX_LATENTS, (settings.steps or MAX_LATENTS) * self.batch)
+        count = min(
+            len(pairs.places) * _VIEWS_PER_SLICE, MAX_LATENTS, (settings.steps or MAX_LATENTS) * self.batch
+        )
         numbers = np.random.default_rng(settings.seed).permutation(max(count, len(pairs.places)))[:count]
         places = [pairs.place(int(number)) for number in numbers]
         latents = cache_latents(base, lambda index: pairs.image(places[index]), count, self.run.progress)
@@ -73,18 +77,29 @@ class _Tuning:
             chosen = draws.shared.integers(count, size=draws.batch)[draws.rows].tolist()
             condition = None
             if denoiser.controlnet is not None:
-                condition = one_hot(np.stack([pairs.classes(places[index]) for index in chosen]), len(structures), draws.device)
+                condition = one_hot(
+                    np.stack([pairs.classes(places[index]) for index in chosen]),
+                    len(structures),
+                    draws.device,
+                )
             return noiser(latents[chosen], [prompts[index] for index in chosen], draws, condition)
 
-        if not base.card and (self.device.type != "cuda" or torch.cuda.mem_get_info(self.device)[1] < _SMALL_GPU_BYTES):
+        if not base.card and (
+            self.device.type != "cuda" or torch.cuda.mem_get_info(self.device)[1] < _SMALL_GPU_BYTES
+        ):
             for network in denoiser.children():
                 network.enable_gradient_checkpointing()  # type: ignore[operator]
-        weights, rate = [each for each in denoiser.parameters() if each.requires_grad], settings.learning_rate or self.rate
+        weights, rate = (
+            [each for each in denoiser.parameters() if each.requires_grad],
+            settings.learning_rate or self.rate,
+        )
         task = Task(
             name={"adapt": "DreamBooth", "control": "ControlNet"}[self.kind],
             key=digest(self.kind, pairs.material.key, settings.identity, parent),
             learner=denoiser.train(),
-            optimizer=Muon(weights, rate, decay=0.01) if base.card else torch.optim.AdamW(weights, rate, fused=True),
+            optimizer=Muon(weights, rate, decay=0.01)
+            if base.card
+            else torch.optim.AdamW(weights, rate, fused=True),
             batch_size=self.batch,
             batch=batch,
             rate=warm_then_decay if base.card else lambda share: 1.0,
@@ -97,7 +112,14 @@ class _Tuning:
                 network = result().to(memory_format=torch.contiguous_format)
                 network.register_to_config(_name_or_path="")
                 network.save_pretrained(draft)
-                TunedCard(kind=self.kind, base=self.base_name, structures=structures, plane=plane, anatomy=settings.anatomy, training=made).write(draft / CARD)
+                TunedCard(
+                    kind=self.kind,
+                    base=self.base_name,
+                    structures=structures,
+                    plane=plane,
+                    anatomy=settings.anatomy,
+                    training=made,
+                ).write(draft / CARD)
 
 
 def adapt(dataset: Dataset, settings: AdaptSettings, output: Path, cache: Path, run: Run) -> None:
@@ -110,17 +132,23 @@ def adapt(dataset: Dataset, settings: AdaptSettings, output: Path, cache: Path, 
     import peft  # Slow to import.
 
     layers = ["to_q", "to_k", "to_v", "to_out.0"]
-    wrapped = peft.get_peft_model(unet, peft.LoraConfig(r=_LORA_RANK, lora_alpha=_LORA_RANK, target_modules=layers))
+    wrapped = peft.get_peft_model(
+        unet, peft.LoraConfig(r=_LORA_RANK, lora_alpha=_LORA_RANK, target_modules=layers)
+    )
     tuning.rate = max(tuning.rate, _LORA_RATE)
     tuning.learn(Denoiser(unet), tuning.base_name, wrapped.merge_and_unload)
 
 
-def control(dataset: Dataset, adapted: Path | None, settings: ControlSettings, output: Path, cache: Path, run: Run) -> None:
+def control(
+    dataset: Dataset, adapted: Path | None, settings: ControlSettings, output: Path, cache: Path, run: Run
+) -> None:
     """Train a ControlNet against the frozen adapted U-Net; with None, against the base's own, as the paper's ablation does."""
     if adapted:
         card = TunedCard.of_folder(adapted, "adapt")
         plane = card.plane if settings.plane == "acquired" else settings.plane
-        settings = settings.changed(base=settings.base or card.base, anatomy=settings.anatomy or card.anatomy, plane=plane)
+        settings = settings.changed(
+            base=settings.base or card.base, anatomy=settings.anatomy or card.anatomy, plane=plane
+        )
     tuning = _Tuning("control", dataset, settings, output, cache, run)
     base = tuning.base
     if adapted:
@@ -130,7 +158,11 @@ def control(dataset: Dataset, adapted: Path | None, settings: ControlSettings, o
         unet = base.unet(torch.float32)
     widths = compact.CONDITION_WIDTHS if base.card else (16, 32, 96, 256)[: base.shrink.bit_length()]
     channels = len(tuning.pairs.material.structures) + 1
-    controlnet = diffusers.ControlNetModel.from_unet(unet, conditioning_embedding_out_channels=widths, conditioning_channels=channels)
+    controlnet = diffusers.ControlNetModel.from_unet(
+        unet, conditioning_embedding_out_channels=widths, conditioning_channels=channels
+    )
     unet.requires_grad_(False).to(tuning.device, base.dtype, memory_format=torch.channels_last)
     controlnet.to(tuning.device, memory_format=torch.channels_last)
-    tuning.learn(Denoiser(unet, controlnet), content_key(adapted) if adapted else tuning.base_name, lambda: controlnet)
+    tuning.learn(
+        Denoiser(unet, controlnet), content_key(adapted) if adapted else tuning.base_name, lambda: controlnet
+    )

@@ -24,12 +24,16 @@ def align(mask: Mask, grid: Geometry, owner: str = "its scan") -> Mask:
     if own.matches(grid):
         return replace(mask, geometry=grid)
     if _is_placeholder(own) and not _is_placeholder(grid) and not _contains(grid, own):
-        raise CausaugError(f"{name} has lost its position, so it does not overlap {owner}; save it with the scan's header.")
+        raise CausaugError(
+            f"{name} has lost its position, so it does not overlap {owner}; save it with the scan's header."
+        )
     labels = _resample(mask.labels, grid.index_map_to(own), grid.shape)
     drawn = np.count_nonzero(mask.labels) * abs(np.linalg.det(own.affine))
     kept = np.count_nonzero(labels) * abs(np.linalg.det(grid.affine))
     if kept < _MIN_SHARE_INSIDE * drawn and not _contains(own, grid):
-        raise CausaugError(f"{name} does not overlap {owner}, or only in part; check that they belong together.")
+        raise CausaugError(
+            f"{name} does not overlap {owner}, or only in part; check that they belong together."
+        )
     return replace(mask, labels=labels, geometry=grid)
 
 
@@ -49,7 +53,9 @@ def _pixel_by_pixel(mask: Mask, grid: Geometry, owner: str) -> Array:
     sides, grid_sides = ([length for length in each.shape if length > 1] for each in (own, grid))
     if sides != grid_sides or (grid.has_position and not grid.is_flat):
         sizes = [" x ".join(map(str, lengths[::-1])) for lengths in (sides, grid_sides)]
-        raise CausaugError(f"{name} is {sizes[0]} pixels but {owner} is {sizes[1]}; save the mask at the same size.")
+        raise CausaugError(
+            f"{name} is {sizes[0]} pixels but {owner} is {sizes[1]}; save the mask at the same size."
+        )
     if own.has_position:
         # Viewers give a picture the axes of LPS. Any other axes leave open which way the mask lies.
         used = slice(grid.is_flat, 3)
@@ -71,9 +77,16 @@ def _resample(labels: Array, to_source: Array, shape: tuple[int, ...]) -> Array:
     steps = matrix[order, range(3)]
     if (np.abs(matrix).sum(axis=0) - np.abs(steps)) @ shape < SAME_POSITION_VOXELS:
         # Parallel axes: one index list per axis does it.
-        index = [np.floor(offset[of] + step * np.arange(n) + 0.5).astype(int) for of, step, n in zip(order, steps, shape, strict=True)]
-        inside = [np.flatnonzero((at >= 0) & (at < labels.shape[of])) for at, of in zip(index, order, strict=True)]
-        result[np.ix_(*inside)] = labels.transpose(order)[np.ix_(*(at[ok] for at, ok in zip(index, inside, strict=True)))]
+        index = [
+            np.floor(offset[of] + step * np.arange(n) + 0.5).astype(int)
+            for of, step, n in zip(order, steps, shape, strict=True)
+        ]
+        inside = [
+            np.flatnonzero((at >= 0) & (at < labels.shape[of])) for at, of in zip(index, order, strict=True)
+        ]
+        result[np.ix_(*inside)] = labels.transpose(order)[
+            np.ix_(*(at[ok] for at, ok in zip(index, inside, strict=True)))
+        ]
         return result
     from scipy import ndimage  # Slow to import, and rarely needed.
 

@@ -8,10 +8,24 @@ import numpy as np
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.finding import is_mask
 from napari_causaug.imaging.intensity import brightness_curve
-from napari_causaug.imaging.io import read_mask, read_scan, refuse_overwriting, writable_format, write_mask, write_scan
+from napari_causaug.imaging.io import (
+    read_mask,
+    read_scan,
+    refuse_overwriting,
+    writable_format,
+    write_mask,
+    write_scan,
+)
 
 
-def convert(source: Path, target: Path, *, scan: Path | None = None, series: int | None = None, frame: int | None = None) -> tuple[list[Path], tuple[str, ...]]:
+def convert(
+    source: Path,
+    target: Path,
+    *,
+    scan: Path | None = None,
+    series: int | None = None,
+    frame: int | None = None,
+) -> tuple[list[Path], tuple[str, ...]]:
     """The files that were written, and what to tell the user. With `scan`, `source` is a mask, and goes on its grid."""
     written = writable_format(target)
     for given in (source, scan):
@@ -25,6 +39,10 @@ def convert(source: Path, target: Path, *, scan: Path | None = None, series: int
     if written.module == "picture" and (voxels.dtype.kind == "f" or voxels.min() < 0):
         if not image.geometry.is_flat:
             raise CausaugError(f"{source} is a volume, which a picture cannot hold; save it as .nii.gz.")
-        image = replace(image, voxels=brightness_curve(image).to_bytes(voxels.astype(np.float32)), notes=(*image.notes, "The values were scaled to 0 to 255."))
+        image = replace(
+            image,
+            voxels=brightness_curve(image).to_bytes(voxels.astype(np.float32)),
+            notes=(*image.notes, "The values were scaled to 0 to 255."),
+        )
     write_scan(image, target)
     return [target], image.notes

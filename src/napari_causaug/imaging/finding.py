@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import is_hidden
 from napari_causaug.imaging.formats.stored import DICOM_START_BYTES, starts_like_dicom
 from napari_causaug.imaging.io import DICOM, DICOM_MASKS, format_of, image_files, read_mask, read_scan
 from napari_causaug.imaging.labels import looks_like_labels
+from napari_causaug.imaging.mask import Mask
+from napari_causaug.imaging.scan import Scan
 
 
 def _dicom_files(folder: Path, pattern: str) -> Iterator[Path]:
@@ -22,13 +25,30 @@ def _dicom_files(folder: Path, pattern: str) -> Iterator[Path]:
 def is_mask(path: Path) -> bool:
     """Whether a file says that it is a mask, by naming its structures, or a folder holds a file for each."""
     if path.is_dir():
-        return not any(_dicom_files(path, "**/*")) and bool(files := image_files(path)) and looks_like_labels(read_scan(files[0]).voxels, most=1)
+        return (
+            not any(_dicom_files(path, "**/*"))
+            and bool(files := image_files(path))
+            and looks_like_labels(read_scan(files[0]).voxels, most=1)
+        )
     if format_of(path) in (None, DICOM):
         return path.is_file() and bool(DICOM_MASKS.load().holds_mask(path))
     try:
-        return any(each.has_name for each in read_mask(path).structures)
+        mask = read_mask(path)
+        return any(each.has_name for each in mask.structures) and looks_like_labels(mask.labels)
     except CausaugError:
         return False
+
+
+def read_either(path: Path, under: Scan | None, **options: Any) -> Scan | Mask:
+    """A scan, or a mask on the grid of the scan `under` it. A file that does not say is judged by its values."""
+    known = format_of(path)
+    # Volumes are too large to be read twice, and a mask among them shows by its values anyway.
+    if not (known and known.module in ("nifti", "itk")) and is_mask(path):
+        return read_mask(path, under)
+    scan = read_scan(path, **options)
+    return (
+        read_mask(path, under) if not scan.geometry.dicom_source and looks_like_labels(scan.voxels) else scan
+    )
 
 
 def scans_in(folder: Path) -> list[Path]:

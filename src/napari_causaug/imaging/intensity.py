@@ -69,4 +69,7 @@ def is_xray(scan: Scan) -> bool:
     """By its header, or else by its look: a slice has black air around the patient, and a chest X-ray next to none."""
     if scan.modality != "other" or not scan.geometry.is_flat:
         return scan.modality == "X-ray"
-    return bool(np.mean(brightness_curve(scan).to_bytes(sample(scan.voxels, scan.geometry)) < _BLACK) < _MAX_BLACK_IN_XRAY)
+    return bool(
+        np.mean(brightness_curve(scan).to_bytes(sample(scan.voxels, scan.geometry)) < _BLACK)
+        < _MAX_BLACK_IN_XRAY
+    )

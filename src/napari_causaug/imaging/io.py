@@ -67,7 +67,9 @@ def stem(path: Path) -> str:
 def image_files(folder: Path) -> list[Path]:
     """The files directly in `folder` that each hold a whole scan or mask."""
     return sorted(
-        path for path in folder.iterdir() if path.is_file() and not is_hidden(path) and format_of(path) not in (None, DICOM)
+        path
+        for path in folder.iterdir()
+        if path.is_file() and not is_hidden(path) and format_of(path) not in (None, DICOM)
     )
 
 
@@ -82,7 +84,9 @@ def _read(path: Path, choice: Choice) -> Stored:
         stored: Stored = reader.read(path, choice)
     affine, voxels = stored.geometry.affine, stored.voxels
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
-        raise CausaugError(f"{path} has an impossible voxel size or direction in its header; export it again.")
+        raise CausaugError(
+            f"{path} has an impossible voxel size or direction in its header; export it again."
+        )
     if voxels.dtype.kind not in "uif" or sorted(voxels.shape)[1] < 2:
         raise CausaugError(f"{path} is not a scan: it holds {voxels.dtype} values in shape {voxels.shape}.")
     return replace(stored, voxels=voxels.astype(voxels.dtype.newbyteorder("="), copy=False))
@@ -113,7 +117,9 @@ def read_scan(
         if not np.isfinite(voxels.sum(dtype=np.float64)):
             finite = np.isfinite(voxels)
             voxels = np.where(finite, voxels, voxels[finite].min() if finite.any() else 0)
-    modality = modality or stored.modality or ("CT" if looks_like_ct(sample(voxels, stored.geometry)) else "other")
+    modality = (
+        modality or stored.modality or ("CT" if looks_like_ct(sample(voxels, stored.geometry)) else "other")
+    )
     return Scan(voxels, stored.geometry, modality, path, stored.notes, series or frame)
 
 
@@ -123,9 +129,13 @@ def _read_folder(folder: Path, choice: Choice) -> Stored:
         stored = _read(file, choice)
         labels, values = clean_labels(file, stored.voxels)
         if len(values) > 1:
-            raise CausaugError(f"{file} has {len(values)} values, but in a folder of structures each file holds one.")
+            raise CausaugError(
+                f"{file} has {len(values)} values, but in a folder of structures each file holds one."
+            )
         layers = layers or Layers(folder, choice.grid or stored.geometry)
-        region = align(Mask(labels, stored.geometry, (), file), layers.geometry).labels != 0 if values else None
+        region = (
+            align(Mask(labels, stored.geometry, (), file), layers.geometry).labels != 0 if values else None
+        )
         layers.add(Structure.named(value, stem(file)), region)
     assert layers
     return layers.merged()
@@ -146,7 +156,9 @@ def read_mask(path: str | Path, scan: Scan | None = None) -> Mask:
     if (by_colour or not known) and folder.name.lower().startswith(("label", "mask")):
         listed = read_dataset_json(folder.parent).structures
         if by_colour and listed and not len(listed) == len(known) == 1:
-            raise CausaugError(f"{path} is in colour, but dataset.json numbers its structures; save the mask with those numbers, or remove dataset.json.")
+            raise CausaugError(
+                f"{path} is in colour, but dataset.json numbers its structures; save the mask with those numbers, or remove dataset.json."
+            )
         known = listed or known
         if len(known) == 1 and values in ([1], [255]) and values != [known[0].value]:
             # Programs disagree on whether "inside" is 1 or 255.
@@ -177,7 +189,7 @@ def write_mask(mask: Mask, path: str | Path) -> list[Path]:
     `.stl` a surface; with several structures, each gets a surface of its own, as `NAME-STRUCTURE.stl`.
     """
     path = Path(path)
-    drawn = [each for each, count in zip(mask.structures, mask.counts().values(), strict=True) if count] if writable_format(path) is STL else []
+    drawn = mask.drawn_only().structures if writable_format(path) is STL else ()
     if len(drawn) < 2:
         _write(path, Stored(mask.labels, mask.geometry, structures=mask.structures))
         return [path]
@@ -197,4 +209,6 @@ def refuse_overwriting(source: Path | None, target: Path) -> None:
         return
     in_series = target.suffix.lower() == ".dcm" and not DICOM_MASKS.load().holds_mask(target)
     if source.samefile(target) or in_series:
-        raise CausaugError(f"{target} is {'a DICOM image' if in_series else 'the input itself'}; choose another name for the output.")
+        raise CausaugError(
+            f"{target} is {'a DICOM image' if in_series else 'the input itself'}; choose another name for the output."
+        )

@@ -32,14 +32,21 @@ def clean_labels(path: Path, voxels: Array) -> tuple[Array, list[int]]:
         plane[:] = np.rint(stored) if stored.dtype.kind == "f" else stored
         if stored.dtype.kind == "f" and np.abs(plane - stored).max() > _WHOLE_NUMBER_TOLERANCE:
             raise smeared
-        flat = plane.ravel()
-        found.update(np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])).tolist())
-        if len(found) > MAX_STRUCTURES + 1:
+        found.update(used_values(plane[None]))
+        if len(found) > MAX_STRUCTURES:
             raise smeared
-    values = sorted(found - {0})
+    values = sorted(found)
     if len(values) > _FEW_VALUES and _mostly_edges(labels, values):
         raise smeared
     return labels, values
+
+
+def used_values(labels: Array) -> list[int]:
+    """All but 0. Only the voxels where a run starts are sorted."""
+    found: set[int] = set()
+    for flat in (plane.ravel() for plane in labels):
+        found.update(np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])).tolist())
+    return sorted(found - {0})
 
 
 def _mostly_edges(labels: Array, values: Sequence[int]) -> bool:

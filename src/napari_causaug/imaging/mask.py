@@ -1,8 +1,8 @@
 """A mask: named, coloured structures on a grid."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +55,10 @@ class Structure:
         return self.name != f"label {self.value}"
 
 
+def free_value(structures: Sequence[Structure], ignore: int | None = None) -> int:
+    return min(set(range(1, len(structures) + 3)) - {ignore, *(each.value for each in structures)})
+
+
 def label_type(structures: Iterable[Structure]) -> np.dtype[np.generic]:
     """The smallest integer type that holds these structures' values."""
     return np.min_scalar_type(max((structure.value for structure in structures), default=0))
@@ -80,6 +84,15 @@ class Mask:
                 totals[value] += int(np.count_nonzero(drawn == value))
         return {structure.name: totals[structure.value] for structure in self.structures}
 
+    def drawn_only(self) -> "Mask":
+        """Without the structures that are listed but not drawn."""
+        return replace(
+            self,
+            structures=tuple(
+                each for each, count in zip(self.structures, self.counts().values(), strict=True) if count
+            ),
+        )
+
     def sizes(self) -> tuple[dict[str, float], str]:
         """Each structure's size, and the unit: mL for volumes, mm² or pixels for 2D images."""
         geometry = self.geometry
@@ -96,8 +109,14 @@ def check_structures(structures: Iterable[Structure], max_value: int) -> None:
     """Raise ValueError unless each has a value, a name and a colour of its own kind."""
     values, names = set(), set()
     for each in structures:
-        if not 0 < each.value <= max_value or not each.name.strip() or not re.fullmatch("#[0-9a-fA-F]{6}", each.color):
-            raise ValueError(f"{each.name!r} needs a name, a value from 1 to {max_value} and a colour like #e8833a")
+        if (
+            not 0 < each.value <= max_value
+            or not each.name.strip()
+            or not re.fullmatch("#[0-9a-fA-F]{6}", each.color)
+        ):
+            raise ValueError(
+                f"{each.name!r} needs a name, a value from 1 to {max_value} and a colour like #e8833a"
+            )
         if each.value in values or name_key(each.name) in names:
             raise ValueError(f"{each.name!r} or its value {each.value} is listed twice")
         values.add(each.value)

@@ -34,11 +34,18 @@ def _surface(region: Array, geometry: Geometry) -> Array:
     padded, inner = np.pad(region, 1), region.copy()
     for axis in (axis for axis in range(3) if geometry.shape[axis] > 1):
         for start in (0, 2):
-            inner &= padded[tuple(slice(start, start + n) if each == axis else slice(1, -1) for each, n in enumerate(region.shape))]
+            inner &= padded[
+                tuple(
+                    slice(start, start + n) if each == axis else slice(1, -1)
+                    for each, n in enumerate(region.shape)
+                )
+            ]
     return np.asarray(np.argwhere(region & ~inner) @ geometry.affine[:3, :3].T)
 
 
-def measure(name: str, predicted: Array, truth: Array, geometry: Geometry, tolerance: float = TOLERANCE) -> Agreement | None:
+def measure(
+    name: str, predicted: Array, truth: Array, geometry: Geometry, tolerance: float = TOLERANCE
+) -> Agreement | None:
     """Compare two regions, with distances as MONAI defines them. None if both are empty."""
     from scipy.spatial import KDTree  # Slow to import.
 
@@ -50,9 +57,18 @@ def measure(name: str, predicted: Array, truth: Array, geometry: Geometry, toler
         return Agreement(name, 0.0, None, 0.0, unit)
     dice = 200 * np.count_nonzero(predicted & truth) / (np.count_nonzero(predicted) + np.count_nonzero(truth))
     surfaces = [_surface(region, geometry) for region in (predicted, truth)]
-    distances = [KDTree(to, 32, compact_nodes=False, balanced_tree=False).query(start, workers=-1)[0] for start, to in (surfaces, surfaces[::-1])]
+    distances = [
+        KDTree(to, 32, compact_nodes=False, balanced_tree=False).query(start, workers=-1)[0]
+        for start, to in (surfaces, surfaces[::-1])
+    ]
     near = np.concatenate(distances) <= tolerance + 1e-6
-    return Agreement(name, float(dice), max(float(np.percentile(each, 95)) for each in distances), 100 * float(near.mean()), unit)
+    return Agreement(
+        name,
+        float(dice),
+        max(float(np.percentile(each, 95)) for each in distances),
+        100 * float(near.mean()),
+        unit,
+    )
 
 
 def pair_up(predicted: Mask, truth: Mask) -> dict[Structure, tuple[str, Sequence[int]]]:
@@ -63,7 +79,11 @@ def pair_up(predicted: Mask, truth: Mask) -> dict[Structure, tuple[str, Sequence
         # A lone, nameless structure is often named by its file: liver.nii.gz.
         name = stem(truth.path) if alone and truth.path and not each.has_name else each.name
         named = [other for other in predicted.structures if name_key(other.name) == name_key(name)]
-        sides = [other for other in predicted.structures if unsided(other.name) in (name_key(name), name_key(name).removesuffix("s"))]
+        sides = [
+            other
+            for other in predicted.structures
+            if unsided(other.name) in (name_key(name), name_key(name).removesuffix("s"))
+        ]
         match = counterpart(each, predicted.structures, alone=alone)
         if found := named or sides:
             pairs[each] = name, [other.value for other in found]
@@ -74,7 +94,14 @@ def pair_up(predicted: Mask, truth: Mask) -> dict[Structure, tuple[str, Sequence
     return pairs
 
 
-def compare(predicted: Mask, truth: Mask, *, tolerance: float = TOLERANCE, merged: bool = False, ignore: int | None = None) -> list[Agreement]:
+def compare(
+    predicted: Mask,
+    truth: Mask,
+    *,
+    tolerance: float = TOLERANCE,
+    merged: bool = False,
+    ignore: int | None = None,
+) -> list[Agreement]:
     """Score each structure of `truth` on its grid; with `merged`, all of them as one.
 
     A named structure that only one of the two lists is unlabelled in the other, and is not scored.
@@ -82,10 +109,17 @@ def compare(predicted: Mask, truth: Mask, *, tolerance: float = TOLERANCE, merge
     labels = align(predicted, truth.geometry, str(truth.path or "the true mask")).labels
     if ignore is not None:
         labels = labels * (truth.labels != ignore)
-    pairs = [(name, values, [each.value]) for each, (name, values) in pair_up(predicted, truth).items() if each.value != ignore]
+    pairs = [
+        (name, values, [each.value])
+        for each, (name, values) in pair_up(predicted, truth).items()
+        if each.value != ignore
+    ]
     if merged:
         pairs = [("all", [value for pair in pairs for value in pair[1]], [pair[2][0] for pair in pairs])]
-    found = (measure(name, _any_of(labels, claimed), _any_of(truth.labels, true), truth.geometry, tolerance) for name, claimed, true in pairs)
+    found = (
+        measure(name, _any_of(labels, claimed), _any_of(truth.labels, true), truth.geometry, tolerance)
+        for name, claimed, true in pairs
+    )
     return [each for each in found if each]
 
 

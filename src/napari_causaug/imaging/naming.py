@@ -10,7 +10,9 @@ from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Mask, Structure, label_type, name_key
 
 
-def counterpart(structure: Structure, others: Sequence[Structure], *, alone: bool = False) -> Structure | None:
+def counterpart(
+    structure: Structure, others: Sequence[Structure], *, alone: bool = False
+) -> Structure | None:
     """The one of `others` that means `structure`. `alone` says that its mask holds no other."""
     for other in others:
         if name_key(other.name) == name_key(structure.name):
@@ -19,7 +21,11 @@ def counterpart(structure: Structure, others: Sequence[Structure], *, alone: boo
         if other.value == structure.value and not (other.has_name and structure.has_name):
             return other
     # Programs disagree on whether "inside" is 1 or 255.
-    if alone and len(others) == 1 and any(not each.has_name and each.value in (1, 255) for each in (structure, *others)):
+    if (
+        alone
+        and len(others) == 1
+        and any(not each.has_name and each.value in (1, 255) for each in (structure, *others))
+    ):
         return others[0]
     return None
 
@@ -34,7 +40,9 @@ def renumber(mask: Mask, structures: Sequence[Structure], ignore: int | None = N
             np.copyto(labels, match.value, where=mask.labels == each.value)
         elif not each.has_name:
             listed = ", ".join(f"{known.name} = {known.value}" for known in structures)
-            raise CausaugError(f"{mask.path or 'The mask'} has the value {each.value}, which is no listed structure ({listed}).")
+            raise CausaugError(
+                f"{mask.path or 'The mask'} has the value {each.value}, which is no listed structure ({listed})."
+            )
     return replace(mask, labels=labels, structures=tuple(structures))
 
 
@@ -44,6 +52,8 @@ def class_table(structures: Sequence[Structure], known: Sequence[Structure], own
     for each in structures:
         match = counterpart(each, known, alone=len(structures) == 1)
         if match is None:
-            raise CausaugError(f"{owner} does not know {each.name}; it was trained on {', '.join(other.name for other in known)}.")
+            raise CausaugError(
+                f"{owner} does not know {each.name}; it was trained on {', '.join(other.name for other in known)}."
+            )
         table.append(known.index(match) + 1)
     return np.array(table, np.uint8)

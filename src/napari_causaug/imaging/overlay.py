@@ -16,7 +16,9 @@ from napari_causaug.imaging.terms import Plane
 _FILL = 0.18
 
 
-def overlay(image: Array, classes: Array | None, structures: Sequence[Structure], fill: float = _FILL) -> Array:
+def overlay(
+    image: Array, classes: Array | None, structures: Sequence[Structure], fill: float = _FILL
+) -> Array:
     """RGB of a uint8 slice, with class i outlined and tinted in the colour of the i-th structure."""
     picture = np.repeat(image[..., None], 3, axis=2)
     if classes is None:
@@ -24,7 +26,12 @@ def overlay(image: Array, classes: Array | None, structures: Sequence[Structure]
     colors = np.array([(0, 0, 0), *(ImageColor.getrgb(each.color) for each in structures)])
     classes = np.where(classes > len(structures), 0, classes)
     around = np.pad(classes, 1, "edge")
-    edge = (around[:-2, 1:-1] != classes) | (around[2:, 1:-1] != classes) | (around[1:-1, :-2] != classes) | (around[1:-1, 2:] != classes)
+    edge = (
+        (around[:-2, 1:-1] != classes)
+        | (around[2:, 1:-1] != classes)
+        | (around[1:-1, :-2] != classes)
+        | (around[1:-1, 2:] != classes)
+    )
     share = ((classes > 0) * np.where(edge, 1, fill))[..., None]
     return np.asarray(picture * (1 - share) + colors[classes] * share, np.uint8)
 
@@ -35,7 +42,10 @@ def write_sheet(path: Path, rows: Sequence[Sequence[Array]]) -> None:
     sheet = Image.new("RGB", (width * max(map(len, rows)), height * len(rows)))
     for down, row in enumerate(rows):
         for across, tile in enumerate(row):
-            corner = (across * width + (width - tile.shape[1]) // 2, down * height + (height - tile.shape[0]) // 2)
+            corner = (
+                across * width + (width - tile.shape[1]) // 2,
+                down * height + (height - tile.shape[0]) // 2,
+            )
             sheet.paste(Image.fromarray(tile), corner)
     with atomic(path) as draft:
         sheet.save(draft, "PNG", compress_level=1)
@@ -45,7 +55,10 @@ def cut(scan: Scan, masks: Sequence[Mask], plane: Plane, side: int) -> tuple[Arr
     """The slice with the most of the first mask's structures, and every mask's classes there, in true aspect."""
     grid = SliceGrid(scan.geometry, Slicing(plane, None, side))
     classes = [grid.classes(mask.labels, [each.value for each in mask.structures]) for mask in masks]
-    fullness = sum((np.sqrt((classes[0] == index + 1).sum(axis=(1, 2))) for index in range(len(masks[0].structures))), np.zeros(grid.shape[0]))
+    fullness = sum(
+        (np.sqrt((classes[0] == index + 1).sum(axis=(1, 2))) for index in range(len(masks[0].structures))),
+        np.zeros(grid.shape[0]),
+    )
     at = int(fullness.argmax()) if fullness.any() else grid.shape[0] // 2
     return grid.images(scan)[at], [each[at] for each in classes]
 

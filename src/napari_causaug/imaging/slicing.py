@@ -10,10 +10,10 @@ import numpy as np
 
 from napari_causaug.imaging.frame import Frame
 from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry
-from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.intensity import brightness_curve
 from napari_causaug.imaging.resize import axis_weights, resize, resized_region
 from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.terms import Plane
 
 SLAB_PIXELS = 1.5
 """Slices thinner than this many pixels are averaged into slabs: less noise, and less work."""
@@ -65,7 +65,12 @@ class SliceGrid:
         if scan.geometry.has_size and slicing.pixel_mm:
             return grid
         frame = Frame.around(grid.images(scan))
-        return cls(scan.geometry, slicing, slabs=slabs, fill=float(np.clip(min(frame.height, frame.width), _MIN_FILL, 1)))
+        return cls(
+            scan.geometry,
+            slicing,
+            slabs=slabs,
+            fill=float(np.clip(min(frame.height, frame.width), _MIN_FILL, 1)),
+        )
 
     def arrange(self, array: Array) -> Array:
         """A view of an array in the file's axis order as (slice, row, column)."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_causaug.errors import CausaugError, Progress, part_of
 from napari_causaug.files import write_csv
-from napari_causaug.imaging.finding import scans_in
+from napari_causaug.imaging.finding import is_mask, scans_in
 from napari_causaug.imaging.io import read_scan, refuse_overwriting, stem, write_mask
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.inference.model import Models
@@ -25,8 +25,8 @@ class Outcome:
     error: str = ""
 
 
-def expand(paths: Iterable[Path]) -> list[Path]:
-    """The scans that these files, folders and datasets hold."""
+def expand(paths: Iterable[Path], *, keep_masks: bool = False) -> list[Path]:
+    """The scans that these files, folders and datasets hold. With `keep_masks`, a folder that is one mask stays whole."""
     scans: list[Path] = []
     for path in paths:
         if not path.exists():
@@ -34,7 +34,7 @@ def expand(paths: Iterable[Path]) -> list[Path]:
         if is_dataset(path):
             scans += [case.scan for case in read_dataset(path, unlabelled=True).cases]
         else:
-            scans += scans_in(path) if path.is_dir() else [path]
+            scans += scans_in(path) if path.is_dir() and not (keep_masks and is_mask(path)) else [path]
     return list(dict.fromkeys(scans))
 
 
@@ -48,10 +48,21 @@ def check_folder(scans: Sequence[Path], folder: Path) -> None:
             raise CausaugError(f"{folder} holds the scans themselves; choose another folder for the masks.")
 
 
-def segment_into(folder: Path, path: Path, models: Models, progress: Progress, *, modality: Modality | None = None, series: int | None = None, frame: int | None = None) -> Outcome:
+def segment_into(
+    folder: Path,
+    path: Path,
+    models: Models,
+    progress: Progress,
+    *,
+    modality: Modality | None = None,
+    series: int | None = None,
+    frame: int | None = None,
+) -> Outcome:
     """One scan of a batch. A bad one is reported, and does not stop the others."""
     try:
-        scan = read_scan(path, modality=modality, series=series, frame=frame, progress=part_of(progress, 0, 0.4))
+        scan = read_scan(
+            path, modality=modality, series=series, frame=frame, progress=part_of(progress, 0, 0.4)
+        )
         mask = predict(scan, models.for_scan(scan), part_of(progress, 0.4, 1)).mask
         target = folder / f"{stem(path)}{'.png' if scan.geometry.is_flat else '.nii.gz'}"
         refuse_overwriting(path, target)
@@ -65,5 +76,7 @@ def write_volumes(path: Path, outcomes: Iterable[Outcome]) -> None:
     rows: list[Sequence[object]] = [("case", "structure", "size", "unit", "remark")]
     for each in outcomes:
         remark = " ".join([*each.notes, each.error]).strip()
-        rows += [(each.case, name, round(size, 2), each.unit, remark) for name, size in each.sizes.items()] or [(each.case, "", "", "", remark)]
+        rows += [
+            (each.case, name, round(size, 2), each.unit, remark) for name, size in each.sizes.items()
+        ] or [(each.case, "", "", "", remark)]
     write_csv(path, rows)

@@ -49,13 +49,23 @@ class Card(Versioned):
     @field_validator("slicing")
     @classmethod
     def _sound_slicing(cls, slicing: Slicing) -> Slicing:
-        if not (slicing.detail == 1 and 1 <= slicing.span <= 4096 and (slicing.pixel_mm is None or 1e-5 < slicing.pixel_mm < 1e3)):
+        if not (
+            slicing.detail == 1
+            and 1 <= slicing.span <= 4096
+            and (slicing.pixel_mm is None or 1e-5 < slicing.pixel_mm < 1e3)
+        ):
             raise ValueError("the pixel size is impossible")
         return slicing
 
     def describe(self) -> str:
         lines = [f"Structures: {', '.join(each.name for each in self.structures)}"]
-        lines += [f"{title}: {text}" for title, text in (("Data", self.data), ("Credit", self.credit), ("Licence", self.licence)) if text]
+        lines += [
+            f"{title}: {text}"
+            for title, text in (("Data", self.data), ("Credit", self.credit), ("Licence", self.licence))
+            if text
+        ]
         for subjects, scores in self.scores.items():
-            lines.append(f"Dice on {subjects}: " + ", ".join(f"{name} {dice:.1f}" for name, dice in scores.items()))
+            lines.append(
+                f"Dice on {subjects}: " + ", ".join(f"{name} {dice:.1f}" for name, dice in scores.items())
+            )
         return "\n".join([*lines, "For research, not for diagnosis."])

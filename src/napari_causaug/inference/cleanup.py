@@ -49,7 +49,12 @@ def _find(region: Array, odds: Array) -> _Found | None:
     certainty = np.bincount(numbers[inside], odds[box][inside]) / np.maximum(voxels, 1) / 255
     spans, first = cc3d.statistics(numbers)["bounding_boxes"], box[0].start
     pieces = [
-        _Piece(number, int(voxels[number]), float(certainty[number]), slice(first + spans[number][0].start, first + spans[number][0].stop))
+        _Piece(
+            number,
+            int(voxels[number]),
+            float(certainty[number]),
+            slice(first + spans[number][0].start, first + spans[number][0].stop),
+        )
         for number in range(1, len(voxels))
     ]
     return _Found(box, numbers, sorted(pieces, key=lambda piece: -piece.evidence))
@@ -61,7 +66,9 @@ def clean(odds: Array, card: Card, spacing: Array, *, has_size: bool = True) -> 
     found: dict[int, _Found] = {}
     for index, structure in enumerate(card.structures, 1):
         habit = card.habits.get(structure.name, Habit())
-        if (habit.one_piece_in_2d if count == 1 else habit.one_piece) and (pieces := _find(classes == index, odds[index])):
+        if (habit.one_piece_in_2d if count == 1 else habit.one_piece) and (
+            pieces := _find(classes == index, odds[index])
+        ):
             found[index] = pieces
     placed: dict[str, _Piece] = {}
     # The clearest structure goes first, and the others must lie near it.
@@ -69,7 +76,11 @@ def clean(odds: Array, card: Card, spacing: Array, *, has_size: bool = True) -> 
         name, each = card.structures[index - 1].name, found[index]
         kept = each.pieces[:1]
         if count > 1:
-            possible = [piece for piece in each.pieces if _is_possible(piece, card.habits[name], placed, count, spacing, has_size)]
+            possible = [
+                piece
+                for piece in each.pieces
+                if _is_possible(piece, card.habits[name], placed, count, spacing, has_size)
+            ]
             kept = possible[:1] + [piece for piece in possible[1:] if _may_join(piece, possible[0], count)]
         if kept:
             placed[name] = kept[0]
@@ -80,18 +91,27 @@ def clean(odds: Array, card: Card, spacing: Array, *, has_size: bool = True) -> 
 
 
 def _ends(piece: _Piece, count: int) -> set[str]:
-    return {end for end, touches in (("first", piece.span.start == 0), ("last", piece.span.stop == count)) if touches}
+    return {
+        end
+        for end, touches in (("first", piece.span.start == 0), ("last", piece.span.stop == count))
+        if touches
+    }
 
 
-def _is_possible(piece: _Piece, habit: Habit, placed: dict[str, _Piece], count: int, spacing: Array, has_size: bool) -> bool:
+def _is_possible(
+    piece: _Piece, habit: Habit, placed: dict[str, _Piece], count: int, spacing: Array, has_size: bool
+) -> bool:
     if piece.certainty < _MIN_CERTAINTY:
         return False
     if not has_size:
         return True
-    if not _ends(piece, count) and piece.voxels * spacing.prod() / 1000 < _SPECK_OF_SMALLEST * (habit.smallest_ml or 0):
+    if not _ends(piece, count) and piece.voxels * spacing.prod() / 1000 < _SPECK_OF_SMALLEST * (
+        habit.smallest_ml or 0
+    ):
         return False
     return all(
-        max(piece.span.start - other.span.stop, other.span.start - piece.span.stop) * spacing[0] <= habit.neighbour_mm[name] + _GAP_SLACK_MM
+        max(piece.span.start - other.span.stop, other.span.start - piece.span.stop) * spacing[0]
+        <= habit.neighbour_mm[name] + _GAP_SLACK_MM
         for name, other in placed.items()
         if name in habit.neighbour_mm
     )
@@ -99,4 +119,7 @@ def _is_possible(piece: _Piece, habit: Habit, placed: dict[str, _Piece], count: 
 
 def _may_join(piece: _Piece, main: _Piece, count: int) -> bool:
     """Two pieces that the same end of the scan cuts can be one organ."""
-    return bool(_ends(piece, count) & _ends(main, count)) and piece.evidence > _JOINED_BEYOND_SHARE * main.evidence
+    return (
+        bool(_ends(piece, count) & _ends(main, count))
+        and piece.evidence > _JOINED_BEYOND_SHARE * main.evidence
+    )

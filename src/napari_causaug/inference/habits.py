@@ -30,7 +30,9 @@ def _is_split(region: Array, speck_share: float, cut_ends: tuple[bool, bool] = (
 
 
 def learn_habits(cases: Sequence[Slices], structures: Sequence[Structure]) -> dict[str, Habit]:
-    split, split_slices, split_pictures, places, volumes = (defaultdict[str, list[Array | float]](list) for _ in range(5))
+    split, split_slices, split_pictures, places, volumes = (
+        defaultdict[str, list[Array | float]](list) for _ in range(5)
+    )
     gaps: dict[str, dict[str, float]] = defaultdict(dict)
     for case in cases:
         layers = case.read()
@@ -42,8 +44,17 @@ def learn_habits(cases: Sequence[Slices], structures: Sequence[Structure]) -> di
             if box is None:
                 continue
             region = region[box]
-            (split_slices if len(case) > 1 else split_pictures)[name] += [_is_split(plane, _SLICE_SPECK_SHARE) for plane in region if plane.any()]
-            places[name].append(np.array([((own.start + own.stop) / 2 - whole.start) / (whole.stop - whole.start) for own, whole in zip(box[1:], body, strict=True)]))
+            (split_slices if len(case) > 1 else split_pictures)[name] += [
+                _is_split(plane, _SLICE_SPECK_SHARE) for plane in region if plane.any()
+            ]
+            places[name].append(
+                np.array(
+                    [
+                        ((own.start + own.stop) / 2 - whole.start) / (whole.stop - whole.start)
+                        for own, whole in zip(box[1:], body, strict=True)
+                    ]
+                )
+            )
             if len(case) > 1 and case.is_whole:
                 spans[name] = box[0]
                 ends = (box[0].start == 0, box[0].stop == len(case))
@@ -51,7 +62,10 @@ def learn_habits(cases: Sequence[Slices], structures: Sequence[Structure]) -> di
                 if not any(ends):
                     volumes[name].append(float(region.sum() * case.spacing.prod() / 1000))
         for one, other in permutations(spans, 2):
-            gap = max(spans[one].start - spans[other].stop, spans[other].start - spans[one].stop, 0) * case.spacing[0]
+            gap = (
+                max(spans[one].start - spans[other].stop, spans[other].start - spans[one].stop, 0)
+                * case.spacing[0]
+            )
             gaps[one][other] = max(gaps[one].get(other, 0.0), round(float(gap), 1))
 
     def settled(name: str) -> bool:
@@ -61,10 +75,13 @@ def learn_habits(cases: Sequence[Slices], structures: Sequence[Structure]) -> di
     return {
         each.name: Habit(
             one_piece=each.name in single,
-            one_piece_in_2d=settled(each.name) and bool(np.mean(split_pictures[each.name] or split_slices[each.name]) < _SPLIT_SLICES_SHARE),
+            one_piece_in_2d=settled(each.name)
+            and bool(np.mean(split_pictures[each.name] or split_slices[each.name]) < _SPLIT_SLICES_SHARE),
             smallest_ml=round(float(np.min(volumes[each.name])), 3) if volumes[each.name] else None,
             largest_ml=round(float(np.max(volumes[each.name])), 3) if volumes[each.name] else None,
-            neighbour_mm={other: gap for other, gap in gaps[each.name].items() if {each.name, other} <= single},
+            neighbour_mm={
+                other: gap for other, gap in gaps[each.name].items() if {each.name, other} <= single
+            },
         )
         for each in structures
     }

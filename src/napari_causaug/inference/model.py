@@ -39,7 +39,9 @@ def read_part(path: Path, part: str) -> bytes:
     with reading(path, _EXPECTED), zipfile.ZipFile(path) as archive, archive.open(part) as stream:
         size = archive.getinfo(part).file_size
         if size > MAX_BYTES[part]:
-            raise CausaugError(f"{path} holds a {part} of over {MAX_BYTES[part] >> 20} MB, which no causaug model does.")
+            raise CausaugError(
+                f"{path} holds a {part} of over {MAX_BYTES[part] >> 20} MB, which no causaug model does."
+            )
         return stream.read(size)
 
 
@@ -65,7 +67,11 @@ class Model:
         # Left to itself, it starts a thread for every core of the host, even those that we may not use.
         options.intra_op_num_threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        providers = [name for name in ("CUDAExecutionProvider", "CPUExecutionProvider") if name in onnxruntime.get_available_providers()]
+        providers = [
+            name
+            for name in ("CUDAExecutionProvider", "CPUExecutionProvider")
+            if name in onnxruntime.get_available_providers()
+        ]
         return onnxruntime.InferenceSession(self.graph, options, providers)
 
     def logits(self, slices: Array) -> Array:
@@ -89,7 +95,11 @@ class Models:
 
 
 def write_model(path: Path, card: Card, graph: bytes, weights: bytes) -> None:
-    parts = {"card.json": card.model_dump_json(indent=2).encode(), "network.onnx": graph, "weights.safetensors": weights}
+    parts = {
+        "card.json": card.model_dump_json(indent=2).encode(),
+        "network.onnx": graph,
+        "weights.safetensors": weights,
+    }
     with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, content in parts.items():
             archive.writestr(zipfile.ZipInfo(name), content)

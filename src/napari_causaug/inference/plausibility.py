@@ -21,5 +21,10 @@ def doubts(classes: Array, spacing: Array, card: Card, *, has_size: bool) -> tup
         elif has_size and habit.one_piece and habit.smallest_ml and habit.largest_ml:
             ml, whole = region.sum() * spacing.prod() / 1000, not region[[0, -1]].any()
             if ml > _TOO_LARGE * habit.largest_ml or (whole and ml < _TOO_SMALL * habit.smallest_ml):
-                odd.append(f"Check the {name}: its size is far from the {habit.smallest_ml:.0f} to {habit.largest_ml:.0f} mL of the training masks.")
-    return (*([f"Not found: {', '.join(missing)}. Check that the scan reaches that far."] if missing else []), *odd)
+                odd.append(
+                    f"Check the {name}: its size is far from the {habit.smallest_ml:.0f} to {habit.largest_ml:.0f} mL of the training masks."
+                )
+    return (
+        *([f"Not found: {', '.join(missing)}. Check that the scan reaches that far."] if missing else []),
+        *odd,
+    )

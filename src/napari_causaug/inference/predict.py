@@ -23,13 +23,18 @@ def _linear(source: int, target: int) -> Array:
     return np.asarray(np.clip(1 - np.abs(np.arange(source) - centres[:, None]), 0, 1), np.float32)
 
 
-def probabilities(logits: Logits, images: Array, spacing: Array, progress: Progress = silent, *, at_once: bool = False) -> Array:
+def probabilities(
+    logits: Logits, images: Array, spacing: Array, progress: Progress = silent, *, at_once: bool = False
+) -> Array:
     """uint8 (class, slice, row, column), where 255 is certain, smoothed across slices."""
     # The air around the patient is not worth computing.
     box = bounding_box(images.max(axis=0) > _AIR_BRIGHTNESS, margin=4) or (slice(0, 1), slice(0, 1))
     sides = [span.stop - span.start for span in box]
     padded = [max(-(-side // _MULTIPLE) * _MULTIPLE, _MIN_SIDE) for side in sides]
-    inner = [slice((whole - side) // 2, (whole - side) // 2 + side) for whole, side in zip(padded, sides, strict=True)]
+    inner = [
+        slice((whole - side) // 2, (whole - side) // 2 + side)
+        for whole, side in zip(padded, sides, strict=True)
+    ]
     count = len(images) if at_once else max(1, _BATCH_PIXELS // (padded[0] * padded[1]))
     result = None
     for start in range(0, len(images), count):
@@ -41,7 +46,9 @@ def probabilities(logits: Logits, images: Array, spacing: Array, progress: Progr
         if result is None:
             result = np.zeros((scores.shape[1], *images.shape), np.uint8)
             result[0] = 255
-            rows, columns = (_linear(*pair)[span] for *pair, span in zip(scores.shape[2:], padded, inner, strict=True))
+            rows, columns = (
+                _linear(*pair)[span] for *pair, span in zip(scores.shape[2:], padded, inner, strict=True)
+            )
         # Clipped, since CPUs are slow on the denormal numbers that would follow.
         odds = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
         odds *= 255 / odds.sum(axis=1, keepdims=True)

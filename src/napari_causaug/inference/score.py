@@ -25,7 +25,9 @@ class Scores:
         """Each structure's mean of every measure, over the cases."""
         rows = [each for case in self.cases.values() for each in case]
         return {
-            name: {key: _mean(getattr(each, key) for each in rows if each.structure == name) for key in MEASURES}
+            name: {
+                key: _mean(getattr(each, key) for each in rows if each.structure == name) for key in MEASURES
+            }
             for name in dict.fromkeys(each.structure for each in rows)
         }
 
@@ -36,7 +38,13 @@ class Scores:
         return {key: _mean(each[key] for each in structures) for key in MEASURES}
 
     def as_json(self) -> dict[str, object]:
-        cases = {name: {each.structure: {key: value for key, value in asdict(each).items() if key != "structure"} for each in case} for name, case in self.cases.items()}
+        cases = {
+            name: {
+                each.structure: {key: value for key, value in asdict(each).items() if key != "structure"}
+                for each in case
+            }
+            for name, case in self.cases.items()
+        }
         return {"mean": self.mean, "structures": self.structures, "cases": cases, "notes": self.notes}
 
 
@@ -46,12 +54,20 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 
 def _masks_in(folder: Path) -> dict[str, Path]:
-    paths = [case.mask for case in read_dataset(folder, unlabelled=True).cases if case.mask] if is_dataset(folder) else entries(folder)
+    paths = (
+        [case.mask for case in read_dataset(folder, unlabelled=True).cases if case.mask]
+        if is_dataset(folder)
+        else entries(folder)
+    )
     return by_case(paths)
 
 
-def _pairs(predicted: Mask | Path, truth: Mask | Path, notes: list[str]) -> Sequence[tuple[Mask | Path, Mask | Path]]:
-    if not (isinstance(predicted, Path) and isinstance(truth, Path) and predicted.is_dir() and truth.is_dir()):
+def _pairs(
+    predicted: Mask | Path, truth: Mask | Path, notes: list[str]
+) -> Sequence[tuple[Mask | Path, Mask | Path]]:
+    if not (
+        isinstance(predicted, Path) and isinstance(truth, Path) and predicted.is_dir() and truth.is_dir()
+    ):
         return [(predicted, truth)]
     claimed, true = _masks_in(predicted), _masks_in(truth)
     if not true:
@@ -66,7 +82,13 @@ def _pairs(predicted: Mask | Path, truth: Mask | Path, notes: list[str]) -> Sequ
     return pairs
 
 
-def score(predicted: Mask | str | Path, truth: Mask | str | Path, *, tolerance: float = TOLERANCE, merged: bool = False) -> Scores:
+def score(
+    predicted: Mask | str | Path,
+    truth: Mask | str | Path,
+    *,
+    tolerance: float = TOLERANCE,
+    merged: bool = False,
+) -> Scores:
     """Dice, HD95 and surface Dice for each case and structure, matched by name.
 
     Args:
@@ -80,11 +102,23 @@ def score(predicted: Mask | str | Path, truth: Mask | str | Path, *, tolerance: 
     given = [Path(each) if isinstance(each, str) else each for each in (predicted, truth)]
     for pair in _pairs(given[0], given[1], notes):
         claimed, true = (each if isinstance(each, Mask) else read_mask(each) for each in pair)
-        ignore = read_dataset_json(true.path.absolute().parent.parent).ignore if true.path and true.path.absolute().parent.name.lower().startswith("label") else None
+        ignore = (
+            read_dataset_json(true.path.absolute().parent.parent).ignore
+            if true.path and true.path.absolute().parent.name.lower().startswith("label")
+            else None
+        )
         paired = pair_up(claimed, true)
         if true.structures and not paired:
             names = [", ".join(each.name for each in mask.structures) for mask in (claimed, true)]
-            raise CausaugError(f"{claimed.path or 'The prediction'} ({names[0]}) and {true.path or 'the truth'} ({names[1]}) share no structure's name.")
-        notes += [f"The prediction does not list {each.name}, so it is not scored." for each in true.structures if each not in paired and each.value != ignore]
-        cases[stem(true.path) if true.path else "mask"] = compare(claimed, true, tolerance=tolerance, merged=merged, ignore=ignore)
+            raise CausaugError(
+                f"{claimed.path or 'The prediction'} ({names[0]}) and {true.path or 'the truth'} ({names[1]}) share no structure's name."
+            )
+        notes += [
+            f"The prediction does not list {each.name}, so it is not scored."
+            for each in true.structures
+            if each not in paired and each.value != ignore
+        ]
+        cases[stem(true.path) if true.path else "mask"] = compare(
+            claimed, true, tolerance=tolerance, merged=merged, ignore=ignore
+        )
     return Scores(cases, tuple(dict.fromkeys(notes)))

@@ -36,9 +36,13 @@ def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction
     grid = SliceGrid.of(scan, card.slicing)
     if np.prod(grid.shape, dtype=float) * (len(card.structures) + 8) > MAX_WORKING_BYTES:
         extent = " x ".join(f"{length:.0f}" for length in grid.spacing * grid.shape)
-        raise CausaugError(f"{scan.path or 'The scan'} spans {extent} mm, too much for this model; check its voxel size, or crop it.")
+        raise CausaugError(
+            f"{scan.path or 'The scan'} spans {extent} mm, too much for this model; check its voxel size, or crop it."
+        )
     progress(0, "Slicing")
-    odds = probabilities(model.logits, grid.images(scan), grid.spacing, part_of(progress, 0.1, 0.8), at_once=card.whole_scan)
+    odds = probabilities(
+        model.logits, grid.images(scan), grid.spacing, part_of(progress, 0.1, 0.8), at_once=card.whole_scan
+    )
     progress(0.8, "Cleaning up")
     clean(odds, card, grid.spacing, has_size=scan.geometry.has_size)
     leads = ((structure.value, lead(odds, index)) for index, structure in enumerate(card.structures, 1))
@@ -47,7 +51,9 @@ def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction
     return Prediction(Mask(labels, scan.geometry, card.structures, notes=notes), grid, odds)
 
 
-def segment(scan: Scan | str | Path, model: Model | str | Path | None = None, *, progress: Progress = silent) -> Mask:
+def segment(
+    scan: Scan | str | Path, model: Model | str | Path | None = None, *, progress: Progress = silent
+) -> Mask:
     """Segment a scan, and return the mask on the scan's own grid.
 
     Args:

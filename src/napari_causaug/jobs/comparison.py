@@ -41,14 +41,23 @@ class Trials:
         return {label: [each.output for each in runs] for label, runs in self.work.items()}
 
 
-def of_methods(source: Path, folder: Path, entries: Sequence[str], seeds: Sequence[int], styles: Path | None, **given: Any) -> Trials:
+def of_methods(
+    source: Path,
+    folder: Path,
+    entries: Sequence[str],
+    seeds: Sequence[int],
+    styles: Path | None,
+    **given: Any,
+) -> Trials:
     """An entry is a method, or one with its own styles, such as `causal:gin+diffusion`."""
 
     def run(entry: str, seed: int) -> Train:
         method, _, style = entry.partition(":")
         settings = given | {"method": method, "seed": seed} | ({"style": style.split("+")} if style else {})
         uses_set = method == "mixstyle" or (method == "causal" and "diffusion" in settings.get("style", ()))
-        return training(source, folder / f"{file_name(entry)}-{seed}{SUFFIX}", styles if uses_set else None, **settings)
+        return training(
+            source, folder / f"{file_name(entry)}-{seed}{SUFFIX}", styles if uses_set else None, **settings
+        )
 
     return Trials({entry: [run(entry, seed) for seed in dict.fromkeys(seeds)] for entry in entries})
 
@@ -58,19 +67,43 @@ def of_weights(source: Path, folder: Path, styles: Path | None, **given: Any) ->
     method = training(source, folder / f"model{SUFFIX}", styles, **given).settings.method
     grid = METHODS[method].grid
     if not grid:
-        raise CausaugError(f"{method} has no loss weights to search; choose from {', '.join(name for name, each in METHODS.items() if each.grid)}.")
+        raise CausaugError(
+            f"{method} has no loss weights to search; choose from {', '.join(name for name, each in METHODS.items() if each.grid)}."
+        )
     if not any(case.teaches and case.split == "validate" for case in open_source(source).cases):
-        raise CausaugError(f"{source} has no validation subject to choose by; it needs five labelled subjects, or a case set to validate.")
-    points = {"_".join(f"{value:g}" for value in values): dict(zip(grid, values, strict=True)) for values in product(*grid.values())}
-    return Trials({label: [training(source, folder / f"{method}-{label}{SUFFIX}", styles, **given | weights)] for label, weights in points.items()})
+        raise CausaugError(
+            f"{source} has no validation subject to choose by; it needs five labelled subjects, or a case set to validate."
+        )
+    points = {
+        "_".join(f"{value:g}" for value in values): dict(zip(grid, values, strict=True))
+        for values in product(*grid.values())
+    }
+    return Trials(
+        {
+            label: [training(source, folder / f"{method}-{label}{SUFFIX}", styles, **given | weights)]
+            for label, weights in points.items()
+        }
+    )
 
 
 def keep_best(trials: Trials, table: Path, output: Path) -> Path:
     """Copy the model with the best Dice on the source's validation subjects, and list them all."""
     cards = {paths[0]: Model.load(paths[0]).card for paths in trials.models.values()}
-    dice = {path: fmean([value for scores in card.scores.values() for value in scores.values()] or [0]) for path, card in cards.items()}
+    dice = {
+        path: fmean([value for scores in card.scores.values() for value in scores.values()] or [0])
+        for path, card in cards.items()
+    }
     weights = ("source_weight", "style_weight", "consistency_weight")
-    write_csv(table, [("model", *weights, "validation_dice"), *((path.name, *map(card.training.get, weights), round(dice[path], 2)) for path, card in cards.items())])
+    write_csv(
+        table,
+        [
+            ("model", *weights, "validation_dice"),
+            *(
+                (path.name, *map(card.training.get, weights), round(dice[path], 2))
+                for path, card in cards.items()
+            ),
+        ],
+    )
     best = max(dice, key=lambda path: dice[path])
     with atomic(output) as draft:
         shutil.copyfile(best, draft)

@@ -20,7 +20,12 @@ _SIDE = 1024
 def _nvidia_gpus() -> list[str]:
     if not shutil.which("nvidia-smi"):
         return []
-    listed = subprocess.run(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], capture_output=True, text=True, timeout=30)
+    listed = subprocess.run(
+        ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"],
+        capture_output=True,
+        text=True,
+        timeout=30,
+    )
     return [] if listed.returncode else listed.stdout.strip().splitlines()
 
 
@@ -42,7 +47,10 @@ def _try_device(name: str) -> str:
 
 def examine() -> Iterator[tuple[str, str]]:
     """(subject, finding) pairs."""
-    yield "napari-causaug", f"{version('napari-causaug')}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    yield (
+        "napari-causaug",
+        f"{version('napari-causaug')}, Python {platform.python_version()}, {platform.system()} {platform.machine()}",
+    )
     yield "memory", f"{psutil.virtual_memory().available / 2**30:.1f} GB free"
     for name in ready_models():
         finite = np.isfinite(Model.load(name).logits(np.zeros((1, 1, 96, 96), np.float32))).all()
@@ -55,11 +63,23 @@ def examine() -> Iterator[tuple[str, str]]:
     yield "cpu", _try_device("cpu")
     for index in range(torch.cuda.device_count()):
         gpu = torch.cuda.get_device_properties(index)
-        yield f"cuda:{index}", f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GB, {_try_device(f'cuda:{index}')}"
+        yield (
+            f"cuda:{index}",
+            f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GB, {_try_device(f'cuda:{index}')}",
+        )
     if torch.backends.mps.is_available():
         yield "mps", _try_device("mps")
     elif not torch.cuda.is_available():
         gpus = _nvidia_gpus()
-        cause = "this torch is a CPU-only build; install a CUDA build from pytorch.org" if torch.version.cuda is None else "torch cannot use it; update the driver"
+        cause = (
+            "this torch is a CPU-only build; install a CUDA build from pytorch.org"
+            if torch.version.cuda is None
+            else "torch cannot use it; update the driver"
+        )
         yield "GPU", f"{gpus[0]} is here, but {cause}" if gpus else "none; training runs on the CPU"
-    yield "Slurm", "sbatch found" if shutil.which("sbatch") else "no sbatch here; use --prefix 'ssh LOGIN-NODE' to reach a cluster"
+    yield (
+        "Slurm",
+        "sbatch found"
+        if shutil.which("sbatch")
+        else "no sbatch here; use --prefix 'ssh LOGIN-NODE' to reach a cluster",
+    )

@@ -52,7 +52,11 @@ class Status(Versioned):
 
     def describe(self) -> str:
         left = "" if self.seconds_left is None else f", {time_words(self.seconds_left)} left"
-        return f"{self.activity}, {self.share:.0%}{left}" if self.state == "running" else self.message or self.activity
+        return (
+            f"{self.activity}, {self.share:.0%}{left}"
+            if self.state == "running"
+            else self.message or self.activity
+        )
 
 
 class Owner(Versioned):
@@ -76,7 +80,13 @@ class Owner(Versioned):
 
 
 def time_words(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 90
+        else f"{seconds / 60:.0f} min"
+        if seconds < 5400
+        else f"{seconds / 3600:.1f} h"
+    )
 
 
 @dataclass(frozen=True)
@@ -90,21 +100,35 @@ class Job:
         return cls((project.jobs.resolve() if project else output.parent) / f"{output.name}{SUFFIX}")
 
     @classmethod
-    def create(cls, work: Work, placement: Placement, *, project: Project | None = None, after: "Job | None" = None) -> "Job":
+    def create(
+        cls, work: Work, placement: Placement, *, project: Project | None = None, after: "Job | None" = None
+    ) -> "Job":
         work = work.with_paths(lambda path: path.resolve())
         job = cls.of(work, project)
         if job.exists:
             status = job.status
             if status.is_active:
-                raise CausaugError(f"{job.folder} is {status.state} already; follow or stop it with `causaug jobs`.")
+                raise CausaugError(
+                    f"{job.folder} is {status.state} already; follow or stop it with `causaug jobs`."
+                )
             if status.state == "done" or job.order.work != work:
                 job.forget_progress()
-        elif job.folder.exists() and (job.folder.is_file() or any(not path.name.startswith(".") for path in job.folder.iterdir())):
+        elif job.folder.exists() and (
+            job.folder.is_file() or any(not path.name.startswith(".") for path in job.folder.iterdir())
+        ):
             raise CausaugError(f"{job.folder} is in the way of this job's folder; rename it, or the output.")
         root = project.folder.resolve() if project else job.folder.parent
-        stored = work.with_paths(lambda path: Path(Path(os.path.relpath(path, job.folder)).as_posix()) if path.is_relative_to(root) else path)
+        stored = work.with_paths(
+            lambda path: (
+                Path(Path(os.path.relpath(path, job.folder)).as_posix())
+                if path.is_relative_to(root)
+                else path
+            )
+        )
         slurm.trust(placement)
-        Order(work=stored, placement=placement, after=after and after.folder.name).write(job.folder / "job.json")
+        Order(work=stored, placement=placement, after=after and after.folder.name).write(
+            job.folder / "job.json"
+        )
         job.report(Status(state="stopped"))
         return job
 
@@ -141,7 +165,11 @@ class Job:
     @property
     def order(self) -> Order:
         order = Order.read(self.folder / "job.json")
-        work = order.work.with_paths(lambda path: (self.folder / str(path).replace("\\", "/")).resolve() if not path.is_absolute() else path)
+        work = order.work.with_paths(
+            lambda path: (
+                (self.folder / str(path).replace("\\", "/")).resolve() if not path.is_absolute() else path
+            )
+        )
         return order.model_copy(update={"work": work})
 
     @property
@@ -182,7 +210,13 @@ class Job:
         if lives:
             return status
         status = self.reported  # It may have finished since the first look.
-        return status.model_copy(update={"state": "interrupted", "message": "Its process ended without a word; resume it."}) if status.is_active else status
+        return (
+            status.model_copy(
+                update={"state": "interrupted", "message": "Its process ended without a word; resume it."}
+            )
+            if status.is_active
+            else status
+        )
 
     def metrics(self, name: str) -> dict[int, float]:
         """One metric by step. Steps that a resumed run took again count once."""

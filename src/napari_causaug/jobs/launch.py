@@ -51,7 +51,9 @@ def start(job: Job) -> None:
     try:
         if order.placement.on == "slurm":
             after = before.owner.slurm_id if before and before.status.is_active else None
-            script = slurm.batch_script(job.folder.absolute(), order.placement, on_cpu=order.work.device == "cpu", after=after)
+            script = slurm.batch_script(
+                job.folder.absolute(), order.placement, on_cpu=order.work.device == "cpu", after=after
+            )
             write_text(job.folder / "job.sh", script)
             job.hand_to(Owner(slurm_id=slurm.submit(script, order.placement)))
         else:

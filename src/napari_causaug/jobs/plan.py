@@ -12,7 +12,13 @@ from napari_causaug.jobs.launch import start
 from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain, Segment, Train, Work
 from napari_causaug.project.cache import content_key, digest
 from napari_causaug.project.project import Project, open_source
-from napari_causaug.project.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, TrainSettings
+from napari_causaug.project.settings import (
+    AdaptSettings,
+    ControlSettings,
+    GenerateSettings,
+    Placement,
+    TrainSettings,
+)
 from napari_causaug.project.style_set import StyleSet
 
 
@@ -25,28 +31,46 @@ def training(source: Path, output: Path | None = None, styles: Path | None = Non
     project = project_at(source)
     settings = (project.settings("train", TrainSettings) if project else TrainSettings.of()).changed(**given)
     if not any(case.teaches and case.split == "train" for case in open_source(source).cases):
-        raise CausaugError(f"{source} has no training case with a drawn or approved mask; draw or approve at least one.")
+        raise CausaugError(
+            f"{source} has no training case with a drawn or approved mask; draw or approve at least one."
+        )
     output = output or (project.models / f"model{SUFFIX}" if project else None)
     if output is None:
         raise CausaugError(f"Name the model to write with -o, such as -o model{SUFFIX}.")
     if output.is_dir() or format_of(output):
-        raise CausaugError(f"{output} is a folder or an image's name; name a model file, such as model{SUFFIX}.")
+        raise CausaugError(
+            f"{output} is a folder or an image's name; name a model file, such as model{SUFFIX}."
+        )
     wants_set = "diffusion" in settings.style and settings.method == "causal"
     if wants_set and not (styles or project):
-        raise CausaugError("The diffusion style needs a style set; make one with `causaug diffusion generate`, and give it with --style-set.")
+        raise CausaugError(
+            "The diffusion style needs a style set; make one with `causaug diffusion generate`, and give it with --style-set."
+        )
     if styles and "diffusion" not in settings.style and settings.method != "mixstyle":
-        raise CausaugError("A style set is used only with --style diffusion or --method mixstyle; add one of them.")
+        raise CausaugError(
+            "A style set is used only with --style diffusion or --method mixstyle; add one of them."
+        )
     if project and not styles and (wants_set or (settings.method == "mixstyle" and project.styles.exists)):
         styles = project.styles.folder
     parent = Model.load(settings.start_from).path if settings.start_from else None
-    return Train(source=project.folder if project else source, output=output, settings=settings, styles=styles, parent=parent)
+    return Train(
+        source=project.folder if project else source,
+        output=output,
+        settings=settings,
+        styles=styles,
+        parent=parent,
+    )
 
 
 def diffusion_stages(project: Project, **given: Any) -> list[Work]:
     """`given` settings apply to each stage that has them, but for batch and rate, which suit one network only."""
 
     def own(fields: Any) -> dict[str, Any]:
-        return {name: value for name, value in given.items() if name in fields and name not in ("batch", "learning_rate")}
+        return {
+            name: value
+            for name, value in given.items()
+            if name in fields and name not in ("batch", "learning_rate")
+        }
 
     adapt = project.settings("adapt", AdaptSettings).changed(**own(AdaptSettings.model_fields))
     control = project.settings("control", ControlSettings).changed(**own(ControlSettings.model_fields))
@@ -54,14 +78,26 @@ def diffusion_stages(project: Project, **given: Any) -> list[Work]:
     return [
         Adapt(source=project.folder, output=project.adapted, settings=adapt),
         Control(source=project.folder, output=project.controlnet, adapted=project.adapted, settings=control),
-        Generate(source=project.folder, output=project.styles.folder, controlnet=project.controlnet, settings=generate),
+        Generate(
+            source=project.folder,
+            output=project.styles.folder,
+            controlnet=project.controlnet,
+            settings=generate,
+        ),
     ]
 
 
 def all_stages(project: Project, output: Path | None = None, **given: Any) -> list[Work]:
     """Training, after the three diffusion stages if it uses their style."""
-    train = training(project.folder, output, **{name: value for name, value in given.items() if name in TrainSettings.model_fields})
-    return [*(diffusion_stages(project, **given) if train.styles and "diffusion" in train.settings.style else ()), train]
+    train = training(
+        project.folder,
+        output,
+        **{name: value for name, value in given.items() if name in TrainSettings.model_fields},
+    )
+    return [
+        *(diffusion_stages(project, **given) if train.styles and "diffusion" in train.settings.style else ()),
+        train,
+    ]
 
 
 def inputs_key(work: Work) -> str:
@@ -70,12 +106,25 @@ def inputs_key(work: Work) -> str:
         return ""
     dataset = open_source(work.source)
     splits = ("train", "validate") if isinstance(work, Train) else ("train",)
-    cases = [(content_key(case.scan), content_key(case.mask), case.modality, case.split) for case in dataset.cases if case.mask and case.teaches and case.split in splits]
+    cases = [
+        (content_key(case.scan), content_key(case.mask), case.modality, case.split)
+        for case in dataset.cases
+        if case.mask and case.teaches and case.split in splits
+    ]
     earlier = [path for name in ("adapted", "controlnet", "parent") if (path := getattr(work, name, None))]
     styles = StyleSet(work.styles) if isinstance(work, Train) and work.styles else None
-    images = sorted({each.id for each in styles.entries()} - styles.rejected()) if styles and styles.exists else ()
+    images = (
+        sorted({each.id for each in styles.entries()} - styles.rejected()) if styles and styles.exists else ()
+    )
     names = [(each.value, each.name) for each in dataset.structures]
-    return digest(work.settings.identity, getattr(work.settings, "base", None), cases, names, [path.exists() and content_key(path) for path in earlier], images)
+    return digest(
+        work.settings.identity,
+        getattr(work.settings, "base", None),
+        cases,
+        names,
+        [path.exists() and content_key(path) for path in earlier],
+        images,
+    )
 
 
 def out_of_date(stages: Sequence[Work], project: Project | None) -> Sequence[Work]:

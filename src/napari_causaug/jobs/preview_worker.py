@@ -18,7 +18,9 @@ def main() -> None:
             image, classes, structures, look = pickle.load(sys.stdin.buffer)
             notes.clear()
             try:
-                pickle.dump((restyler.slices(image[None], classes[None], structures, look)[0], notes), answers)
+                pickle.dump(
+                    (restyler.slices(image[None], classes[None], structures, look)[0], notes), answers
+                )
             except Exception as error:
                 pickle.dump((None, [explain_failure(error)]), answers)
             answers.flush()

@@ -32,13 +32,20 @@ class Previews:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
 
-    def restyle(self, image: Array, classes: Array, structures: Sequence[Structure], look: Look) -> tuple[Array, list[str]]:
+    def restyle(
+        self, image: Array, classes: Array, structures: Sequence[Structure], look: Look
+    ) -> tuple[Array, list[str]]:
         """The restyled slice, and what the user should know of it."""
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self.close()
                 command = [sys.executable, "-P", "-m", "napari_causaug.jobs.preview_worker"]
-                self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0))
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+                )
             requests, answers = self._process.stdin, self._process.stdout
             assert requests
             assert answers
@@ -47,7 +54,9 @@ class Previews:
                 requests.flush()
                 styled, notes = pickle.load(answers)
             except (EOFError, OSError, ValueError) as error:
-                raise CausaugError("The preview helper ended unexpectedly; try again, or run `causaug doctor`.") from error
+                raise CausaugError(
+                    "The preview helper ended unexpectedly; try again, or run `causaug doctor`."
+                ) from error
         if styled is None:
             raise CausaugError(notes[0])
         return styled, notes

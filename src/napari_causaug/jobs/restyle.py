@@ -43,41 +43,83 @@ class Restyler:
         folder = controlnet or READY_CONTROLNET
         return _sampler(folder, folder.stat().st_mtime if folder.exists() else 0, self.settings, self.say)
 
-    def slices(self, images: Array, classes: Array, structures: Sequence[Structure], look: Look, progress: Progress = silent) -> Array:
+    def slices(
+        self,
+        images: Array,
+        classes: Array,
+        structures: Sequence[Structure],
+        look: Look,
+        progress: Progress = silent,
+    ) -> Array:
         """uint8 slices in one look. All share the seed, so that a volume keeps one look throughout."""
-        return self._drawn(images, classes, structures, look, progress) if look.prompt else _instant(images, classes, structures, look, progress)
+        return (
+            self._drawn(images, classes, structures, look, progress)
+            if look.prompt
+            else _instant(images, classes, structures, look, progress)
+        )
 
-    def _drawn(self, images: Array, classes: Array, structures: Sequence[Structure], look: Look, progress: Progress) -> Array:
+    def _drawn(
+        self, images: Array, classes: Array, structures: Sequence[Structure], look: Look, progress: Progress
+    ) -> Array:
         from napari_causaug.diffusion.quality import fault
 
         sampler = self.sampler(look.controlnet)
         shown = [index for index in range(1, len(structures) + 1) if (classes == index).any()]
         table = np.zeros(len(structures) + 1, np.uint8)
-        table[[0, *shown]] = class_table([structures[index - 1] for index in shown], sampler.card.structures, "The ControlNet")
+        table[[0, *shown]] = class_table(
+            [structures[index - 1] for index in shown], sampler.card.structures, "The ControlNet"
+        )
         sampler.base.name_unknown_words([look.prompt], self.say)
         frame, drawn = Frame.around(images, classes), list[Array]()
         for start in range(0, len(images), sampler.batch):
             progress(start / len(images), "Generating")
-            masks = np.stack([frame.cut(table[each], sampler.base.resolution, labels=True) for each in classes[start : start + sampler.batch]])
+            masks = np.stack(
+                [
+                    frame.cut(table[each], sampler.base.resolution, labels=True)
+                    for each in classes[start : start + sampler.batch]
+                ]
+            )
             drawn += list(sampler(masks, [look.prompt] * len(masks), [look.seed] * len(masks)))
         if all(map(fault, drawn)) or not np.isfinite(drawn).all():
-            raise CausaugError("The generated images are blank or not finite; try another seed, or check the base model.")
-        return np.stack([frame.paste((each * 255).round().astype(np.uint8), images.shape[1:]) for each in drawn])
+            raise CausaugError(
+                "The generated images are blank or not finite; try another seed, or check the base model."
+            )
+        return np.stack(
+            [frame.paste((each * 255).round().astype(np.uint8), images.shape[1:]) for each in drawn]
+        )
 
     def scan(self, scan: Scan, mask: Mask, look: Look, progress: Progress = silent) -> Scan:
         """The restyled scan, from 0 to 255, on its own grid."""
         plane = self.sampler(look.controlnet).card.plane if look.prompt else "acquired"
-        grid = SliceGrid(scan.geometry, Slicing(plane, None, min(max(scan.geometry.shape), _MAX_SPAN)), slabs=False)
+        grid = SliceGrid(
+            scan.geometry, Slicing(plane, None, min(max(scan.geometry.shape), _MAX_SPAN)), slabs=False
+        )
         classes = grid.classes(mask.labels, [each.value for each in mask.structures])
         styled = self.slices(grid.images(scan), classes, mask.structures, look, progress)
-        return replace(scan, voxels=grid.restore_image(styled).round().astype(np.uint8), modality="other", path=None)
+        return replace(
+            scan, voxels=grid.restore_image(styled).round().astype(np.uint8), modality="other", path=None
+        )
 
 
 @torch.no_grad()
-def _instant(images: Array, classes: Array, structures: Sequence[Structure], look: Look, progress: Progress) -> Array:
+def _instant(
+    images: Array, classes: Array, structures: Sequence[Structure], look: Look, progress: Progress
+) -> Array:
     kinds, styled = kinds_of(structures or [Structure.named(1)]), np.empty_like(images)
     for index, (image, labels) in enumerate(zip(images, classes, strict=True)):
         progress(index / len(images), "Restyling")
-        batch = Batch(torch.tensor(image)[None, None] / 255, torch.tensor(labels)[None, None], torch.ones(1, len(kinds), dtype=torch.bool), kinds)
-        styled[index] = (restyle([look.style], batch, Draws(look.seed, 0, 1, torch.device("cpu")))[0, 0].clamp(0, 1) * 255).round().numpy()
+        batch = Batch(
+            torch.tensor(image)[None, None] / 255,
+            torch.tensor(labels)[None, None],
+            torch.ones(1, len(kinds), dtype=torch.bool),
+            kinds,
+        )
+        styled[index] = (
+            (
+                restyle([look.style], batch, Draws(look.seed, 0, 1, torch.device("cpu")))[0, 0].clamp(0, 1)
+                * 255
+            )
+            .round()
+            .numpy()
+        )
     return styled

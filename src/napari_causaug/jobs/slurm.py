@@ -33,18 +33,39 @@ def _run(placement: Placement, *command: str, script: str = "") -> subprocess.Co
     # Only fixed words and numbers are arguments, since ssh would split them again.
     try:
         words = [*shlex.split(placement.prefix), *command]
-        return subprocess.run(words, input=script, capture_output=True, encoding="utf-8", timeout=_TIMEOUT_SECONDS)
+        return subprocess.run(
+            words, input=script, capture_output=True, encoding="utf-8", timeout=_TIMEOUT_SECONDS
+        )
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        raise CausaugError(f"`{f'{placement.prefix} {command[0]}'.strip()}` cannot be run here; submit from a login node, or set the prefix to `ssh LOGIN-NODE`.") from error
+        raise CausaugError(
+            f"`{f'{placement.prefix} {command[0]}'.strip()}` cannot be run here; submit from a login node, or set the prefix to `ssh LOGIN-NODE`."
+        ) from error
 
 
 def batch_script(folder: Path, placement: Placement, *, on_cpu: bool, after: int | None = None) -> str:
-    options = ["job-name=causaug", "output=/dev/null", "requeue", f"time={placement.time_limit}", f"nodes={placement.nodes}"]
+    options = [
+        "job-name=causaug",
+        "output=/dev/null",
+        "requeue",
+        f"time={placement.time_limit}",
+        f"nodes={placement.nodes}",
+    ]
     options += [f"ntasks-per-node={placement.gpus or 1}"]
     options += [f"gres=gpu:{placement.gpus}"] if placement.gpus and not on_cpu else []
-    options += [f"{name}={value}" for name, value in (("partition", placement.partition), ("account", placement.account), ("cpus-per-task", placement.cpus), ("mem", placement.memory)) if value]
+    options += [
+        f"{name}={value}"
+        for name, value in (
+            ("partition", placement.partition),
+            ("account", placement.account),
+            ("cpus-per-task", placement.cpus),
+            ("mem", placement.memory),
+        )
+        if value
+    ]
     options += [f"dependency=afterok:{after}", "kill-on-invalid-dep=yes"] if after else []
-    worker = shlex.join([placement.python or sys.executable, "-P", "-m", "napari_causaug.jobs.worker", str(folder)])
+    worker = shlex.join(
+        [placement.python or sys.executable, "-P", "-m", "napari_causaug.jobs.worker", str(folder)]
+    )
     return "\n".join(
         [
             "#!/bin/sh",
@@ -62,7 +83,9 @@ def batch_script(folder: Path, placement: Placement, *, on_cpu: bool, after: int
 
 def submit(script: str, placement: Placement) -> int:
     if not _is_trusted(placement):
-        raise CausaugError("This job names commands that were not given on this computer; start it anew with your own prefix.")
+        raise CausaugError(
+            "This job names commands that were not given on this computer; start it anew with your own prefix."
+        )
     done = _run(placement, "sbatch", "--parsable", script=script)
     if done.returncode:
         cause = (done.stderr.strip().splitlines() or ["no reason given"])[0].removeprefix("sbatch: error: ")

@@ -33,7 +33,9 @@ def perform(work: Work, run: Run, wait_for_shards: Callable[[], None]) -> None:
             from napari_causaug.segmenter.train import train_segmenter
 
             settings = work.settings.changed(start_from=str(work.parent)) if work.parent else work.settings
-            train_segmenter(dataset, settings, work.output, cache, run, StyleSet(work.styles) if work.styles else None)
+            train_segmenter(
+                dataset, settings, work.output, cache, run, StyleSet(work.styles) if work.styles else None
+            )
         case Adapt():
             from napari_causaug.diffusion.tune import adapt
 
@@ -57,11 +59,21 @@ def _segment(work: Segment, run: Run, wait_for_shards: Callable[[], None]) -> No
     models, earlier, own = Models(work.model), _outcomes(run.folder), work.scans[run.rank :: run.ranks]
     for done, path in enumerate(own):
         if stem(path) not in earlier or earlier[stem(path)].error:
-            outcome = segment_into(work.output, path, models, part_of(run.progress, done / len(own), (done + 1) / len(own)), modality=work.modality, series=work.series, frame=work.frame)
+            outcome = segment_into(
+                work.output,
+                path,
+                models,
+                part_of(run.progress, done / len(own), (done + 1) / len(own)),
+                modality=work.modality,
+                series=work.series,
+                frame=work.frame,
+            )
             append_line(run.folder / f"results-{run.rank}.jsonl", asdict(outcome))
     if run.rank == 0:
         wait_for_shards()
         found = _outcomes(run.folder)
         write_volumes(work.output / VOLUMES, [found[stem(path)] for path in work.scans])
         if errors := [each.error for each in found.values() if each.error]:
-            raise CausaugError(f"{len(errors)} of {len(work.scans)} scans have no mask, as {VOLUMES} lists; first: {errors[0]}")
+            raise CausaugError(
+                f"{len(errors)} of {len(work.scans)} scans have no mask, as {VOLUMES} lists; first: {errors[0]}"
+            )

@@ -40,9 +40,15 @@ class Team:
         os.environ.update(RANK=str(self.rank), LOCAL_RANK=local, WORLD_SIZE=str(self.ranks))
         if self.rank == 0 and not self.on_slurm:
             with socket.create_server(("127.0.0.1", 0)) as free:
-                os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free.getsockname()[1]), LOCAL_WORLD_SIZE=str(self.ranks))
+                os.environ.update(
+                    MASTER_ADDR="127.0.0.1",
+                    MASTER_PORT=str(free.getsockname()[1]),
+                    LOCAL_WORLD_SIZE=str(self.ranks),
+                )
             os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // self.ranks)))
-            self._followers = [spawn_worker(self.job, {"CAUSAUG_RANK": str(rank)}) for rank in range(1, self.ranks)]
+            self._followers = [
+                spawn_worker(self.job, {"CAUSAUG_RANK": str(rank)}) for rank in range(1, self.ranks)
+            ]
         try:
             yield
         finally:
@@ -61,7 +67,11 @@ class Team:
 
     def failure(self) -> str:
         """A follower's own cause, which the leader sees only as a broken connection."""
-        return next((each.message for each in self._endings() if each.state == "failed"), "") if self.rank == 0 else ""
+        return (
+            next((each.message for each in self._endings() if each.state == "failed"), "")
+            if self.rank == 0
+            else ""
+        )
 
     def wait(self) -> None:
         """As the leader, wait until every follower is done."""
@@ -90,5 +100,9 @@ class Team:
                 self._file(rank).unlink(missing_ok=True)
         with suppress(CausaugError):
             self.job.report(status)
-        if "torch" in sys.modules and status.state == "done" and sys.modules["torch"].distributed.is_initialized():
+        if (
+            "torch" in sys.modules
+            and status.state == "done"
+            and sys.modules["torch"].distributed.is_initialized()
+        ):
             sys.modules["torch"].distributed.destroy_process_group()

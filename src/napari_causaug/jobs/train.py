@@ -15,7 +15,13 @@ from napari_causaug.project.project import Project
 from napari_causaug.project.settings import Placement
 
 
-def run_here(work: Work, placement: Placement, project: Project | None, progress: Progress = silent, say: Callable[[str], None] | None = None) -> None:
+def run_here(
+    work: Work,
+    placement: Placement,
+    project: Project | None,
+    progress: Progress = silent,
+    say: Callable[[str], None] | None = None,
+) -> None:
     """Outside a project, the job's folder stays only while it holds something to resume or to look into."""
     job = Job.create(work, placement, project=project)
     claim(job)
@@ -29,7 +35,14 @@ def run_here(work: Work, placement: Placement, project: Project | None, progress
         raise Cancelled
 
 
-def train(source: Project | str | Path, output: str | Path | None = None, *, style_set: str | Path | None = None, progress: Progress = silent, **settings: Any) -> Model:
+def train(
+    source: Project | str | Path,
+    output: str | Path | None = None,
+    *,
+    style_set: str | Path | None = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> Model:
     """Train a segmenter in this process. The same call again resumes an interrupted run.
 
     Args:
@@ -42,6 +55,8 @@ def train(source: Project | str | Path, output: str | Path | None = None, *, sty
     folder = source.folder if isinstance(source, Project) else Path(source)
     if settings.get("start_from"):
         settings["start_from"] = str(settings["start_from"])
-    work = training(folder, Path(output) if output else None, Path(style_set) if style_set else None, **settings)
+    work = training(
+        folder, Path(output) if output else None, Path(style_set) if style_set else None, **settings
+    )
     run_here(work, Placement.of(), project_at(folder), progress)
     return Model.load(work.output)

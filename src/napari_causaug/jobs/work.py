@@ -7,7 +7,15 @@ from typing import Annotated, Literal, Self
 from pydantic import Field
 
 from napari_causaug.imaging.terms import Modality
-from napari_causaug.project.settings import AdaptSettings, ControlSettings, Device, GenerateSettings, PretrainSettings, Settings, TrainSettings
+from napari_causaug.project.settings import (
+    AdaptSettings,
+    ControlSettings,
+    Device,
+    GenerateSettings,
+    PretrainSettings,
+    Settings,
+    TrainSettings,
+)
 
 
 class _Work(Settings):
@@ -20,7 +28,13 @@ class _Work(Settings):
 
     def with_paths(self, change: Callable[[Path], Path]) -> Self:
         def changed(value: object) -> object:
-            return change(value) if isinstance(value, Path) else tuple(map(changed, value)) if isinstance(value, tuple) else value
+            return (
+                change(value)
+                if isinstance(value, Path)
+                else tuple(map(changed, value))
+                if isinstance(value, tuple)
+                else value
+            )
 
         return self.model_copy(update={name: changed(value) for name, value in self})
 

@@ -22,7 +22,9 @@ METHODS = {
     ),
     "plain": Entry("plain:Plain", "common augmentation only; for scans like the training scans"),
     "randconv": Entry("randconv:RandConv", "each slice and its GIN", _TWO_WEIGHTS),
-    "csdg": Entry("csdg:Csdg", "three GIN and IPA views that must agree", _TWO_WEIGHTS | {"consistency_weight": (1, 10)}),
+    "csdg": Entry(
+        "csdg:Csdg", "three GIN and IPA views that must agree", _TWO_WEIGHTS | {"consistency_weight": (1, 10)}
+    ),
     "slaug": Entry("slaug:Slaug", "global and local location-scale, fused by saliency", _TWO_WEIGHTS),
     "mixstyle": Entry("mixstyle:MixStyle", "samples trade their feature statistics"),
     "dualnorm": Entry("dualnorm:DualNorm", "two normalisation paths, chosen for each scan"),

@@ -9,12 +9,18 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.files import write_text
-from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.labels import MAX_LABEL, MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, check_structures
-from napari_causaug.imaging.terms import Modality
+from napari_causaug.imaging.terms import Modality, Plane
 from napari_causaug.project.dataset import Split, State
-from napari_causaug.project.settings import AdaptSettings, ControlSettings, GenerateSettings, Settings, TrainSettings, explain
+from napari_causaug.project.settings import (
+    AdaptSettings,
+    ControlSettings,
+    GenerateSettings,
+    Settings,
+    TrainSettings,
+    explain,
+)
 from napari_causaug.project.versioned import check_version
 
 FILE_NAME = "project.toml"
@@ -93,7 +99,9 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
 
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")
     fields = manifest.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    _update(document, {"format_version": VERSION} | {key: value for key, value in fields.items() if value != []})
+    _update(
+        document, {"format_version": VERSION} | {key: value for key, value in fields.items() if value != []}
+    )
     write_text(path, tomlkit.dumps(document))
 
 

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError, Progress
-from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.naming import counterpart
 from napari_causaug.imaging.slicing import Slicing
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.project.cache import digest
 from napari_causaug.project.dataset import Dataset
 from napari_causaug.project.slices import Slices, prepare, share_within_subjects
 from napari_causaug.project.survey import choose_slicing, gather_structures, survey
-
 
 WINDOW = 160
 """The side of the fast recipe's training window. Every stage slices for it, so all share the same slices."""
@@ -33,7 +32,15 @@ class Material:
         return digest([each.key for each in self.training])
 
 
-def gather(dataset: Dataset, cache: Path, progress: Progress, *, plane: Plane, slicing: Slicing | None = None, detail: int = 1) -> Material:
+def gather(
+    dataset: Dataset,
+    cache: Path,
+    progress: Progress,
+    *,
+    plane: Plane,
+    slicing: Slicing | None = None,
+    detail: int = 1,
+) -> Material:
     """Slice the training and validation cases. Test cases are not opened.
 
     Without `slicing`, it is chosen from the training masks, for `plane`.
@@ -46,11 +53,19 @@ def gather(dataset: Dataset, cache: Path, progress: Progress, *, plane: Plane, s
             surveys.append(survey(case.mask, dataset.ignore, cache))
             if surveys[-1].is_rectangle or not surveys[-1].structures:
                 flagged["only a filled rectangle" if surveys[-1].structures else "empty"].append(case.name)
-    notes = [f"Check these masks, which are {flaw}: {', '.join(names)}." for flaw, names in flagged.items() if names]
+    notes = [
+        f"Check these masks, which are {flaw}: {', '.join(names)}."
+        for flaw, names in flagged.items()
+        if names
+    ]
     if not any(each.structures for each in surveys):
         raise CausaugError("No training case has a drawn or approved mask; draw or approve at least one.")
     # A structure that no training mask shows cannot be learned, so the model does not claim it.
-    drawn = {counterpart(each, dataset.structures, alone=len(mask.structures) == 1) for mask in surveys for each in mask.structures}
+    drawn = {
+        counterpart(each, dataset.structures, alone=len(mask.structures) == 1)
+        for mask in surveys
+        for each in mask.structures
+    }
     listed = dataset.structures or gather_structures(surveys)
     slicing = replace(slicing or choose_slicing(surveys, plane, WINDOW), detail=detail)
     structures = tuple(each for each in listed if each in drawn) or listed
@@ -59,7 +74,11 @@ def gather(dataset: Dataset, cache: Path, progress: Progress, *, plane: Plane, s
         progress(0, f"Preparing scan {done + 1} of {len(cases)}")
         sliced.append(prepare(case, structures, dataset.ignore, slicing, cache))
     sliced = share_within_subjects(sliced)
-    training, validation = ([each for each in sliced if each.case.split == split] for split in ("train", "validate"))
+    training, validation = (
+        [each for each in sliced if each.case.split == split] for split in ("train", "validate")
+    )
     if not any(each.present.any() for each in training):
-        raise CausaugError(f"The drawn structures are too thin to show in the {slicing.plane} plane; train in the plane they were drawn in.")
+        raise CausaugError(
+            f"The drawn structures are too thin to show in the {slicing.plane} plane; train in the plane they were drawn in."
+        )
     return Material(structures, slicing, training, validation, notes)

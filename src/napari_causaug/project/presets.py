@@ -17,6 +17,8 @@ class Preset:
 
 PRESETS = {
     "abdomen": Preset("abdomen", "axial", ("liver", "right kidney", "left kidney", "spleen"), ("CT", "MRI")),
-    "lumbar-spine": Preset("lumbar spine", "sagittal", ("L1", "L2", "L3", "L4", "L5"), ("CT", "T1-MRI", "T2-MRI", "X-ray")),
+    "lumbar-spine": Preset(
+        "lumbar spine", "sagittal", ("L1", "L2", "L3", "L4", "L5"), ("CT", "T1-MRI", "T2-MRI", "X-ray")
+    ),
     "lungs": Preset("chest", "coronal", ("right lung", "left lung"), ("X-ray",), ("projection",)),
 }

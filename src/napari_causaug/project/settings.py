@@ -23,7 +23,9 @@ def explain(error: ValidationError) -> str:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, validate_by_name=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, validate_by_name=True
+    )
 
     @classmethod
     def of(cls, **values: Any) -> Self:
@@ -38,7 +40,6 @@ class Settings(BaseModel):
         replaced = {"minutes", "steps"} if {"minutes", "steps"} & {*values} else set()
         kept = {name: getattr(self, name) for name in self.model_fields_set - replaced}
         return self.of(**kept | values)
-
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -87,8 +88,12 @@ class TrainSettings(LoopSettings):
     )
     recipe: Literal["fast", "paper"] = Field("fast", description="The network and its schedule.")
     plane: Plane = Field("acquired", description="The plane in which scans are sliced.")
-    start_from: str | None = Field(None, alias="from", description="A model to improve: a ready model's name, or a file.")
-    min_style_score: float = Field(0.1, ge=0, le=1, description="Diffusion images that kept their mask less well are left out.")
+    start_from: str | None = Field(
+        None, alias="from", description="A model to improve: a ready model's name, or a file."
+    )
+    min_style_score: float = Field(
+        0.1, ge=0, le=1, description="Diffusion images that kept their mask less well are left out."
+    )
     source_weight: float = Field(1, ge=0, le=100, description="Weight of the loss on the source slice.")
     style_weight: float = Field(1, ge=0, le=100, description="Weight of the loss on the restyled slice.")
     consistency_weight: Annotated[float, Field(ge=0, le=100)] | None = Field(
@@ -128,7 +133,9 @@ _BASE_HELP = "The base model: starter, a folder or a hub name. The paper's with 
 class PretrainSettings(LoopSettings):
     """Training a compact base model from unlabelled scans."""
 
-    resolution: int = Field(96, ge=32, le=512, multiple_of=16, description="The side of its images, in pixels.")
+    resolution: int = Field(
+        96, ge=32, le=512, multiple_of=16, description="The side of its images, in pixels."
+    )
 
 
 class ControlSettings(LoopSettings):
@@ -148,23 +155,33 @@ class AdaptSettings(ControlSettings):
 class SamplerSettings(Settings):
     """Drawing images from masks."""
 
-    base: str | None = Field(None, description="The base model, if it has moved since the ControlNet was trained.")
-    sampler: Literal["fast", "paper"] = Field("fast", description="paper is diffusers' own ControlNet pipeline, step for step.")
+    base: str | None = Field(
+        None, description="The base model, if it has moved since the ControlNet was trained."
+    )
+    sampler: Literal["fast", "paper"] = Field(
+        "fast", description="paper is diffusers' own ControlNet pipeline, step for step."
+    )
     sampling_steps: int = Field(20, ge=2, le=1000, description="UniPC steps for each image.")
     guidance: Annotated[float, Field(ge=1, le=30)] | None = Field(
         None, description="How hard the prompt pulls. 7.5 for Stable Diffusion, and 3 for a compact base."
     )
     seed: int = Field(0, ge=0, le=2**31 - 1, description="Decides every image.")
-    batch: Annotated[int, Field(ge=1, le=4096)] | None = Field(None, description="Images at once. Lower it if memory runs out.")
+    batch: Annotated[int, Field(ge=1, le=4096)] | None = Field(
+        None, description="Images at once. Lower it if memory runs out."
+    )
     device: Device = Field("auto", description="Where to compute; auto takes a GPU if there is one.")
 
 
 class GenerateSettings(SamplerSettings):
     """Style Swap: a style set for every training slice."""
 
-    modality: tuple[str, ...] = Field(("CT", "MRI"), description="The modalities to draw; each gets a prompt built for the slice.")
+    modality: tuple[str, ...] = Field(
+        ("CT", "MRI"), description="The modalities to draw; each gets a prompt built for the slice."
+    )
     prompt: tuple[str, ...] = Field((), description="Free prompts, used as they are, beside those.")
-    per_slice: int = Field(1, ge=1, le=1000, description="Images for each slice and prompt. Raise it to extend a set.")
+    per_slice: int = Field(
+        1, ge=1, le=1000, description="Images for each slice and prompt. Raise it to extend a set."
+    )
 
     @model_validator(mode="after")
     def _some_prompt(self) -> Self:
@@ -179,7 +196,9 @@ _WORD = r"^[\w.,-]*$"
 class Placement(Settings):
     """Where a job runs."""
 
-    on: Literal["here", "background", "slurm"] = Field("here", description="here waits for the result; background and slurm outlive the terminal.")
+    on: Literal["here", "background", "slurm"] = Field(
+        "here", description="here waits for the result; background and slurm outlive the terminal."
+    )
     gpus: Annotated[int, Field(ge=1, le=64)] | None = Field(
         None, description="GPUs on each node, with one process each. With the device cpu: processes."
     )
@@ -187,7 +206,13 @@ class Placement(Settings):
     partition: str = Field("", pattern=_WORD, description="Slurm: the partition.")
     account: str = Field("", pattern=_WORD, description="Slurm: the account to charge.")
     cpus: Annotated[int, Field(ge=1)] | None = Field(None, description="Slurm: cores for each process.")
-    memory: str = Field("", pattern=r"^(\d+[KMGT]?)?$", description="Slurm: memory on each node, such as 32G.")
-    time_limit: int = Field(240, ge=1, description="Slurm: minutes of one allocation. The job saves itself in time and is requeued.")
+    memory: str = Field(
+        "", pattern=r"^(\d+[KMGT]?)?$", description="Slurm: memory on each node, such as 32G."
+    )
+    time_limit: int = Field(
+        240,
+        ge=1,
+        description="Slurm: minutes of one allocation. The job saves itself in time and is requeued.",
+    )
     prefix: str = Field("", description="Slurm: what goes before its commands, such as: ssh login-node")
     python: str = Field("", description="Slurm: the cluster's Python with napari-causaug, if not this one.")

@@ -54,7 +54,9 @@ class Slices:
         return raw.reshape(-1, 2, *self.shape[1:])
 
 
-def prepare(case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing, cache: Path) -> Slices:
+def prepare(
+    case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing, cache: Path
+) -> Slices:
     assert case.mask is not None
     names = case.mask.parent.parent / "dataset.json"
     files = [content_key(path) for path in (case.scan, case.mask, names) if path != names or names.is_file()]
@@ -64,21 +66,36 @@ def prepare(case: Case, structures: Sequence[Structure], ignore: int | None, sli
     return cached(case, key, content, cache, lambda: _cut(case, structures, ignore, slicing))
 
 
-def cached(case: Case, key: str, content: str, cache: Path, make: Callable[[], tuple[Array, Array, Array, Array]]) -> Slices:
+def cached(
+    case: Case, key: str, content: str, cache: Path, make: Callable[[], tuple[Array, Array, Array, Array]]
+) -> Slices:
     """`make` gives images, classes, what is known, and spacing. It is called only if the cache lacks `key`."""
     pixels, index = cache / f"{key}.slices", cache / f"{key}.npz"
     if not (index.is_file() and pixels.is_file()):
         images, classes, known, spacing = make()
-        present = np.array([np.bincount(each.ravel(), minlength=256)[1 : known.shape[1] + 1] > 0 for each in classes])
+        present = np.array(
+            [np.bincount(each.ravel(), minlength=256)[1 : known.shape[1] + 1] > 0 for each in classes]
+        )
         with atomic(pixels) as draft:
             draft.write_bytes(np.stack([images, classes], axis=1).data)
         with atomic(index) as draft:
             np.savez(draft, shape=images.shape, spacing=spacing, known=known, present=present)
     with np.load(index) as stored:
-        return Slices(case, key, content, pixels, tuple(stored["shape"].tolist()), stored["spacing"], stored["known"], stored["present"])
+        return Slices(
+            case,
+            key,
+            content,
+            pixels,
+            tuple(stored["shape"].tolist()),
+            stored["spacing"],
+            stored["known"],
+            stored["present"],
+        )
 
 
-def _cut(case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing) -> tuple[Array, Array, Array, Array]:
+def _cut(
+    case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing
+) -> tuple[Array, Array, Array, Array]:
     assert case.mask is not None
     scan = case.read()
     drawn = read_mask(case.mask, scan)
@@ -93,7 +110,10 @@ def _cut(case: Case, structures: Sequence[Structure], ignore: int | None, slicin
     known = np.tile(shows, (len(classes), 1))
     ignored = drawn.labels == ignore if has_ignored else None
     if skipped:
-        lines = [skipped.drawn[:, index].reshape([-1 if axis == skipped.axis else 1 for axis in range(3)]) for index in range(len(values))]
+        lines = [
+            skipped.drawn[:, index].reshape([-1 if axis == skipped.axis else 1 for axis in range(3)])
+            for index in range(len(values))
+        ]
         if skipped.axis == grid.axes[0]:
             known = np.stack([grid.arrange(line).ravel() for line in lines], axis=1)
         else:

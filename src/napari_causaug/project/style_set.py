@@ -58,12 +58,18 @@ class StyleSet:
     @property
     def card(self) -> SetCard:
         if not self.exists:
-            raise CausaugError(f"{self.folder} is not a style set; make one with `causaug diffusion generate`.")
+            raise CausaugError(
+                f"{self.folder} is not a style set; make one with `causaug diffusion generate`."
+            )
         return SetCard.read(self.folder / "set.json")
 
     def entries(self) -> list[Styled]:
         with reading(self.folder, "a style set"):
-            found = [Styled.model_validate(row) for index in sorted(self.folder.glob("index-*.jsonl")) for row in read_lines(index)]
+            found = [
+                Styled.model_validate(row)
+                for index in sorted(self.folder.glob("index-*.jsonl"))
+                for row in read_lines(index)
+            ]
         generator = self.card.generator
         return list({each.id: each for each in found if each.generator == generator}.values())
 

@@ -11,12 +11,12 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.files import write_text
 from napari_causaug.imaging.coverage import coverage
 from napari_causaug.imaging.geometry import PLANE_AXES
-from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.io import read_mask
 from napari_causaug.imaging.labels import MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, name_key
 from napari_causaug.imaging.resize import bounding_box
 from napari_causaug.imaging.slicing import Slicing
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.project.cache import content_key, digest
 
 _VERSION = 2
@@ -50,12 +50,18 @@ class Survey(BaseModel):
 def survey(path: Path, ignore: int | None, cache: Path) -> Survey:
     # The names may come from the dataset.json above the mask.
     names = path.parent.parent / "dataset.json"
-    stored = cache / f"{digest(_VERSION, content_key(path), names.is_file() and content_key(names), ignore)}.json"
+    stored = (
+        cache / f"{digest(_VERSION, content_key(path), names.is_file() and content_key(names), ignore)}.json"
+    )
     if stored.is_file():
         return Survey.model_validate_json(stored.read_bytes())
     mask = read_mask(path)
     geometry = mask.geometry
-    boxes = {each: box for each in mask.structures if each.value != ignore and (box := bounding_box(mask.labels == each.value))}
+    boxes = {
+        each: box
+        for each in mask.structures
+        if each.value != ignore and (box := bounding_box(mask.labels == each.value))
+    }
     if not boxes and not geometry.is_flat:
         raise CausaugError(f"{path} is empty; draw its structures, or take the case out.")
     ends = np.array([[(span.start, span.stop) for span in box] for box in boxes.values()] or [[(0, 0)] * 3])
@@ -66,9 +72,12 @@ def survey(path: Path, ignore: int | None, cache: Path) -> Survey:
         structures=tuple(boxes),
         has_size=geometry.has_size,
         is_flat=geometry.is_flat,
-        plane=list(PLANE_AXES)[geometry.upright_axes.index(skipped.axis)] if skipped else geometry.acquired_plane,
+        plane=list(PLANE_AXES)[geometry.upright_axes.index(skipped.axis)]
+        if skipped
+        else geometry.acquired_plane,
         partly_drawn=skipped is not None,
-        is_rectangle=bool(boxes) and all(np.mean(mask.labels[box] == each.value) > _FILLED_SHARE for each, box in boxes.items()),
+        is_rectangle=bool(boxes)
+        and all(np.mean(mask.labels[box] == each.value) > _FILLED_SHARE for each, box in boxes.items()),
         spacing=geometry.spacing[geometry.upright_axes].tolist(),
         extent=(geometry.spacing * geometry.shape)[geometry.upright_axes].tolist(),
         anatomy=(ends[..., 1].max(axis=0) - ends[..., 0].min(axis=0)).tolist(),
@@ -107,10 +116,17 @@ def choose_slicing(surveys: Sequence[Survey], plane: Plane, window: int) -> Slic
         for mask in masks:
             axes = list(PLANE_AXES[mask.plane if mask.is_flat else plane][1:])
             anatomy, extent = np.take(mask.anatomy, axes).max(), np.take(mask.extent, axes)
-            wanted = min(anatomy * _WINDOW_PER_ANATOMY / window, np.take(mask.smallest, axes).max() / _SMALLEST_STRUCTURE_PIXELS)
+            wanted = min(
+                anatomy * _WINDOW_PER_ANATOMY / window,
+                np.take(mask.smallest, axes).max() / _SMALLEST_STRUCTURE_PIXELS,
+            )
             finest = max(np.take(mask.spacing, axes).min(), extent.min() / window / _MAX_WINDOWS_ACROSS)
             pixels.append(max(wanted, finest))
-            picture = extent.max() if mask.is_flat else np.clip(anatomy * _PICTURE_PER_ANATOMY, 0.6 * extent.min(), extent.max())
+            picture = (
+                extent.max()
+                if mask.is_flat
+                else np.clip(anatomy * _PICTURE_PER_ANATOMY, 0.6 * extent.min(), extent.max())
+            )
             spans.append(picture / pixels[-1])
         return float(np.median(pixels)), float(np.median(spans))
 

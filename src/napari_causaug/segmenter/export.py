@@ -54,9 +54,17 @@ def inherit(method: Method, card: Card, parent: Model) -> None:
     body = [name for name in own if name.startswith("network.") and name not in heads]
     if any(name not in weights or weights[name].shape != own[name].shape for name in body):
         made = parent.card.training
-        raise CausaugError(f"{parent.path} has another network; train with its recipe and method ({made.get('recipe')}, {made.get('method')}).")
+        raise CausaugError(
+            f"{parent.path} has another network; train with its recipe and method ({made.get('recipe')}, {made.get('method')})."
+        )
     known = parent.card.structures
-    rows = {0: 0} | {index: known.index(match) + 1 for index, each in enumerate(card.structures, 1) if (match := counterpart(each, known))}
+    rows = {0: 0} | {
+        index: known.index(match) + 1
+        for index, each in enumerate(card.structures, 1)
+        if (match := counterpart(each, known))
+    }
     for name in heads:
         own[name][list(rows)] = weights[name][list(rows.values())]
-    method.load_state_dict(own | {name: values for name, values in weights.items() if name in own and name not in heads})
+    method.load_state_dict(
+        own | {name: values for name, values in weights.items() if name in own and name not in heads}
+    )

@@ -10,7 +10,9 @@ TEMPERATURE = 0.2
 _SMOOTHING = 1e-5
 
 
-def segmentation_loss(logits: Tensor, one_hot: Tensor, known: Tensor, cross_entropy_weight: float = 1) -> Tensor:
+def segmentation_loss(
+    logits: Tensor, one_hot: Tensor, known: Tensor, cross_entropy_weight: float = 1
+) -> Tensor:
     """Dice over the batch, background included, plus cross-entropy.
 
     A class that is not `known` on a slice may lie anywhere in its background, so the two are scored as one.

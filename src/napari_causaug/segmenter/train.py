@@ -31,7 +31,14 @@ _FINE_TUNING_RATE = 0.4
 _VALIDATION_SLICES_PER_SECOND = 60
 
 
-def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cache: Path, run: Run, styles: StyleSet | None = None) -> None:
+def train_segmenter(
+    dataset: Dataset,
+    settings: TrainSettings,
+    output: Path,
+    cache: Path,
+    run: Run,
+    styles: StyleSet | None = None,
+) -> None:
     accelerator = start_accelerator(settings.device)
     recipe = recipe_for(settings)
     parent = Model.load(settings.start_from) if settings.start_from else None
@@ -47,16 +54,26 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
     structures = material.structures
 
     torch.manual_seed(settings.seed)
-    method: Method = resolve_name(f"napari_causaug.segmenter.methods.{METHODS[settings.method].target}")(len(structures) + 1, recipe, settings)
+    method: Method = resolve_name(f"napari_causaug.segmenter.methods.{METHODS[settings.method].target}")(
+        len(structures) + 1, recipe, settings
+    )
     habits = learn_habits(list(dict.fromkeys([*material.training, *lessons])), structures)
-    card = Card(structures=structures, slicing=material.slicing, habits=habits, whole_scan=method.whole_scan, data=_describe(material))
+    card = Card(
+        structures=structures,
+        slicing=material.slicing,
+        habits=habits,
+        whole_scan=method.whole_scan,
+        data=_describe(material),
+    )
     if parent:
         inherit(method, card, parent)
     method.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     sampler = Sampler(lessons, structures, recipe.window, styles, settings.min_style_score)
     twins = sorted(each.id for choices in sampler.twins.values() for each in choices)
     if styles and not (twins and settings.plane in ("acquired", styles.card.slicing.plane)):
-        raise CausaugError(f"{styles.folder} has no usable image for these masks in this plane; generate it again.")
+        raise CausaugError(
+            f"{styles.folder} has no usable image for these masks in this plane; generate it again."
+        )
     if styles:
         run.say(f"Training with {len(twins)} styled images of {len(sampler.twins)} slices.")
 
@@ -70,7 +87,8 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
         key=digest(material.key, twins, settings.identity, parent and content_key(parent.path)),
         learner=method,
         optimizer=recipe.optimizer(method.parameters(), rate),
-        batch_size=settings.batch or (recipe.gpu_batch if accelerator.device.type == "cuda" else recipe.batch),
+        batch_size=settings.batch
+        or (recipe.gpu_batch if accelerator.device.type == "cuda" else recipe.batch),
         batch=lambda draws: method.views(sampler(draws), draws),
         rate=recipe.rate,
         review=lambda: _mean_dice(scores()),
@@ -82,7 +100,11 @@ def train_segmenter(dataset: Dataset, settings: TrainSettings, output: Path, cac
     method.eval()
     final = scores()
     run.record({"step": spent.steps, "seconds": spent.seconds, **_mean_dice(final)})
-    made = settings.identity | {"steps": spent.steps, "minutes": round(spent.seconds / 60, 2), "device": accelerator.device.type}
+    made = settings.identity | {
+        "steps": spent.steps,
+        "minutes": round(spent.seconds / 60, 2),
+        "device": accelerator.device.type,
+    }
     subjects = len({each.case.subject for each in material.validation})
     update = {"training": made, "scores": {f"{subjects} validation subjects": final} if final else {}}
     if parent:
@@ -97,10 +119,13 @@ def _lessons(material: Material, settings: TrainSettings, cache: Path) -> tuple[
     from napari_causaug.segmenter.styles.projection import projections
 
     lessons, checks = (
-        [*projections(cases, cache), *(each for each in cases if len(each) == 1 or len(settings.style) > 1)] for cases in (material.training, material.validation)
+        [*projections(cases, cache), *(each for each in cases if len(each) == 1 or len(settings.style) > 1)]
+        for cases in (material.training, material.validation)
     )
     if set(lessons) <= set(material.training):
-        raise CausaugError("The projection style needs at least one volume whose mask is drawn on all slices.")
+        raise CausaugError(
+            "The projection style needs at least one volume whose mask is drawn on all slices."
+        )
     return lessons, checks
 
 
@@ -110,5 +135,7 @@ def _mean_dice(scores: dict[str, float]) -> dict[str, float]:
 
 def _describe(material: Material) -> str:
     """Counts only: a case's name may be a patient's."""
-    kinds = Counter((each.case.modality or "", "2D images" if len(each) == 1 else "volumes") for each in material.training)
+    kinds = Counter(
+        (each.case.modality or "", "2D images" if len(each) == 1 else "volumes") for each in material.training
+    )
     return ", ".join(" ".join(filter(None, (str(count), *kind))) for kind, count in kinds.items())

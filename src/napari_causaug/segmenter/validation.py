@@ -36,10 +36,16 @@ def validate(method: Method, card: Card, cases: Sequence[Slices], preview: Path)
         for index, structure in enumerate(card.structures, 1):
             known = case.known[:, index - 1]
             true, claimed = truth[known] == index, (classes[known] == index) & (truth[known] != IGNORED)
-            counts[structure.name][case.case.subject] += (2 * np.sum(true & claimed), true.sum() + claimed.sum())
+            counts[structure.name][case.case.subject] += (
+                2 * np.sum(true & claimed),
+                true.sum() + claimed.sum(),
+            )
         if len(tiles) < _PREVIEW_TILES:
             fullest = int(case.present.sum(axis=1).argmax())
             tiles.append(overlay(images[fullest], classes[fullest], card.structures))
     write_sheet(preview, [tiles])
-    dice = {name: [100 * both / either for both, either in subjects.values() if either] for name, subjects in counts.items()}
+    dice = {
+        name: [100 * both / either for both, either in subjects.values() if either]
+        for name, subjects in counts.items()
+    }
     return {name: round(float(np.mean(scores)), 2) for name, scores in dice.items() if scores}

@@ -78,7 +78,9 @@ class _Chore:
 class Loop:
     def __init__(self, task: Task, settings: LoopSettings, accelerator: Accelerator, run: Run) -> None:
         if task.batch_size % accelerator.num_processes:
-            raise CausaugError(f"A batch of {task.batch_size} cannot be shared by {accelerator.num_processes} processes; change the batch.")
+            raise CausaugError(
+                f"A batch of {task.batch_size} cannot be shared by {accelerator.num_processes} processes; change the batch."
+            )
         self.task, self.settings, self.accelerator, self.run = task, settings, accelerator, run
         self.peak_rates = [group["lr"] for group in task.optimizer.param_groups]
         self.learner, self.optimizer = accelerator.prepare(task.learner, task.optimizer)
@@ -93,7 +95,11 @@ class Loop:
         """Resume if there is a checkpoint, and spend the budget. On `Cancelled`, a checkpoint is saved first."""
         self._resume(self.run.checkpoint)
         settings, leader = self.settings, self.accelerator.is_main_process
-        recording, saving, reviewing = _Chore(_RECORD_SECONDS), _Chore(_CHECKPOINT_SECONDS), _Chore(_REVIEW_SECONDS)
+        recording, saving, reviewing = (
+            _Chore(_RECORD_SECONDS),
+            _Chore(_CHECKPOINT_SECONDS),
+            _Chore(_REVIEW_SECONDS),
+        )
         first_share, first_second = self.share, self.seconds
         while self.share < 1:
             self._take_step()
@@ -101,7 +107,10 @@ class Loop:
                 self.share = self.step / settings.steps
             else:
                 assert settings.seconds
-                left = max(settings.seconds - self.task.closing_seconds - first_second, settings.seconds / 4 * (1 - first_share))
+                left = max(
+                    settings.seconds - self.task.closing_seconds - first_second,
+                    settings.seconds / 4 * (1 - first_share),
+                )
                 self.share = first_share + (1 - first_share) * (self.seconds - first_second) / left
             stop = leader and self._asked_to_stop()
             if self.accelerator.num_processes > 1:
@@ -110,7 +119,9 @@ class Loop:
                 self.share, stop = total(word * leader).tolist()
             if not leader:
                 self.losses.clear()
-            elif stop or (self.step % settings.checkpoint_every == 0 if settings.checkpoint_every else saving.due):
+            elif stop or (
+                self.step % settings.checkpoint_every == 0 if settings.checkpoint_every else saving.due
+            ):
                 saving.do(self._save)
             elif recording.due or self.step == 1:
                 recording.do(self._record)
@@ -126,7 +137,14 @@ class Loop:
         task, accelerator = self.task, self.accelerator
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
             group["lr"] = peak * task.rate(self.share)
-        draws = Draws(self.settings.seed, self.step, task.batch_size, accelerator.device, accelerator.process_index, accelerator.num_processes)
+        draws = Draws(
+            self.settings.seed,
+            self.step,
+            task.batch_size,
+            accelerator.device,
+            accelerator.process_index,
+            accelerator.num_processes,
+        )
         torch.manual_seed(int(draws.shared.integers(2**62)))  # For layers that draw by themselves.
         with torch.no_grad():
             batch = task.batch(draws)
@@ -152,7 +170,9 @@ class Loop:
         loss = float(torch.stack(self.losses).mean())
         self.losses.clear()
         if not math.isfinite(loss):
-            raise CausaugError(f"The loss stopped being a number by step {self.step}; lower the learning rate and start again.")
+            raise CausaugError(
+                f"The loss stopped being a number by step {self.step}; lower the learning rate and start again."
+            )
         self.run.record({"step": self.step, "seconds": self.seconds, "loss": loss})
 
     def _review(self) -> None:
@@ -171,7 +191,9 @@ class Loop:
             "version": _CHECKPOINT_VERSION,
             "key": self.task.key,
             "place": (self.step, self.share, self.seconds),
-            "learner": {name: values for name, values in self.task.learner.state_dict().items() if name not in frozen},
+            "learner": {
+                name: values for name, values in self.task.learner.state_dict().items() if name not in frozen
+            },
             "optimizer": self.task.optimizer.state_dict(),
             "scaler": scaler.state_dict() if scaler else None,
         }

@@ -9,7 +9,12 @@ from pathlib import Path
 
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.files import is_hidden
-from napari_causaug.imaging.formats.stored import DEFLATE_MAX_RATIO, DICOM_START_BYTES, MAX_FILES, starts_like_dicom
+from napari_causaug.imaging.formats.stored import (
+    DEFLATE_MAX_RATIO,
+    DICOM_START_BYTES,
+    MAX_FILES,
+    starts_like_dicom,
+)
 
 MAX_UNPACKED_BYTES = 16 * 2**30
 
@@ -18,16 +23,28 @@ MAX_UNPACKED_BYTES = 16 * 2**30
 def unpacked(path: Path, progress: Progress) -> Iterator[Path]:
     """Members are numbered, not named, so none can land outside the folder."""
     with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory(prefix="causaug-") as scratch:
-        members = [each for each in archive.infolist() if not each.is_dir() and not any(is_hidden(Path(part)) for part in each.filename.split("/") if part != "..")]
+        members = [
+            each
+            for each in archive.infolist()
+            if not each.is_dir()
+            and not any(is_hidden(Path(part)) for part in each.filename.split("/") if part != "..")
+        ]
         size = sum(each.file_size for each in members)
         if size > MAX_UNPACKED_BYTES or len(members) > MAX_FILES:
-            raise CausaugError(f"{path} claims over {MAX_UNPACKED_BYTES >> 30} GB or {MAX_FILES:,} files; unpack it, and open one study.")
-        if size > path.stat().st_size * DEFLATE_MAX_RATIO or sum(each.compress_size for each in members) > path.stat().st_size:
+            raise CausaugError(
+                f"{path} claims over {MAX_UNPACKED_BYTES >> 30} GB or {MAX_FILES:,} files; unpack it, and open one study."
+            )
+        if (
+            size > path.stat().st_size * DEFLATE_MAX_RATIO
+            or sum(each.compress_size for each in members) > path.stat().st_size
+        ):
             raise CausaugError(f"{path} claims more than it can hold; copy or export it again.")
         if any(each.flag_bits & 1 for each in members):
             raise CausaugError(f"{path} needs a password; unpack it first.")
         if size > shutil.disk_usage(scratch).free:
-            raise CausaugError(f"{path} needs {size / 2**30:.1f} GB to unpack, more than the temporary folder has free.")
+            raise CausaugError(
+                f"{path} needs {size / 2**30:.1f} GB to unpack, more than the temporary folder has free."
+            )
         folder = Path(scratch, path.name)
         folder.mkdir()
         for number, member in enumerate(members):

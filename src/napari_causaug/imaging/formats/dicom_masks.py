@@ -28,7 +28,11 @@ _MAY_BE_EMPTY = (
 
 def _mask_files(path: Path) -> list[tuple[Path, pydicom.Dataset]]:
     headers = [(file, read_header(file)) for file in (files_in(path) if path.is_dir() else [path])]
-    return [(file, header) for file, header in headers if header is not None and header.get("Modality") in _READERS]
+    return [
+        (file, header)
+        for file, header in headers
+        if header is not None and header.get("Modality") in _READERS
+    ]
 
 
 def holds_mask(path: Path) -> bool:
@@ -43,7 +47,11 @@ def read(path: Path, choice: Choice) -> Stored:
 def _read(path: Path, choice: Choice) -> Stored:
     found = _mask_files(path)
     if len(found) != 1:
-        cause = f"holds {len(found)} DICOM masks; choose one of the files" if found else "is not a mask: use DICOM-SEG, RTSTRUCT, NIfTI, NRRD, MetaImage, TIFF or PNG"
+        cause = (
+            f"holds {len(found)} DICOM masks; choose one of the files"
+            if found
+            else "is not a mask: use DICOM-SEG, RTSTRUCT, NIfTI, NRRD, MetaImage, TIFF or PNG"
+        )
         raise CausaugError(f"{path} {cause}.")
     (file, header), grid = found[0], choice.grid
     if grid is None and header.Modality == "RTSTRUCT":
@@ -51,21 +59,29 @@ def _read(path: Path, choice: Choice) -> Stored:
             with opened(file.parent, Choice()) as (series, _):
                 grid = place_series(file.parent, series, Choice())[0]
         except CausaugError as error:
-            raise CausaugError(f"{file} holds outlines only, and its scan is not alone beside it; give the scan too (--scan).") from error
+            raise CausaugError(
+                f"{file} holds outlines only, and its scan is not alone beside it; give the scan too (--scan)."
+            ) from error
     stored: Stored = _READERS[header.Modality].read(file, header, grid)
     if grid is None or not grid.acquired_planes:
         return stored
     # Planes that were interpolated into an uneven series take the drawing of the nearest real slice.
     labels = align(Mask(stored.voxels, stored.geometry, (), file), grid).labels
     real = np.array(grid.acquired_planes)
-    return replace(stored, voxels=labels[real[np.abs(np.arange(len(labels))[:, None] - real).argmin(axis=1)]], geometry=grid)
+    return replace(
+        stored,
+        voxels=labels[real[np.abs(np.arange(len(labels))[:, None] - real).argmin(axis=1)]],
+        geometry=grid,
+    )
 
 
 @contextmanager
 def _on_source(stored: Stored) -> Iterator[tuple[Series, Array]]:
     """The source series, and the mask's slice for each of its frames."""
     if stored.geometry.dicom_source is None:
-        raise CausaugError("A DICOM mask refers to its DICOM series; give that series as the scan (--scan), or save as .nii.gz.")
+        raise CausaugError(
+            "A DICOM mask refers to its DICOM series; give that series as the scan (--scan), or save as .nii.gz."
+        )
     path, number = stored.geometry.dicom_source
     if not path.exists():
         raise CausaugError(f"{path}, which a DICOM mask refers to, is gone; put it back, or save as .nii.gz.")
@@ -80,7 +96,9 @@ def _on_source(stored: Stored) -> Iterator[tuple[Series, Array]]:
         try:
             yield series, stored.voxels[places.round().astype(int)]
         except (AttributeError, ValueError) as error:
-            raise CausaugError(f"{path} lacks what a DICOM mask must refer to ({first_line(error)}); save as .nii.gz.") from error
+            raise CausaugError(
+                f"{path} lacks what a DICOM mask must refer to ({first_line(error)}); save as .nii.gz."
+            ) from error
 
 
 def write(path: Path, stored: Stored) -> None:

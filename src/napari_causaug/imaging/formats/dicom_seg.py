@@ -32,25 +32,43 @@ _ON_PLANE_STEPS = 0.15
 
 
 def _group(header: pydicom.Dataset, frame: int, sequence: str) -> Any:
-    groups = [header.PerFrameFunctionalGroupsSequence[frame], *header.get("SharedFunctionalGroupsSequence", ())]
+    groups = [
+        header.PerFrameFunctionalGroupsSequence[frame],
+        *header.get("SharedFunctionalGroupsSequence", ()),
+    ]
     return next((group[sequence][0] for group in groups if group.get(sequence)), pydicom.Dataset())
 
 
-def _stack(path: Path, header: pydicom.Dataset, frames: Sequence[Frame], grid: Geometry | None) -> tuple[Geometry, Array]:
+def _stack(
+    path: Path, header: pydicom.Dataset, frames: Sequence[Frame], grid: Geometry | None
+) -> tuple[Geometry, Array]:
     """A regular grid through the frames, and each frame's plane. Empty frames are often left out of the file."""
     if frames[0].directions is None:
-        return replace(place_series(path, Series(frames[:1]), Choice())[0], dicom_source=None), np.zeros(len(frames), int)
+        return replace(place_series(path, Series(frames[:1]), Choice())[0], dicom_source=None), np.zeros(
+            len(frames), int
+        )
     height = heights(frames)
     first, last, rise = frames[int(height.argmin())], frames[int(height.argmax())], height - height.min()
     assert first.position is not None
     assert last.position is not None
     normal, measures = np.cross(*frames[0].directions), _group(header, 0, "PixelMeasuresSequence")
     gaps = np.diff(np.sort(rise))
-    steps = [abs(float(measures.get("SpacingBetweenSlices") or 0)), *np.sort(gaps[gaps > SAME_SLICE_MM])[:1], float(measures.get("SliceThickness") or 1)]
-    if grid and np.count_nonzero(np.abs(normal @ grid.affine[:3, :3]) > 1e-3 * grid.spacing) == 1 and (grid.acquired_planes or not steps[0]):
+    steps = [
+        abs(float(measures.get("SpacingBetweenSlices") or 0)),
+        *np.sort(gaps[gaps > SAME_SLICE_MM])[:1],
+        float(measures.get("SliceThickness") or 1),
+    ]
+    if (
+        grid
+        and np.count_nonzero(np.abs(normal @ grid.affine[:3, :3]) > 1e-3 * grid.spacing) == 1
+        and (grid.acquired_planes or not steps[0])
+    ):
         steps.insert(0, float(np.abs(normal @ grid.affine[:3, :3]).max()))
     steps = [step for step in steps if step > 0]
-    step = next((step for step in steps if np.abs(rise / step - (rise / step).round()).max() < _ON_PLANE_STEPS), steps[0])
+    step = next(
+        (step for step in steps if np.abs(rise / step - (rise / step).round()).max() < _ON_PLANE_STEPS),
+        steps[0],
+    )
     planes = (rise / step).round().astype(int)
     stride = (last.position - first.position) / planes.max() if planes.max() else normal * step
     shape = (int(planes.max()) + 1, header.Rows, header.Columns)
@@ -62,9 +80,13 @@ def _structure(segment: pydicom.Dataset) -> Structure:
     from highdicom.color import CIELabColor
 
     kind = segment.get("SegmentedPropertyTypeCodeSequence") or [pydicom.Dataset()]
-    structure = Structure.named(int(segment.SegmentNumber), segment.get("SegmentLabel") or kind[0].get("CodeMeaning"))
+    structure = Structure.named(
+        int(segment.SegmentNumber), segment.get("SegmentLabel") or kind[0].get("CodeMeaning")
+    )
     if lab := segment.get("RecommendedDisplayCIELabValue"):
-        return replace(structure, color="#" + bytes(CIELabColor.from_dicom_value(lab).to_rgb(clip=True)).hex())
+        return replace(
+            structure, color="#" + bytes(CIELabColor.from_dicom_value(lab).to_rgb(clip=True)).hex()
+        )
     return structure
 
 
@@ -97,14 +119,23 @@ def build(series: Series, slices: Array, structures: Sequence[Structure]) -> pyd
     if not slices.any():
         raise CausaugError("The mask is empty, and a DICOM-SEG cannot be; save it as .nii.gz.")
     release = version("napari-causaug")
-    algorithm = highdicom.AlgorithmIdentificationSequence("napari-causaug", Code("123110", "DCM", "Artificial Intelligence"), release)
+    algorithm = highdicom.AlgorithmIdentificationSequence(
+        "napari-causaug", Code("123110", "DCM", "Artificial Intelligence"), release
+    )
     numbers = np.zeros(max(each.value for each in structures) + 1, np.uint8)
     segments = []
     for number, each in enumerate(structures, 1):
         numbers[each.value], code = number, _SNOMED.get(name_key(each.name))
-        category, kind = (Code(value, "SCT", meaning) for value, meaning in ((_ANATOMICAL_STRUCTURE, code) if code else (_TISSUE, _TISSUE)))
+        category, kind = (
+            Code(value, "SCT", meaning)
+            for value, meaning in ((_ANATOMICAL_STRUCTURE, code) if code else (_TISSUE, _TISSUE))
+        )
         color = highdicom.color.CIELabColor.from_rgb(*bytes.fromhex(each.color[1:]))
-        segments.append(highdicom.seg.SegmentDescription(number, long_string(each.name), category, kind, "AUTOMATIC", algorithm, display_color=color))
+        segments.append(
+            highdicom.seg.SegmentDescription(
+                number, long_string(each.name), category, kind, "AUTOMATIC", algorithm, display_color=color
+            )
+        )
     sources, pixels = list({frame.path: frame.header for frame in series.frames}.values()), numbers[slices]
     if len(sources) == 1:
         ordered = np.zeros((int(sources[0].get("NumberOfFrames") or 1), *pixels.shape[1:]), np.uint8)

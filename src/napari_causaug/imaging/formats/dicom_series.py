@@ -82,7 +82,9 @@ def frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
     count = int(header.get("NumberOfFrames") or 1)
     check_size(path, (header.Rows, header.Columns))
     if count > MAX_FILES:
-        raise CausaugError(f"{path} claims {count:,} frames, over the limit of {MAX_FILES:,}; export it again.")
+        raise CausaugError(
+            f"{path} claims {count:,} frames, over the limit of {MAX_FILES:,}; export it again."
+        )
     for index in range(count):
         groups = [*per_frame[index : index + 1], *shared]
 
@@ -123,7 +125,11 @@ def read_frames(files: Sequence[Path], progress: Progress) -> list[Frame]:
             for frame in frames_of(path, header):
                 # Some anonymisers give every slice the same id, so the position counts too.
                 place = None if frame.position is None else frame.position.tobytes()
-                identity = (header.get("SOPInstanceUID", path), header.get("SeriesInstanceUID"), header.get("InstanceNumber"))
+                identity = (
+                    header.get("SOPInstanceUID", path),
+                    header.get("SeriesInstanceUID"),
+                    header.get("InstanceNumber"),
+                )
                 frames.setdefault((*identity, frame.index, place), frame)
     return list(frames.values())
 

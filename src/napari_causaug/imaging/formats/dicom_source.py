@@ -8,7 +8,13 @@ from pathlib import Path
 from napari_causaug.errors import CausaugError, part_of
 from napari_causaug.files import is_hidden
 from napari_causaug.imaging.formats.archive import unpacked
-from napari_causaug.imaging.formats.dicom_series import Series, plausible, read_frames, read_header, sort_into_series
+from napari_causaug.imaging.formats.dicom_series import (
+    Series,
+    plausible,
+    read_frames,
+    read_header,
+    sort_into_series,
+)
 from napari_causaug.imaging.formats.stored import MAX_FILES, Choice, pick
 
 
@@ -32,7 +38,10 @@ def opened(path: Path, choice: Choice) -> Iterator[tuple[Series, list[str]]]:
     """The chosen series, whose files can be read inside the block, and what to tell the user."""
     packed = path.suffix.lower() == ".zip" and path.is_file()
     # Scanners break the standard's rules on text in ways that do not touch the image.
-    with warnings.catch_warnings(action="ignore", category=UserWarning), unpacked(path, choice.progress) if packed else nullcontext(path) as place:
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+        unpacked(path, choice.progress) if packed else nullcontext(path) as place,
+    ):
         yield _find(place, choice)
 
 
@@ -47,11 +56,19 @@ def _find(path: Path, choice: Choice) -> tuple[Series, list[str]]:
         frames = read_frames([path], listing)
         if not frames:
             header = read_header(path)
-            kind = f"it is DICOM of the kind {header.get('Modality')}" if header else "use DICOM, NIfTI, NRRD, MetaImage, TIFF, PNG or JPEG"
+            kind = (
+                f"it is DICOM of the kind {header.get('Modality')}"
+                if header
+                else "use DICOM, NIfTI, NRRD, MetaImage, TIFF, PNG or JPEG"
+            )
             raise CausaugError(f"{path} is not a scan: {kind}.")
         if len(frames) == 1 and frames[0].position is not None:
-            frames += read_frames([file for file in files_in(path.parent, nested=False) if file != path], listing)
-        candidates = found = [each for each in sort_into_series(frames) if any(frame.path == path for frame in each.frames)]
+            frames += read_frames(
+                [file for file in files_in(path.parent, nested=False) if file != path], listing
+            )
+        candidates = found = [
+            each for each in sort_into_series(frames) if any(frame.path == path for frame in each.frames)
+        ]
     chosen = candidates[pick(path, "series", choice.series, [each.describe() for each in candidates])]
     took = f"Took {chosen.describe()} from {path.name}, and left {len(found) - 1} other series."
     return chosen, [took] if len(found) > 1 else []

@@ -35,14 +35,18 @@ def read(path: Path, choice: Choice) -> Stored:
     size, dimension = reader.GetSize(), reader.GetDimension()
     frames = math.prod(size[3:]) * reader.GetNumberOfComponents()
     claimed = 0 if path.suffix.lower() in _DETACHED_HEADERS else math.prod(size[:3]) * frames
-    check_size(path, [*size[:3], frames] if frames > 1 else size, claimed, path.stat().st_size * DEFLATE_MAX_RATIO)
+    check_size(
+        path, [*size[:3], frames] if frames > 1 else size, claimed, path.stat().st_size * DEFLATE_MAX_RATIO
+    )
     header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
     segmented = slicer.has_segments(header)
     frame = 0 if segmented else pick_frame(path, choice, frames)
     image = reader.Execute()
     shape = (*size[:3], 1)[:3][::-1]
     voxels = sitk.GetArrayFromImage(image)
-    voxels = voxels.reshape(*shape, frames) if dimension <= 3 else np.moveaxis(voxels.reshape(-1, *shape), 0, -1)
+    voxels = (
+        voxels.reshape(*shape, frames) if dimension <= 3 else np.moveaxis(voxels.reshape(-1, *shape), 0, -1)
+    )
 
     axes = min(dimension, 3)
     affine = np.eye(4)

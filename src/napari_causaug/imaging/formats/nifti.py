@@ -38,7 +38,10 @@ def read(path: Path, choice: Choice) -> Stored:
     with igzip.open(path) if packed else path.open("rb") as stream:
         first = stream.read(4)
         stream.seek(0)
-        second_version = _NIFTI2_HEADER_BYTES in (int.from_bytes(first, "little"), int.from_bytes(first, "big"))
+        second_version = _NIFTI2_HEADER_BYTES in (
+            int.from_bytes(first, "little"),
+            int.from_bytes(first, "big"),
+        )
         header: Any = (nibabel.Nifti2Header if second_version else nibabel.Nifti1Header).from_fileobj(stream)
         lengths = (*header.get_data_shape(), 1, 1)
         shape, frames = lengths[:3], math.prod(lengths[3:])
@@ -79,7 +82,12 @@ def _geometry(header: Any, shape: tuple[int, ...]) -> Geometry:
         affine[:3, 0] = normal / np.linalg.norm(normal)
     affine[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
     fields = {name: np.array(header[name]) for name in _PLACING_FIELDS}
-    return Geometry(shape, affine, has_sides=bool(header["qform_code"] or header["sform_code"]), nifti_fields=fields | {"dim": np.array(header["dim"])})
+    return Geometry(
+        shape,
+        affine,
+        has_sides=bool(header["qform_code"] or header["sform_code"]),
+        nifti_fields=fields | {"dim": np.array(header["dim"])},
+    )
 
 
 def _structures(header: Any) -> Any:

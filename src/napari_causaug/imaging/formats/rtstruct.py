@@ -24,8 +24,22 @@ from napari_causaug.imaging.outlines import filled, outlines
 SUFFIXES = (".rtstruct.dcm", ".rt.dcm")
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 _FROM_SOURCE = (
-    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
-    *("StudyID", "AccessionNumber", "ReferringPhysicianName", "FrameOfReferenceUID", "PositionReferenceIndicator"),
+    *(
+        "PatientName",
+        "PatientID",
+        "PatientBirthDate",
+        "PatientSex",
+        "StudyInstanceUID",
+        "StudyDate",
+        "StudyTime",
+    ),
+    *(
+        "StudyID",
+        "AccessionNumber",
+        "ReferringPhysicianName",
+        "FrameOfReferenceUID",
+        "PositionReferenceIndicator",
+    ),
 )
 
 
@@ -40,7 +54,11 @@ def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> Stored:
     names = {each.ROINumber: each.get("ROIName") for each in header.StructureSetROISequence}
     total = inside = 0
     for number, roi in enumerate(header.ROIContourSequence, 1):
-        closed = [_points(each) for each in roi.get("ContourSequence", ()) if each.ContourGeometricType.startswith("CLOSED")]
+        closed = [
+            _points(each)
+            for each in roi.get("ContourSequence", ())
+            if each.ContourGeometricType.startswith("CLOSED")
+        ]
         polygons = [points @ to_index[:3, :3].T + to_index[:3, 3] for points in closed if len(points) > 2]
         if not polygons:
             continue
@@ -51,7 +69,9 @@ def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> Stored:
         depth = np.max([np.ptp(each, axis=0) for each in polygons], axis=0)
         axis = int(depth.argmin())
         if depth[axis] > 0.5 or not grid.has_position:
-            raise CausaugError(f"{path} was drawn on slices that lie at an angle to this scan's; open it with its own series.")
+            raise CausaugError(
+                f"{path} was drawn on slices that lie at an angle to this scan's; open it with its own series."
+            )
         planes = defaultdict(list)
         for polygon in polygons:
             planes[round(polygon[:, axis].mean())].append(np.delete(polygon, axis, axis=1))
@@ -63,7 +83,11 @@ def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> Stored:
     if total and not inside:
         raise CausaugError(f"{path} does not overlap its scan; check that they belong together.")
     stored = layers.merged()
-    return replace(stored, notes=stored.notes + ((f"{path.name} reaches beyond the scan, and was cut to it.",) if inside < total else ()))
+    return replace(
+        stored,
+        notes=stored.notes
+        + ((f"{path.name} reaches beyond the scan, and was cut to it.",) if inside < total else ()),
+    )
 
 
 def _item(**fields: Any) -> pydicom.Dataset:
@@ -73,17 +97,32 @@ def _item(**fields: Any) -> pydicom.Dataset:
 
 
 def _reference(frame: Frame) -> pydicom.Dataset:
-    part = {"ReferencedFrameNumber": frame.index + 1} if frame.header.get("PerFrameFunctionalGroupsSequence") else {}
-    return _item(ReferencedSOPClassUID=frame.header.SOPClassUID, ReferencedSOPInstanceUID=frame.header.SOPInstanceUID, **part)
+    part = (
+        {"ReferencedFrameNumber": frame.index + 1}
+        if frame.header.get("PerFrameFunctionalGroupsSequence")
+        else {}
+    )
+    return _item(
+        ReferencedSOPClassUID=frame.header.SOPClassUID,
+        ReferencedSOPInstanceUID=frame.header.SOPInstanceUID,
+        **part,
+    )
 
 
 def _contours(frame: Frame, region: Array) -> list[pydicom.Dataset]:
     if frame.directions is None or frame.position is None:
-        raise CausaugError("An RTSTRUCT needs slices with positions, which this image lacks; save it as DICOM-SEG or PNG.")
+        raise CausaugError(
+            "An RTSTRUCT needs slices with positions, which this image lacks; save it as DICOM-SEG or PNG."
+        )
     affine = slice_affine(frame, frame.directions, frame.position)
     polygons = [(polygon @ affine[:3, 1:3].T + affine[:3, 3]).round(3) for polygon in outlines(region)]
     return [
-        _item(ContourImageSequence=[_reference(frame)], ContourGeometricType="CLOSED_PLANAR", NumberOfContourPoints=len(each), ContourData=each.ravel().tolist())
+        _item(
+            ContourImageSequence=[_reference(frame)],
+            ContourGeometricType="CLOSED_PLANAR",
+            NumberOfContourPoints=len(each),
+            ContourData=each.ravel().tolist(),
+        )
         for each in polygons
     ]
 
@@ -92,12 +131,43 @@ def build(series: Series, slices: Array, structures: Sequence[Structure]) -> pyd
     source, now = series.header, datetime.now()
     rois, contours, observations = [], [], []
     for number, each in enumerate(structures, 1):
-        drawn = [contour for frame, labels in zip(series.frames, slices, strict=True) for contour in _contours(frame, labels == each.value)]
-        rois.append(_item(ROINumber=number, ReferencedFrameOfReferenceUID=source.FrameOfReferenceUID, ROIName=long_string(each.name), ROIGenerationAlgorithm="AUTOMATIC"))
-        contours.append(_item(ReferencedROINumber=number, ROIDisplayColor=list(bytes.fromhex(each.color[1:])), **({"ContourSequence": drawn} if drawn else {})))
-        observations.append(_item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType="ORGAN", ROIInterpreter=""))
-    images = _item(SeriesInstanceUID=source.SeriesInstanceUID, ContourImageSequence=[_reference(frame) for frame in series.frames])
-    study = _item(ReferencedSOPClassUID=_STUDY_CLASS, ReferencedSOPInstanceUID=source.StudyInstanceUID, RTReferencedSeriesSequence=[images])
+        drawn = [
+            contour
+            for frame, labels in zip(series.frames, slices, strict=True)
+            for contour in _contours(frame, labels == each.value)
+        ]
+        rois.append(
+            _item(
+                ROINumber=number,
+                ReferencedFrameOfReferenceUID=source.FrameOfReferenceUID,
+                ROIName=long_string(each.name),
+                ROIGenerationAlgorithm="AUTOMATIC",
+            )
+        )
+        contours.append(
+            _item(
+                ReferencedROINumber=number,
+                ROIDisplayColor=list(bytes.fromhex(each.color[1:])),
+                **({"ContourSequence": drawn} if drawn else {}),
+            )
+        )
+        observations.append(
+            _item(
+                ObservationNumber=number,
+                ReferencedROINumber=number,
+                RTROIInterpretedType="ORGAN",
+                ROIInterpreter="",
+            )
+        )
+    images = _item(
+        SeriesInstanceUID=source.SeriesInstanceUID,
+        ContourImageSequence=[_reference(frame) for frame in series.frames],
+    )
+    study = _item(
+        ReferencedSOPClassUID=_STUDY_CLASS,
+        ReferencedSOPInstanceUID=source.StudyInstanceUID,
+        RTReferencedSeriesSequence=[images],
+    )
     dataset = _item(
         SpecificCharacterSet="ISO_IR 192",
         **{keyword: str(source[keyword].value or "") for keyword in _FROM_SOURCE},
@@ -114,11 +184,15 @@ def build(series: Series, slices: Array, structures: Sequence[Structure]) -> pyd
         StructureSetDate=f"{now:%Y%m%d}",
         StructureSetTime=f"{now:%H%M%S}",
         ApprovalStatus="UNAPPROVED",
-        ReferencedFrameOfReferenceSequence=[_item(FrameOfReferenceUID=source.FrameOfReferenceUID, RTReferencedStudySequence=[study])],
+        ReferencedFrameOfReferenceSequence=[
+            _item(FrameOfReferenceUID=source.FrameOfReferenceUID, RTReferencedStudySequence=[study])
+        ],
         StructureSetROISequence=rois,
         ROIContourSequence=contours,
         RTROIObservationsSequence=observations,
     )
     dataset.file_meta = pydicom.FileMetaDataset()
-    dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian  # Explicit lengths end at 64 kB, short of a long outline.
+    dataset.file_meta.TransferSyntaxUID = (
+        ImplicitVRLittleEndian  # Explicit lengths end at 64 kB, short of a long outline.
+    )
     return dataset

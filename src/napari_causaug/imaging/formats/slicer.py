@@ -16,9 +16,17 @@ def read_segments(path: Path, header: dict[str, str], voxels: Array, geometry: G
     """`voxels` has its layers on a last axis. Before Slicer 4.11, each segment had a layer to itself."""
     layers, number = Layers(path, geometry), 0
     while (name := header.get(f"Segment{number}_Name")) is not None:
-        value, layer = int(header.get(f"Segment{number}_LabelValue", 0)), voxels[..., int(header.get(f"Segment{number}_Layer", number))]
-        color = "#" + bytes(round(float(part) * 255) for part in header[f"Segment{number}_Color"].split()).hex()
-        layers.add(Structure(value or number + 1, name.strip() or f"Segment {number + 1}", color), layer == value if value else layer != 0)
+        value, layer = (
+            int(header.get(f"Segment{number}_LabelValue", 0)),
+            voxels[..., int(header.get(f"Segment{number}_Layer", number))],
+        )
+        color = (
+            "#" + bytes(round(float(part) * 255) for part in header[f"Segment{number}_Color"].split()).hex()
+        )
+        layers.add(
+            Structure(value or number + 1, name.strip() or f"Segment {number + 1}", color),
+            layer == value if value else layer != 0,
+        )
         number += 1
     return layers.merged()
 

@@ -56,7 +56,9 @@ class SeveralScans(CausaugError):
         self.descriptions = list(descriptions)
         listed = "; ".join(f"{number}: {text}" for number, text in enumerate(descriptions[:12], 1))
         more = "; ..." if len(descriptions) > 12 else ""
-        super().__init__(f"{path} holds {len(descriptions)} scans ({listed}{more}); pick one with --{option} N.")
+        super().__init__(
+            f"{path} holds {len(descriptions)} scans ({listed}{more}); pick one with --{option} N."
+        )
 
 
 def pick(path: Path, option: str, number: int | None, descriptions: Sequence[str]) -> int:

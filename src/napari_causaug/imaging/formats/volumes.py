@@ -9,4 +9,6 @@ from napari_causaug.imaging.mask import Mask
 
 def write(path: Path, stored: Stored) -> None:
     sizes, unit = Mask(stored.voxels, stored.geometry, stored.structures).sizes()
-    write_csv(path, [("structure", "size", "unit"), *((name, round(size, 2), unit) for name, size in sizes.items())])
+    write_csv(
+        path, [("structure", "size", "unit"), *((name, round(size, 2), unit) for name, size in sizes.items())]
+    )

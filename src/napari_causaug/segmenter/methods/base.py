@@ -54,5 +54,9 @@ class Method(nn.Module):
     def source_and_style(self, logits: Tensor, batch: Batch) -> Tensor:
         """The weighted loss of a source view and a restyled one, over the number that count."""
         weights = (self.settings.source_weight, self.settings.style_weight)
-        terms = [weight * self.segmentation(part, batch) for weight, part in zip(weights, logits.chunk(2), strict=True) if weight]
+        terms = [
+            weight * self.segmentation(part, batch)
+            for weight, part in zip(weights, logits.chunk(2), strict=True)
+            if weight
+        ]
         return torch.stack(terms).mean()

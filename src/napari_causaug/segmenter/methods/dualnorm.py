@@ -23,15 +23,21 @@ class TwoNorms(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         if self.training:
-            return torch.cat([norm(half) for norm, half in zip((self.first, self.second), features.chunk(2), strict=True)])
+            return torch.cat(
+                [norm(half) for norm, half in zip((self.first, self.second), features.chunk(2), strict=True)]
+            )
         norm = (self.first, self.second)[self.path]
         assert norm.running_mean is not None
         assert norm.running_var is not None
         mean = features.mean((0, 2, 3))
         centred = features - mean[:, None, None]
         variance = centred.square().mean((0, 2, 3))
-        self.distance = (mean - norm.running_mean).square().sum().sqrt() + (variance - norm.running_var).square().sum().sqrt()
-        return centred * (norm.weight * (variance + norm.eps).rsqrt())[:, None, None] + norm.bias[:, None, None]
+        self.distance = (mean - norm.running_mean).square().sum().sqrt() + (
+            variance - norm.running_var
+        ).square().sum().sqrt()
+        return (
+            centred * (norm.weight * (variance + norm.eps).rsqrt())[:, None, None] + norm.bias[:, None, None]
+        )
 
 
 class DualNorm(Method):
@@ -41,7 +47,9 @@ class DualNorm(Method):
         return self.recipe.network(classes, TwoNorms)
 
     def views(self, batch: Batch, draws: Draws) -> Views:
-        return Views([vary_intensity(style(batch, draws), draws) for style in (similar, dissimilar)], batch, draws)
+        return Views(
+            [vary_intensity(style(batch, draws), draws) for style in (similar, dissimilar)], batch, draws
+        )
 
     def forward(self, views: Views) -> Tensor:
         return self.source_and_style(self.network(views.joined)[0], views.batch)

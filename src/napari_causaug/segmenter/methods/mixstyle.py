@@ -26,12 +26,18 @@ def mix_styles(draws: Draws, stage: int, features: Tensor) -> Tensor:
     own = torch.tensor(draws.shared.beta(_ALPHA, _ALPHA, (draws.batch, 1, 1, 1))[draws.rows]).to(mean)
     other = torch.from_numpy(draws.shared.permutation(len(features)))
     scale = deviation[other].lerp(deviation, own) / deviation
-    return features * scale.to(features.dtype) + (mean[other].lerp(mean, own) - mean * scale).to(features.dtype)
+    return features * scale.to(features.dtype) + (mean[other].lerp(mean, own) - mean * scale).to(
+        features.dtype
+    )
 
 
 class MixStyle(Method):
     def views(self, batch: Batch, draws: Draws) -> Views:
-        images = batch.images if batch.twins is None else torch.where(draws.chance(0.5), diffusion(batch, draws), batch.images)
+        images = (
+            batch.images
+            if batch.twins is None
+            else torch.where(draws.chance(0.5), diffusion(batch, draws), batch.images)
+        )
         return Views([vary_intensity(images, draws)], batch, draws)
 
     def forward(self, views: Views) -> Tensor:

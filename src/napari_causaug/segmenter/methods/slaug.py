@@ -21,7 +21,9 @@ def saliency(gradient: Tensor) -> Tensor:
     side = gradient.shape[-1]
     step = side // _CELLS
     places = (torch.arange(2 * step + 2, device=gradient.device) - 0.5) / step
-    return unit_range(spline_field(functional.adaptive_avg_pool2d(gradient.abs(), _CELLS), places, side).float())
+    return unit_range(
+        spline_field(functional.adaptive_avg_pool2d(gradient.abs(), _CELLS), places, side).float()
+    )
 
 
 class Slaug(Method):
@@ -34,4 +36,6 @@ class Slaug(Method):
         first = self.segmentation(self.network(mild.requires_grad_())[0], views.batch)
         (gradient,) = torch.autograd.grad(first * _GAIN, mild, retain_graph=True)
         fused = harsh.lerp(mild.detach(), saliency(gradient.nan_to_num()))
-        return self.settings.source_weight * first + self.settings.style_weight * self.segmentation(self.network(fused)[0], views.batch)
+        return self.settings.source_weight * first + self.settings.style_weight * self.segmentation(
+            self.network(fused)[0], views.batch
+        )

@@ -20,9 +20,14 @@ class SwitchNorm(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.weight, self.bias = nn.Parameter(torch.ones(channels, 1, 1)), nn.Parameter(torch.zeros(channels, 1, 1))
+        self.weight, self.bias = (
+            nn.Parameter(torch.ones(channels, 1, 1)),
+            nn.Parameter(torch.zeros(channels, 1, 1)),
+        )
         self.mean_choice, self.variance_choice = nn.Parameter(torch.ones(3)), nn.Parameter(torch.ones(3))
-        self.register_buffer("running", torch.stack([torch.zeros(1, channels, 1, 1), torch.ones(1, channels, 1, 1)]))
+        self.register_buffer(
+            "running", torch.stack([torch.zeros(1, channels, 1, 1), torch.ones(1, channels, 1, 1)])
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         variance, mean = torch.var_mean(features.float(), dim=(2, 3), correction=0, keepdim=True)
@@ -36,7 +41,10 @@ class SwitchNorm(nn.Module):
             batch = spread(total(moments.mean(dim=1, keepdim=True)) / rank_count())
             self.running.lerp_(batch.detach(), 0.1)
         means, variances = self.mean_choice.softmax(dim=0), self.variance_choice.softmax(dim=0)
-        scale = self.weight * (variances[0] * variance + variances[1] * layer[1] + variances[2] * batch[1] + 1e-5).rsqrt()
+        scale = (
+            self.weight
+            * (variances[0] * variance + variances[1] * layer[1] + variances[2] * batch[1] + 1e-5).rsqrt()
+        )
         shift = self.bias - scale * (means[0] * mean + means[1] * layer[0] + means[2] * batch[0])
         return torch.addcmul(shift.to(features.dtype), features, scale.to(features.dtype))
 
@@ -46,9 +54,21 @@ class PaperUNet(Network):
         super().__init__()
 
         def block(*widths: int) -> nn.Sequential:
-            return nn.Sequential(*(layer for inputs, outputs in pairwise(widths) for layer in (nn.Conv2d(inputs, outputs, 3, padding=1), norm(outputs), nn.ReLU(inplace=True))))
+            return nn.Sequential(
+                *(
+                    layer
+                    for inputs, outputs in pairwise(widths)
+                    for layer in (
+                        nn.Conv2d(inputs, outputs, 3, padding=1),
+                        norm(outputs),
+                        nn.ReLU(inplace=True),
+                    )
+                )
+            )
 
-        self.encoder = nn.ModuleList(block(inputs, outputs, outputs) for inputs, outputs in pairwise((1, *_WIDTHS)))
+        self.encoder = nn.ModuleList(
+            block(inputs, outputs, outputs) for inputs, outputs in pairwise((1, *_WIDTHS))
+        )
         self.decoder = nn.ModuleList(block(*widths) for widths in _DECODER)
         self.head = nn.Conv2d(_WIDTHS[0], classes, 1)
         self.feature_width = _WIDTHS[-1]
@@ -59,5 +79,15 @@ class PaperUNet(Network):
             features = mix(number, stage(functional.max_pool2d(features, 2) if number else features))
             skips.append(features)
         for stage, skip in zip(self.decoder, skips[-2::-1], strict=True):
-            features = stage(torch.cat([skip, functional.interpolate(features, scale_factor=2.0, mode="bilinear", align_corners=True)], dim=1))
+            features = stage(
+                torch.cat(
+                    [
+                        skip,
+                        functional.interpolate(
+                            features, scale_factor=2.0, mode="bilinear", align_corners=True
+                        ),
+                    ],
+                    dim=1,
+                )
+            )
         return self.head(features), skips[-1]

@@ -21,7 +21,9 @@ def blending_mask(images: Tensor, draws: Draws) -> Tensor:
     count = math.ceil(side / 2 / _SPACING) + 2
     points = draws.normal((1, count, count))
     points = points / points.square().sum((1, 2, 3), keepdim=True).sqrt()
-    places = (torch.arange(side // 2 + 1, device=images.device) + ((count - 1) * _SPACING - side // 2) // 2 - 0.5) / _SPACING
+    places = (
+        torch.arange(side // 2 + 1, device=images.device) + ((count - 1) * _SPACING - side // 2) // 2 - 0.5
+    ) / _SPACING
     return unit_range(spline_field(points, places, side)[..., : images.shape[-2], : images.shape[-1]].exp())
 
 

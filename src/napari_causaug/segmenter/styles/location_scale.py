@@ -15,7 +15,9 @@ def _remapped(images: Tensor, regions: Tensor, inverted: Tensor, draws: Draws) -
     """A curve, a scale and a shift for each (sample, region), applied through one table of grey levels."""
     count, device = inverted.shape[1], images.device
     cell = (regions * _LEVELS + (images * (_LEVELS - 1)).round().long()).flatten(1)
-    totals = torch.zeros(len(images), count * _LEVELS, device=device).scatter_add_(1, cell, torch.ones_like(cell, dtype=torch.float32))
+    totals = torch.zeros(len(images), count * _LEVELS, device=device).scatter_add_(
+        1, cell, torch.ones_like(cell, dtype=torch.float32)
+    )
     totals = totals.view(-1, count, _LEVELS).cumsum(2)
     shares = torch.tensor([1e-9, 0.2, 0.8, 1], device=device)
     marks = torch.searchsorted(totals, totals[..., -1:] * shares).clamp(max=_LEVELS - 1)
@@ -30,7 +32,9 @@ def _remapped(images: Tensor, regions: Tensor, inverted: Tensor, draws: Draws) -
 
 def whole(batch: Batch, draws: Draws) -> Tensor:
     """GLA: one upright curve."""
-    return _remapped(batch.images, torch.zeros_like(batch.classes, dtype=torch.long), draws.chance(0, (1, 1)), draws)
+    return _remapped(
+        batch.images, torch.zeros_like(batch.classes, dtype=torch.long), draws.chance(0, (1, 1)), draws
+    )
 
 
 def by_class(batch: Batch, draws: Draws) -> Tensor:

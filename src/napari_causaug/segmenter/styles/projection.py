@@ -41,23 +41,38 @@ def _project(case: Slices, number: int) -> tuple[Array, Array, Array, Array]:
     random = np.random.default_rng([int(case.key[:8], 16), number])
     images, classes = case.read().swapaxes(0, 1)
     hounsfield = np.interp(np.arange(256) / 255, CT_CURVE.brightness, CT_CURVE.values)
-    density = (1 + hounsfield / 1000 + random.uniform(0, 3) * np.maximum(hounsfield - 150, 0) / 1000).astype(np.float32)
+    density = (1 + hounsfield / 1000 + random.uniform(0, 3) * np.maximum(hounsfield - 150, 0) / 1000).astype(
+        np.float32
+    )
     depth = (np.arange(len(images)) - len(images) / 2) * case.spacing[0] / case.spacing[1]
     shifts = (depth[:, None] * random.uniform(-1, 1, 2) * _MAX_SLOPES).round().astype(int)
     image = _summed(density[images], shifts)
-    depths = np.stack([ndimage.gaussian_filter(_summed(classes == index, shifts), 1) for index in range(1, case.known.shape[1] + 1)])
+    depths = np.stack(
+        [
+            ndimage.gaussian_filter(_summed(classes == index, shifts), 1)
+            for index in range(1, case.known.shape[1] + 1)
+        ]
+    )
     shares = depths / np.maximum(depths.max(axis=(1, 2), keepdims=True), 1e-6)
     labels = np.where(shares.max(axis=0) > _THIN_SHARE, shares.argmax(axis=0) + 1, 0).astype(np.uint8)
     # An X-ray is framed around its anatomy, and its detector evens out the brightness.
     box = bounding_box(labels > 0) or tuple(slice(0, side) for side in labels.shape)
     margins = (random.uniform(0.04, 0.4, (2, 2)) * [[span.stop - span.start] for span in box]).astype(int)
-    frame = tuple(slice(max(span.start - before, 0), span.stop + after) for span, (before, after) in zip(box, margins, strict=True))
+    frame = tuple(
+        slice(max(span.start - before, 0), span.stop + after)
+        for span, (before, after) in zip(box, margins, strict=True)
+    )
     image, labels = image[frame], labels[frame]
     image -= random.uniform(0, 0.6) * ndimage.gaussian_filter(image, random.uniform(3, 25))
     ranks = np.searchsorted(np.sort(image, axis=None), image) / image.size
     scaled = np.interp(image, np.percentile(image, [0.5, 99]), (0, 1))
     image = scaled + random.uniform(0, 1) * (ranks - scaled)
-    return (image[None] * 255).round().astype(np.uint8), labels[None], case.known.all(axis=0, keepdims=True), case.spacing
+    return (
+        (image[None] * 255).round().astype(np.uint8),
+        labels[None],
+        case.known.all(axis=0, keepdims=True),
+        case.spacing,
+    )
 
 
 def projections(cases: Sequence[Slices], cache: Path) -> list[Slices]:
@@ -66,7 +81,13 @@ def projections(cases: Sequence[Slices], cache: Path) -> list[Slices]:
     count = int(np.clip(_VIEWS // max(len(volumes), 1), _MIN_VIEWS_PER_SCAN, _MAX_VIEWS_PER_SCAN))
 
     def view(case: Slices, number: int) -> Slices:
-        made = cached(case.case, digest("projection", _VERSION, case.key, number), "", cache, lambda: _project(case, number))
+        made = cached(
+            case.case,
+            digest("projection", _VERSION, case.key, number),
+            "",
+            cache,
+            lambda: _project(case, number),
+        )
         return replace(made, content=made.key)
 
     return [view(case, number) for case in volumes for number in range(count)]
@@ -76,6 +97,10 @@ def projection(batch: Batch, draws: Draws) -> Tensor:
     """The twin of a projection: another exposure, with haze such as disease and soft tissue add."""
     images = batch.images
     image = images + (images - blur(images, draws.uniform(1, 6))) * draws.uniform(0, 2)
-    haze = (smooth_field(draws, images, 7) + 0.5 * smooth_field(draws, images, 20) + 0.3 * smooth_field(draws, images, 60)).clamp(min=0)
+    haze = (
+        smooth_field(draws, images, 7)
+        + 0.5 * smooth_field(draws, images, 20)
+        + 0.3 * smooth_field(draws, images, 60)
+    ).clamp(min=0)
     hazy = image + (1 - image) * (haze * draws.uniform(0, 0.45)).clamp(max=0.8)
     return unit_range(hazy.clamp(0, 1) * (images > 0))

@@ -57,7 +57,9 @@ def _background(smooth: Tensor, levels: Tensor, draws: Draws) -> Tensor:
     knots = draws.uniform(0, 1, (_KNOTS,))
     # Other soft tissue often looks just like the structures.
     alike = draws.chance(0.5, (1,)) & draws.chance(0.6, (_KNOTS,))
-    knots = torch.where(alike, levels[:, 1:].mean(dim=1, keepdim=True) + 0.08 * draws.normal((_KNOTS,)), knots)
+    knots = torch.where(
+        alike, levels[:, 1:].mean(dim=1, keepdim=True) + 0.08 * draws.normal((_KNOTS,)), knots
+    )
     place = torch.linspace(0, 1, 64, device=smooth.device).expand(len(smooth), -1) * (_KNOTS - 1)
     steepness = 1 + draws.chance(0.5, (1,)) * draws.uniform(0, 4, (1,))
     stepped = place.floor() + ((place.frac() - 0.5) * steepness + 0.5).clamp(0, 1)
@@ -70,7 +72,11 @@ def _with_decoys(styled: Tensor, batch: Batch, body: Tensor, levels: Tensor, dra
     for cells in (7, 12, 22):
         field = smooth_field(draws, styled, cells) - draws.uniform(0.7, 1.9)
         blob = (field * (100 / cells)).clamp_(0, 1) * inside * draws.chance(0.6)
-        level = torch.where(draws.chance(0.5), levels[:, 1:, None, None].mean(dim=1, keepdim=True) + 0.08 * draws.normal(), draws.uniform(-0.1, 1.1))
+        level = torch.where(
+            draws.chance(0.5),
+            levels[:, 1:, None, None].mean(dim=1, keepdim=True) + 0.08 * draws.normal(),
+            draws.uniform(-0.1, 1.1),
+        )
         styled = styled.lerp(level + (batch.images - 0.3) * draws.uniform(-0.3, 0.3), blob)
     return styled
 
@@ -89,12 +95,18 @@ def _with_structures(styled: Tensor, batch: Batch, levels: Tensor, draws: Draws)
     contrast = draws.uniform(-0.7, 0.7, (count,))[:, batch.kinds] * draws.uniform(0, 1, (1,))
     mottle = (draws.chance(0.5, (count,)) * draws.uniform(-0.4, 0.4, (count,)))[:, batch.kinds] * levels
     table = torch.stack([levels - contrast * batch.means, contrast, mottle, torch.ones_like(levels)], dim=1)
-    offset, gain, mottled, inside = (table[..., 1:] @ batch.one_hot.flatten(2)[:, 1:]).unflatten(2, images.shape[2:]).split(1, dim=1)
+    offset, gain, mottled, inside = (
+        (table[..., 1:] @ batch.one_hot.flatten(2)[:, 1:]).unflatten(2, images.shape[2:]).split(1, dim=1)
+    )
     depth = blur(inside, draws.uniform(1, 3))
     # Contrast agent marks out an organ's rind and vessels, which the source may not show.
     pattern = (depth - 0.9) * draws.uniform(0, 2.5) + smooth_field(draws, images, 48) * draws.uniform(0, 0.4)
     painted = offset + gain * images + mottled * pattern
     painted, weight = blur(torch.cat([painted, inside], dim=1), draws.uniform(0.3, 0.8)).split(1, dim=1)
     # Often only a broken line of fat parts an organ from a neighbour that looks the same.
-    rim = ((depth + 0.1 * smooth_field(draws, images, 10) - 0.1) * 8).clamp_(0, 1) * (depth > 0.02) * draws.chance(0.4)
+    rim = (
+        ((depth + 0.1 * smooth_field(draws, images, 10) - 0.1) * 8).clamp_(0, 1)
+        * (depth > 0.02)
+        * draws.chance(0.4)
+    )
     return styled.lerp(draws.uniform(0, 1).square(), rim) * (1 - weight) + painted

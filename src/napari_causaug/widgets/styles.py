@@ -1,0 +1,237 @@
+"""The Styles panel: the slice on screen in other looks, and the diffusion stages."""
+
+import random
+from dataclasses import dataclass
+from typing import Any
+
+import napari
+import numpy as np
+from qtpy.QtGui import QShowEvent
+from qtpy.QtWidgets import QLineEdit, QListWidgetItem
+
+from napari_causaug.diffusion.cards import CARD
+from napari_causaug.errors import Progress
+from napari_causaug.imaging.geometry import PLANE_AXES, UPRIGHT_DIRECTIONS, Array, Geometry
+from napari_causaug.imaging.overlay import overlay
+from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.slicing import SliceGrid, Slicing
+from napari_causaug.jobs import plan
+from napari_causaug.jobs.job import Job
+from napari_causaug.jobs.previews import Look, Previews
+from napari_causaug.project.catalog import INSTANT_STYLES
+from napari_causaug.project.project import Project
+from napari_causaug.project.settings import AdaptSettings, GenerateSettings, Placement
+from napari_causaug.widgets.forms import Form, StyleChoice
+from napari_causaug.widgets.panel import NO_PROJECT, Panel
+from napari_causaug.widgets.parts import button, fold, offer, row, text
+from napari_causaug.widgets.radiology import plane_on_screen
+from napari_causaug.widgets.style_browser import Gallery, StyleBrowser
+from napari_causaug.widgets.views import crosshair
+
+_SPAN = 192
+
+
+@dataclass(frozen=True)
+class Variant:
+    title: str
+    pixels: Array
+    grid: SliceGrid
+    placing: dict[str, Any]
+
+
+class StylesPanel(Panel):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.seed, self.previews = 0, Previews()
+        self.destroyed.connect(self.previews.close)
+        self.variants: dict[int, Variant] = {}
+        self.styles, self.prompts = StyleChoice(INSTANT_STYLES, ["tissue", "gin"]), QLineEdit()
+        self.prompts.setPlaceholderText("Prompts, such as: axial abdomen CT; axial abdomen MRI")
+        self.prompts.setToolTip(
+            "Drawn from the mask alone, by the project's ControlNet or else the small abdomen starter."
+        )
+        self.preview_button, self.seed_button = (
+            button("Preview this slice", self.preview),
+            button("New seed", self.reseed),
+        )
+        self.prompts.returnPressed.connect(self.preview_button.click)
+        self.gallery, self.hint = Gallery(), text()
+        self.gallery.itemDoubleClicked.connect(self.open_variant)
+        self.adapt = Form(
+            AdaptSettings, {"anatomy": "Anatomy", "base": "Base model", "lora": "Small GPU (LoRA)"}
+        )
+        self.generate = Form(
+            GenerateSettings,
+            {"modality": "Modalities", "prompt": "Free prompts", "per_slice": "Images a slice"},
+        )
+        self.make_button, self.browser = (
+            button("Make the style set", self.make_style_set),
+            StyleBrowser(self.bench, self.activity),
+        )
+        self._project: Project | None = None
+        about = text(
+            "DreamBooth, ControlNet and generation, as jobs. With a GPU this downloads the paper's model of about 4 GB; without, it uses the low-resolution starter. Then tick diffusion in the Train panel."
+        )
+        self.stages_fold, self.browser_fold = (
+            fold("Diffusion stages", about, self.adapt, self.generate, self.make_button),
+            fold("Style set", self.browser),
+        )
+        self.arrange(
+            self.styles,
+            self.prompts,
+            row(self.preview_button, self.seed_button),
+            self.gallery,
+            self.hint,
+            self.stages_fold,
+            self.browser_fold,
+        )
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self.refresh()
+
+    def refresh(self) -> None:
+        project = self.bench.project
+        obstacle = (
+            ""
+            if self.bench.image and self.bench.labels
+            else "Open a scan in the Cases or Segment panel first."
+        )
+        for control in (self.preview_button, self.seed_button):
+            offer(control, obstacle)
+        self.hint.setText(
+            obstacle
+            or (
+                "Double-click a variant to lay it over its scan."
+                if self.variants
+                else "Go to a slice with a mask, and press Preview."
+            )
+        )
+        drawn = any(case.teaches and case.split == "train" for case in self.bench.cases)
+        offer(
+            self.make_button, NO_PROJECT if not project else "" if drawn else "Draw or approve a mask first."
+        )
+        self.browser.refresh()
+        if project and project is not self._project:
+            self._project = project
+            for form, stage in ((self.adapt, "adapt"), (self.generate, "generate")):
+                self.activity.courier.fetch(
+                    lambda form=form, stage=stage: project.settings(stage, form.kind),
+                    form.show_settings,
+                    self.activity.report,
+                )  # type: ignore[misc]
+
+    def reseed(self) -> None:
+        self.seed = random.randrange(1, 10**6)
+        self.preview()
+
+    def preview(self) -> None:
+        bench, plane = self.bench, plane_on_screen(self.bench.viewer)
+        assert bench.scan
+        axis, structures = PLANE_AXES[plane][0], bench.structures
+        at = crosshair(bench)[axis]
+        voxels, labels = (
+            layer.data[(slice(None),) * axis + (slice(at, at + 1),)].copy()
+            for layer in (bench.image, bench.labels)
+        )
+        affine = np.eye(4)
+        affine[:3, :3] = UPRIGHT_DIRECTIONS.T * bench.image.scale
+        scan = Scan(voxels, Geometry(voxels.shape, affine), bench.scan.modality)
+        placing = {
+            "scale": bench.image.scale,
+            "translate": bench.image.data_to_world(np.eye(3)[axis] * at),
+            "units": bench.image.units,
+        }
+        own = (
+            bench.project.controlnet
+            if bench.project and (bench.project.controlnet / CARD).is_file()
+            else None
+        )
+        looks = [Look(style=name, seed=self.seed) for name in self.styles.chosen]
+        looks += [
+            Look(prompt=prompt.strip(), seed=self.seed, controlnet=own)
+            for prompt in self.prompts.text().split(";")
+            if prompt.strip()
+        ]
+        self.gallery.clear()
+        self.variants = variants = {}
+
+        def add(picture: Array, title: str, variant: Variant | None = None) -> None:
+            if self.variants is variants:
+                self.gallery.add(picture, title)
+                if variant:
+                    variants[self.gallery.count() - 1] = variant
+
+        def work(progress: Progress) -> list[str]:
+            grid, notes = SliceGrid(scan.geometry, Slicing(plane, None, _SPAN)), []
+            image, classes = (
+                grid.images(scan)[0],
+                grid.classes(labels, [each.value for each in structures])[0],
+            )
+            self.activity.courier.send(
+                add, overlay(np.zeros_like(image), classes, structures, fill=1), "mask"
+            )
+            self.activity.courier.send(add, overlay(image, classes, structures, fill=0), "source")
+            for done, look in enumerate(looks):
+                progress(done / len(looks), "Restyling")
+                styled, said = self.previews.restyle(image, classes, structures, look)
+                title = look.style or look.prompt
+                self.activity.courier.send(
+                    add,
+                    overlay(styled, classes, structures, fill=0),
+                    title,
+                    Variant(title, styled, grid, placing),
+                )
+                notes += said
+            return notes
+
+        def done(notes: list[str]) -> None:
+            self.activity.say(f"Seed {self.seed}.", *dict.fromkeys(notes))
+            self.refresh()
+
+        self.activity.run(work, done)
+
+    def open_variant(self, item: QListWidgetItem) -> None:
+        if variant := self.variants.get(self.gallery.row(item)):
+            voxels = variant.grid.restore_image(variant.pixels[None])
+            self.bench.show_extra(
+                "variant",
+                "image",
+                voxels,
+                name=variant.title,
+                rgb=False,
+                contrast_limits=(0, 255),
+                interpolation2d="linear",
+                **variant.placing,
+            )
+            axis = PLANE_AXES[variant.grid.plane][0]
+            self.bench.viewer.dims.set_point(axis, variant.placing["translate"][axis])
+
+    def make_style_set(self) -> None:
+        project, adapt, generate = self.bench.project, self.adapt.values(), self.generate.values()
+        assert project
+
+        def change(manifest: Any) -> dict[str, Any]:
+            anatomy = {"anatomy": adapt.pop("anatomy")}
+            return anatomy | {
+                name: getattr(manifest, name).changed(**values).model_dump(exclude_defaults=True)
+                for name, values in (("adapt", adapt), ("generate", generate))
+            }
+
+        def work(progress: Progress) -> list[Job]:
+            self.bench.save_edits()
+            project.edit(change)
+            return plan.submit(
+                plan.out_of_date(plan.diffusion_stages(project), project),
+                Placement.of(on="background"),
+                project,
+            )
+
+        self.activity.run(
+            work,
+            lambda jobs: (
+                self.bring_up("Jobs").select(jobs[0])
+                if jobs
+                else self.activity.say("The style set is up to date.")
+            ),
+        )

@@ -1,0 +1,167 @@
+"""The Train panel."""
+
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import napari
+from qtpy.QtWidgets import QComboBox, QLineEdit
+
+from napari_causaug.errors import CausaugError, Progress
+from napari_causaug.files import file_name
+from napari_causaug.inference.model import SUFFIX
+from napari_causaug.jobs import plan
+from napari_causaug.jobs.job import Job
+from napari_causaug.project.catalog import METHODS, STYLES
+from napari_causaug.project.project import Project
+from napari_causaug.project.settings import DEFAULT_MINUTES, Placement, TrainSettings
+from napari_causaug.widgets.forms import Form, StyleChoice
+from napari_causaug.widgets.model_list import ModelList
+from napari_causaug.widgets.panel import NO_PROJECT, Panel
+from napari_causaug.widgets.parts import button, column, fold, heading, offer, row, text
+
+_EXPERT = {
+    "recipe": "Recipe",
+    "plane": "Plane",
+    "steps": "Steps, not minutes",
+    "seed": "Seed",
+    "batch": "Batch",
+    "learning_rate": "Learning rate",
+    "source_weight": "Source weight",
+    "style_weight": "Style weight",
+    "consistency_weight": "Consistency weight",
+}
+_CLUSTER = {
+    "partition": "Partition",
+    "account": "Account",
+    "nodes": "Nodes",
+    "cpus": "Cores",
+    "memory": "Memory",
+    "time_limit": "Time limit, minutes",
+    "prefix": "Prefix",
+    "python": "Python",
+}
+
+
+class TrainPanel(Panel):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.summary, self.styles = text(), StyleChoice(list(STYLES), ["tissue"])
+        self.form = Form(
+            TrainSettings,
+            {"minutes": "Minutes", "method": "Method", "device": "Device"},
+            method=list(METHODS),
+        )
+        self.form.fields["minutes"].native.setPlaceholderText(f"{DEFAULT_MINUTES:g}")
+        self.expert, self.gpus, self.cluster = (
+            Form(TrainSettings, _EXPERT),
+            Form(Placement, {"gpus": "GPUs"}),
+            Form(Placement, _CLUSTER),
+        )
+        self.parent_model = ModelList(self.bench, "Nothing: learn afresh")
+        self.name, self.where = QLineEdit(), QComboBox()
+        self.name.setPlaceholderText("model")
+        self.where.addItem("This computer", "background")
+        self.where.addItem("A Slurm cluster", "slurm")
+        self.where.currentIndexChanged.connect(self.cluster.setVisible)
+        self.start_button = button("Start training", self.start)
+        self._project: Project | None = None
+        rows = [
+            row(label := text(title), control)
+            for title, control in (
+                ("Model name", self.name),
+                ("Start from", self.parent_model),
+                ("Run on", self.where),
+            )
+        ]
+        for each in rows:
+            each.findChild(type(label)).setFixedWidth(110)  # type: ignore[union-attr]
+        about = text(
+            "Each slice is also shown in another look, so that the model learns anatomy and not the modality. For X-rays from CT, choose projection."
+        )
+        self.arrange(
+            self.summary,
+            column(*rows, self.form, self.cluster),
+            heading("Styles"),
+            about,
+            self.styles,
+            self.start_button,
+            fold("Expert settings", self.gpus, self.expert),
+        )
+        self.cluster.hide()
+
+    def refresh(self) -> None:
+        project, taught = self.bench.project, [case for case in self.bench.cases if case.teaches]
+        training, checking = (sum(case.split == split for case in taught) for split in ("train", "validate"))
+        obstacle = (
+            NO_PROJECT
+            if not project
+            else ""
+            if training
+            else "Draw on a scan in the Cases panel, or approve a prediction, first."
+        )
+        waiting = sum(case.state == "predicted" for case in self.bench.cases)
+        left_out = f" {waiting} predictions are not approved, and are left out." if waiting else ""
+        self.summary.setText(
+            obstacle
+            or f"{project and project.folder.name}: learns from {training} scans, and checks on {checking}.{left_out}"
+        )
+        offer(self.start_button, obstacle, "Training goes on when you close the viewer.")
+        if project and project is not self._project:
+            self._project = project
+            self.activity.courier.fetch(
+                lambda: project.settings("train", TrainSettings), self._show_settings, self.activity.report
+            )
+
+    def _show_settings(self, settings: TrainSettings) -> None:
+        self.form.show_settings(settings)
+        self.expert.show_settings(settings)
+        self.styles.choose(settings.style)
+
+    def start(self) -> None:
+        project, parent, name = (
+            self.bench.project,
+            self.parent_model.chosen,
+            file_name(self.name.text().removesuffix(SUFFIX).strip() or "model"),
+        )
+        assert project
+        values: dict[str, Any] = self.form.values() | self.expert.values() | {"style": self.styles.chosen}
+        where = (
+            self.gpus.values()
+            | (self.cluster.values() if self.where.currentIndex() else {})
+            | {"on": self.where.currentData()}
+        )
+
+        def work(progress: Progress) -> list[Job]:
+            if not values["style"]:
+                raise CausaugError("Tick at least one style.")
+            settings, placement = (
+                project.settings("train", TrainSettings).changed(**values),
+                Placement.of(**where),
+            )
+            self.bench.save_edits()
+            project.edit(
+                lambda manifest: {
+                    "train": settings.model_dump(
+                        exclude_defaults=True, exclude={"plane"} if settings.plane == manifest.plane else None
+                    )
+                }
+            )
+            stages = plan.all_stages(
+                project, _unused(project, name), **({"start_from": str(parent)} if parent else {})
+            )
+            return plan.submit([*plan.out_of_date(stages[:-1], project), stages[-1]], placement, project)
+
+        def started(jobs: list[Job]) -> None:
+            self.activity.say(f"Started {jobs[-1].name}. It goes on when you close the viewer.")
+            self.bring_up("Jobs").select(jobs[0])
+
+        self.activity.run(work, started)
+
+
+def _unused(project: Project, name: str) -> Path:
+    """A new run never replaces an earlier model, or its job."""
+    paths = (project.models / f"{name}{f'-{number}' * (number > 1)}{SUFFIX}" for number in count(1))
+    return next(
+        path for path in paths if not path.exists() and not (project.jobs / f"{path.name}.job").exists()
+    )

@@ -1,0 +1,179 @@
+"""The viewing controls, and three small views that a crosshair links to napari's canvas."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QPointF, QRectF, Qt, QTimer
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
+from qtpy.QtWidgets import QComboBox, QVBoxLayout, QWidget
+
+from napari_causaug.imaging.geometry import PLANE_AXES, Array
+from napari_causaug.imaging.overlay import overlay
+from napari_causaug.imaging.terms import Plane
+from napari_causaug.widgets.bench import Bench
+from napari_causaug.widgets.layers import CT_WINDOWS, window_limits
+from napari_causaug.widgets.parts import button, offer, pixmap, row
+from napari_causaug.widgets.radiology import SIDES, show_3d, show_plane
+
+_SIDE = 116
+
+
+def crosshair(bench: Bench) -> Array:
+    """napari's current point, as an index into the upright scan."""
+    index = np.round(bench.image.world_to_data(bench.viewer.dims.point)).astype(int)
+    return np.asarray(index.clip(0, np.array(bench.image.data.shape) - 1))
+
+
+class SliceView(QWidget):
+    """A click or a drag moves the crosshair, the wheel turns the slices, and a double click enlarges the plane."""
+
+    def __init__(self, bench: Bench, plane: Plane) -> None:
+        super().__init__()
+        self.bench, self.plane = bench, plane
+        self.setFixedHeight(_SIDE)
+        self.setToolTip(
+            "Click to move the crosshair; double-click to show this plane large. On the canvas, Shift and move."
+        )
+
+    def _area(self) -> QRectF:
+        height, width = (np.array(self.bench.image.data.shape) * self.bench.image.scale)[
+            list(PLANE_AXES[self.plane][1:])
+        ]
+        zoom = min(self.width() / width, self.height() / height)
+        return QRectF(
+            (self.width() - width * zoom) / 2,
+            (self.height() - height * zoom) / 2,
+            width * zoom,
+            height * zoom,
+        )
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), QColor("black"))
+            if self.bench.image and self.bench.opened:
+                self._paint_slice(painter)
+
+    def _paint_slice(self, painter: QPainter) -> None:
+        bench, axes = self.bench, PLANE_AXES[self.plane]
+        at, *centre = crosshair(bench)[list(axes)]
+        voxels = bench.image.data.transpose(axes)[at]
+        every = tuple(slice(None, None, max(1, side // (2 * _SIDE))) for side in voxels.shape)
+        grey = np.interp(voxels[every], bench.image.contrast_limits, (0, 255)).astype(np.uint8)
+        classes = np.zeros(grey.shape, np.uint8)
+        for number, each in enumerate(bench.structures, 1):
+            classes[bench.labels.data.transpose(axes)[at][every] == each.value] = number
+        picture, area = pixmap(overlay(grey, classes, bench.structures, fill=0.35)), self._area()
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        painter.drawPixmap(area, picture, QRectF(picture.rect()))
+        down, across = (np.array(centre) + 0.5) / voxels.shape * (area.height(), area.width()) + (
+            area.top(),
+            area.left(),
+        )
+        painter.setPen(QColor(255, 215, 0, 150))
+        painter.drawLine(QPointF(across, 0), QPointF(across, self.height()))
+        painter.drawLine(QPointF(0, down), QPointF(self.width(), down))
+        if bench.opened and bench.opened.scan.geometry.has_sides:
+            painter.setPen(QColor("gold"))
+            painter.drawText(
+                self.rect(),
+                Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignHCenter,
+                f"   {SIDES[axes[1]][0]}",
+            )
+            painter.drawText(
+                self.rect(),
+                Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter,
+                f"{SIDES[axes[2]][0]}\n",
+            )
+
+    def _go(self, index: Array) -> None:
+        self.bench.viewer.dims.point = tuple(
+            self.bench.image.data_to_world(index.clip(0, np.array(self.bench.image.data.shape) - 1))
+        )
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self.bench.image:
+            area, index, axes = self._area(), crosshair(self.bench), list(PLANE_AXES[self.plane][1:])
+            shares = (
+                (event.position().y() - area.top()) / area.height(),
+                (event.position().x() - area.left()) / area.width(),
+            )
+            index[axes] = np.array(self.bench.image.data.shape)[axes] * shares
+            self._go(index)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.mouseMoveEvent(event)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        if self.bench.image:
+            show_plane(self.bench.viewer, self.plane)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if self.bench.image:
+            self._go(
+                crosshair(self.bench)
+                - np.eye(3, dtype=int)[PLANE_AXES[self.plane][0]] * np.sign(event.angleDelta().y())
+            )
+
+
+class Views(QWidget):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__()
+        self.bench = bench
+        self.slices = {plane: SliceView(bench, plane) for plane in PLANE_AXES}
+        self.buttons = {
+            plane.capitalize(): button(plane.capitalize(), partial(self._show, plane)) for plane in PLANE_AXES
+        }
+        self.buttons["3D"] = button("3D", partial(self._show, None))
+        self.windows = QComboBox()
+        self.windows.addItems([*CT_WINDOWS, "Automatic"])
+        self.windows.textActivated.connect(self.set_window)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(row(*self.buttons.values(), self.windows))
+        layout.addWidget(row(*self.slices.values()))
+        self._soon = QTimer(self)
+        self._soon.setSingleShot(True)
+        self._soon.timeout.connect(self.update)
+        self._scan: object = None
+        bench.viewer.dims.events.point.connect(self._moved)
+        bench.viewer.mouse_move_callbacks.append(_follow_cursor)
+        bench.changed.connect(self.refresh)
+        self.refresh()
+
+    def _moved(self) -> None:
+        if not self._soon.isActive():
+            self._soon.start(40)
+
+    def refresh(self) -> None:
+        scan = self.bench.scan if self.bench.image else None
+        for control in (*self.buttons.values(), self.windows):
+            offer(control, "" if scan else "Open a scan first.")
+        if scan and scan is not self._scan:
+            self._scan = scan
+            self.windows.setCurrentText(
+                "Abdomen"
+                if tuple(self.bench.image.contrast_limits) == window_limits(scan, "Abdomen")
+                else "Automatic"
+            )
+            self.bench.image.events.contrast_limits.connect(self._moved)
+        self.update()
+
+    def set_window(self, name: str) -> None:
+        assert self.bench.scan
+        self.bench.image.contrast_limits = window_limits(self.bench.scan, name)
+
+    def _show(self, plane: Plane | None) -> None:
+        self.bench.image.visible = plane is not None
+        if plane:
+            show_plane(self.bench.viewer, plane)
+        else:
+            show_3d(self.bench.viewer)
+
+
+def _follow_cursor(viewer: Any, event: Any) -> Iterator[None] | None:
+    """As in 3D Slicer, the crosshair follows the mouse while Shift is down."""
+    if "Shift" in event.modifiers and viewer.dims.ndisplay == 2:
+        viewer.dims.point = tuple(event.position)
+    return None

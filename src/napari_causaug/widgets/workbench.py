@@ -1,0 +1,51 @@
+"""A viewer with the five panels arranged."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import napari
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QTabWidget
+
+from napari_causaug.project.dataset import is_dataset
+from napari_causaug.project.project import Project
+from napari_causaug.widgets.panel import WIDTH
+
+PANELS = ("Cases", "Styles", "Train", "Jobs", "Segment")
+
+
+def arrange_panels(viewer: Any) -> dict[str, Any]:
+    panels, docks = {}, []
+    for name in PANELS:
+        dock, panels[name] = viewer.window.add_plugin_dock_widget(
+            "napari-causaug", name, tabify=True, area="right"
+        )
+        dock.setWindowTitle(name)
+        docks.append(dock)
+    window = docks[0].parent()
+    window.setTabPosition(Qt.DockWidgetArea.RightDockWidgetArea, QTabWidget.TabPosition.North)
+    window.resizeDocks(docks[:1], [WIDTH], Qt.Orientation.Horizontal)
+    docks[0].raise_()
+    return panels
+
+
+def open_workbench(viewer: Any, paths: Sequence[Path], *, segment: bool = False) -> dict[str, Any]:
+    panels = arrange_panels(viewer)
+    if segment:
+        panels["Cases"].bring_up("Segment").receive(paths)
+    elif len(paths) == 1 and Project.is_at(paths[0]):
+        panels["Cases"].open_project(paths[0])
+    elif any(map(is_dataset, paths)):
+        panels["Cases"].activity.say(
+            "A dataset needs a project: create one, and drop the dataset here.", alarm=True
+        )
+    elif paths:
+        panels["Cases"].look_at(paths)
+    return panels
+
+
+def run_workbench(paths: Sequence[Path], *, segment: bool = False) -> None:
+    viewer = napari.Viewer(title="CausAug: for research, not for diagnosis")
+    open_workbench(viewer, paths, segment=segment)
+    napari.run()
