@@ -87,6 +87,8 @@ class Opened:
 class Bench(QObject):
     changed = Signal()
     """The project, its cases, the scan or the mask is not what it was."""
+    leaving = Signal()
+    """Another scan comes on screen, and what was said of the last no longer holds."""
     trouble = Signal(object)
     """An edit could not be saved, or the project could not be read."""
 
@@ -196,6 +198,7 @@ class Bench(QObject):
         same_scan = self.opened is not None and self.opened.scan is opened.scan
         self._remove([role for role in self._layers if not (same_scan and role == "image")])
         if not same_scan:
+            self.leaving.emit()
             own = [layer for layer in self.viewer.layers if layer.metadata.get(KEY) is opened.scan]
             self._layers["image"] = (
                 own[0] if own else self.viewer.add_image(opened.image[0], **opened.image[1])

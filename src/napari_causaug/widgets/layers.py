@@ -19,6 +19,7 @@ from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.scan import Scan
 
 KEY = "causaug"
+MASK_OPACITY = 0.45
 CT_WINDOWS = {"Abdomen": (350, 40), "Lung": (1400, -500), "Bone": (1000, 400), "Brain": (100, 50)}
 """Width and level, in HU."""
 
@@ -85,7 +86,7 @@ def naming(geometry: Geometry, structures: Sequence[Structure]) -> dict[str, Any
 
 
 def labels_layer(mask: Mask, name: str = "mask") -> LayerData:
-    fields = {"name": name, "opacity": 0.45} | naming(mask.geometry, mask.structures) | placing(mask.geometry)
+    fields = {"name": name, "opacity": MASK_OPACITY} | naming(mask.geometry, mask.structures) | placing(mask.geometry)
     return mask.geometry.upright(mask.labels).copy(), fields, "labels"
 
 

@@ -41,6 +41,7 @@ class Panel(QWidget):
         self.setMinimumWidth(WIDTH - 40)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.bench.changed.connect(self.refresh)
+        self.bench.leaving.connect(self.activity.say)
         self.bench.trouble.connect(self.activity.report)
         self.refresh()
 

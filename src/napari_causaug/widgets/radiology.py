@@ -37,7 +37,7 @@ def letter_sides(viewer: Any, has_sides: bool) -> None:
     overlays = viewer.canvas.overlays
     for place, letter in zip(_PLACES, letters, strict=True):
         if (name := f"causaug_{place}") not in overlays:
-            overlays[name] = TextOverlay(position=place, color="gold", font_size=12, box=False)
+            overlays[name] = TextOverlay(position=place, color="#e09000", font_size=12, box=False)
         overlays[name].update({"text": letter, "visible": flat})
 
 
@@ -57,7 +57,7 @@ def show_upright(viewer: Any, geometry: Geometry, centre: tuple[float, ...] | No
             viewer.layers.events.removed,
         ):
             event.connect(reletter)
-    viewer.dims.axis_labels = ("S to I", "A to P", "R to L")
+    viewer.dims.axis_labels = ("S-I", "A-P", "R-L")
     show_plane(viewer, geometry.acquired_plane)
     viewer.dims.point = centre or tuple(np.mean(viewer.layers.extent.world, axis=0))
     viewer.canvas.overlays.scale_bar.visible = geometry.has_size

@@ -13,7 +13,7 @@ from napari_causaug.imaging.geometry import PLANE_AXES, Array
 from napari_causaug.imaging.overlay import overlay
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.widgets.bench import Bench
-from napari_causaug.widgets.layers import CT_WINDOWS, window_limits
+from napari_causaug.widgets.layers import CT_WINDOWS, MASK_OPACITY, window_limits
 from napari_causaug.widgets.parts import button, offer, pixmap, row
 from napari_causaug.widgets.radiology import SIDES, show_3d, show_plane
 
@@ -166,6 +166,8 @@ class Views(QWidget):
 
     def _show(self, plane: Plane | None) -> None:
         self.bench.image.visible = plane is not None
+        if self.bench.labels:
+            self.bench.labels.opacity = MASK_OPACITY if plane else 1
         if plane:
             show_plane(self.bench.viewer, plane)
         else:

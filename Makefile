@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ON_A_SCREEN := $(if $(filter Linux,$(shell uname)),xvfb-run --auto-servernum --server-args="-screen 0 1400x900x24")
+
+.PHONY: demo test lint
+
+demo: .venv/.installed
+	$(if $(DISPLAY),tools/system_packages.sh viewer)
+	$(BIN)/causaug demo
+
+test: lint
+	tools/system_packages.sh tests
+	$(ON_A_SCREEN) $(BIN)/pytest
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/npe2 validate src/napari_causaug/napari.yaml
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[pyside6]"
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[pyside6,dev]"
+	touch $@

@@ -1,0 +1,70 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from phantoms import save_dataset
+
+from napari_causaug.cli import main
+from napari_causaug.jobs.job import Job
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_state(tmp_path, monkeypatch):
+    """No test sees the user's queue, and none leaves a job running."""
+    monkeypatch.setenv("CAUSAUG_STATE", str(tmp_path / ".state"))
+    yield
+    for order in tmp_path.rglob("*.job/job.json"):
+        (Job(order.parent).stop_file).touch()
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("CAUSAUG_DATA", "no such folder"))
+    if not folder.is_dir():
+        pytest.skip("CAUSAUG_DATA does not name the folder of real scans")
+    return folder.resolve()
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    return save_dataset(tmp_path / "dataset")
+
+
+@pytest.fixture
+def causaug(capsys):
+    """Run a command that must succeed, and return what it printed."""
+
+    def call(*words):
+        code = main(list(map(str, words)))
+        printed = capsys.readouterr()
+        assert code == 0, printed.err
+        return printed.out + printed.err
+
+    return call
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Run a command that must fail with one line, and return that."""
+
+    def call(*words):
+        assert main(list(map(str, words))) != 0
+        lines = capsys.readouterr().err.splitlines()
+        assert len(lines) == 1, lines
+        return lines[0]
+
+    return call
+
+
+@pytest.fixture
+def program():
+    def find(name):
+        return shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent) or pytest.skip(f"no {name}")
+
+    return find

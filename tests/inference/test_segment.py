@@ -1,0 +1,92 @@
+import json
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import nibabel
+import numpy as np
+import pytest
+from phantoms import body, dice, save_nifti
+
+from napari_causaug import CausaugError, Model, read_mask, read_scan, score, segment, write_mask
+from napari_causaug.imaging.intensity import is_xray
+from napari_causaug.imaging.io import image_files, write_scan
+from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.inference.card import Card, Habit
+from napari_causaug.inference.cleanup import clean
+from napari_causaug.inference.model import find_model
+from napari_causaug.inference.predict import likeliest
+
+SCAN = read_scan(SAMPLE_CT)
+MASK = segment(SCAN)
+
+
+def test_the_organs_lie_on_the_right_sides_and_not_in_the_lungs():
+    left = {each.name: (SCAN.geometry.affine @ [*np.argwhere(MASK.labels == each.value).mean(axis=0), 1])[0] for each in MASK.structures}
+    assert max(left["liver"], left["right kidney"]) + 50 < min(left["spleen"], left["left kidney"])
+    assert np.mean(SCAN.voxels[MASK.labels > 0] < -500) < 0.02
+
+
+def test_a_held_out_series_is_segmented_well(data):
+    found = score(segment(data / "abdomen-ct-dicom/series"), data / "abdomen-ct-dicom/liver.nii.gz")
+    assert found.structures["liver"]["dice"] > 92
+
+
+def test_voxel_order_and_padding_do_not_change_the_mask(tmp_path):
+    write_scan(replace(SCAN, voxels=np.where(SCAN.voxels < -1000, -3024, SCAN.voxels).astype(np.int16)), tmp_path / "a.nii")
+    nibabel.save(nibabel.load(tmp_path / "a.nii").as_reoriented([[2, -1], [0, -1], [1, 1]]), tmp_path / "b.nii")
+    write_mask(segment(tmp_path / "b.nii"), tmp_path / "mask.nii")
+    assert np.mean(read_mask(tmp_path / "mask.nii", SCAN).labels != MASK.labels) < 1e-4
+
+
+def test_a_few_bright_voxels_do_not_change_an_mri_mask(data):
+    scan = read_scan(data / "abdomen-mri/images/chaos-37.nii.gz")
+    spiked = scan.voxels.astype(np.float32)
+    spiked.flat[::9973] = 30000
+    assert dice(segment(scan).labels > 0, segment(replace(scan, voxels=spiked)).labels > 0) > 99
+
+
+def test_a_scan_of_something_else_says_so():
+    neck = np.where(SCAN.geometry.from_upright(np.indices(SCAN.voxels.shape)[0]) < 12, SCAN.voxels, -1000)
+    assert "does not seem to show" in segment(replace(SCAN, voxels=neck)).notes[0]
+
+
+def test_xrays_are_told_from_slices(data):
+    for name, expected in (("lung-xray", True), ("abdomen-ct-slices", False)):
+        assert np.mean([is_xray(read_scan(path)) == expected for path in image_files(data / name / "images")]) > 0.97
+
+
+def test_segmenting_loads_no_torch():
+    code = f"import sys, napari_causaug; napari_causaug.segment({str(SAMPLE_CT)!r}); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_clean_up_keeps_a_second_lesion_but_not_a_second_organ():
+    classes = np.zeros((9, 30, 30), int)
+    classes[2:7, 2:12, 2:12], classes[3:5, 20:23, 2:5], classes[2:7, 2:12, 15:25], classes[3:5, 20:23, 20:23] = 1, 1, 2, 2
+    odds = np.uint8(255 * (classes == np.arange(3)[:, None, None, None]))
+    structures = (Structure.named(1, "organ"), Structure.named(2, "lesion"))
+    clean(odds, Card(structures=structures, slicing=Model.load("abdomen").card.slicing, habits={"organ": Habit(one_piece=True)}), np.ones(3))
+    assert [np.sum(likeliest(odds) == value) for value in (1, 2)] == [500, 518]
+
+
+def test_damaged_newer_and_bloated_models_are_refused(tmp_path):
+    (tmp_path / "cut.causaug").write_bytes(find_model("abdomen").read_bytes()[:100_000])
+    for name, card in (("newer", json.dumps({"format_version": 99})), ("bloated", " " * 2**23)):
+        with zipfile.ZipFile(tmp_path / f"{name}.causaug", "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("card.json", card)
+    for name, cause in (("cut", "damaged"), ("newer", "newer"), ("bloated", "over 4 MB")):
+        with pytest.raises(CausaugError, match=f"{name}.causaug .*{cause}"):
+            Model.load(tmp_path / f"{name}.causaug")
+
+
+def test_scores_match_structures_by_name_and_join_sides(tmp_path):
+    truth = read_mask(save_nifti(tmp_path / "a.nii", body()[1]))
+    predicted = replace(truth, labels=np.array([0, 7, 1], np.uint8)[truth.labels], structures=(Structure.named(1, "Lung_L"), Structure.named(7, "RightLung")))
+    sided = replace(truth, structures=(Structure.named(1, "right lung"), Structure.named(2, "left lung")))
+    joined = replace(truth, labels=np.uint8(truth.labels > 0), structures=(Structure.named(1, "lungs"),))
+    assert [list(score(predicted, each).structures.values()) for each in (sided, joined)] == [[{"dice": 100, "hd95": 0, "surface_dice": 100}] * count for count in (2, 1)]
+    with pytest.raises(CausaugError, match="share no structure"):
+        score(predicted, replace(joined, structures=(Structure.named(1, "heart"),)))

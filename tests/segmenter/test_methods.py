@@ -1,0 +1,129 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from phantoms import body
+
+from napari_causaug.project.catalog import INSTANT_STYLES
+from napari_causaug.project.settings import TrainSettings
+from napari_causaug.segmenter.augment import deform
+from napari_causaug.segmenter.batch import Batch
+from napari_causaug.segmenter.losses import info_nce, segmentation_loss
+from napari_causaug.segmenter.methods.csdg import disagreement
+from napari_causaug.segmenter.methods.dualnorm import DualNorm
+from napari_causaug.segmenter.methods.mixstyle import mix_styles
+from napari_causaug.segmenter.methods.slaug import saliency
+from napari_causaug.segmenter.networks.paper import SwitchNorm
+from napari_causaug.segmenter.recipes import FAST
+from napari_causaug.segmenter.styles import bezier, gin, ipa, location_scale, restyle
+from napari_causaug.training.draws import Draws
+
+IMAGE, LABELS = body(shape=(12, 96, 96))
+IMAGES = torch.tensor(np.interp(IMAGE[5:9, None], (-200, 250), (0, 1)), dtype=torch.float32)
+BATCH = Batch(IMAGES, torch.tensor(LABELS[5:9, None]), torch.ones(4, 3, dtype=torch.bool), torch.arange(3))
+
+
+def draws(seed=0, batch=4):
+    return Draws(seed, 0, batch, torch.device("cpu"))
+
+
+def test_info_nce_has_the_papers_values():
+    same, distinct = torch.ones(4, 8, 3, 3), torch.eye(8)[:4, :, None, None].expand(-1, -1, 3, 3)
+    assert info_nce(same, same) == pytest.approx(math.log(7))
+    assert info_nce(torch.randn(1, 8, 3, 3), torch.randn(1, 8, 3, 3)) == pytest.approx(0, abs=1e-6)
+    assert info_nce(distinct, distinct) == pytest.approx(math.log(1 + 6 * math.exp(-5)), abs=1e-5)
+
+
+def test_a_structure_that_nobody_annotated_costs_nothing():
+    logits = 30 * BATCH.one_hot
+    hidden = Batch(IMAGES, BATCH.classes % 2, torch.tensor([[True, True, False]] * 4), BATCH.kinds)
+    assert segmentation_loss(logits, hidden.one_hot, hidden.known) < 1e-3
+    assert segmentation_loss(logits, hidden.one_hot, BATCH.known) > 0.3
+
+
+def test_image_and_mask_move_together_and_are_never_mirrored():
+    canvas = torch.cat([BATCH.classes * 100, BATCH.classes], dim=1)[2:3].repeat(32, 1, 1, 1)
+    images, classes = deform(canvas, 80, draws(batch=32))
+    assert ((images * 2.55).round() == classes).float().mean() > 0.98
+    for each in classes[:, 0]:
+        assert (each == 1).nonzero()[:, 1].float().mean() < (each == 2).nonzero()[:, 1].float().mean()
+
+
+@pytest.mark.parametrize("name", INSTANT_STYLES)
+def test_a_style_changes_the_look_and_can_be_replayed(name):
+    first, again, other = (restyle([name], BATCH, draws(seed)) for seed in (1, 1, 2))
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+    assert 0 <= first.min() <= first.max() <= 1
+    assert (first - IMAGES).abs().mean() > 0.03
+
+
+def test_gin_keeps_the_norm_and_is_the_identity_at_share_0():
+    assert torch.allclose(gin.random_network(IMAGES, draws()).flatten(1).norm(dim=1), IMAGES.flatten(1).norm(dim=1), rtol=1e-3)
+    assert torch.allclose(gin.random_network(IMAGES, draws(), torch.zeros(1)), IMAGES, atol=1e-5)
+
+
+def test_ipa_blends_without_loss():
+    first, second = ipa.blended_pair(IMAGES, 1 - IMAGES, draws())
+    assert torch.allclose(first + second, torch.ones(1), atol=1e-5)
+    mask = ipa.blending_mask(IMAGES, draws())
+    assert torch.allclose(torch.stack([mask.amin((1, 2, 3)), mask.amax((1, 2, 3))]), torch.tensor([[0.0], [1.0]]))
+
+
+def test_kl_is_divided_by_the_classes():
+    odds = torch.tensor([[0.5, 0.5], [0.9, 0.1], [0.1, 0.9]])
+    assert disagreement(odds.log().view(3, 1, 2, 1, 1)) == pytest.approx(2 / 3 * 0.5 * math.log(0.25 / 0.09) / 2, abs=1e-5)
+
+
+def test_slaug_keeps_order_globally_and_inverts_the_background_locally():
+    ramp = torch.linspace(0, 1, 96).expand(4, 1, 96, 96)
+    batch = Batch(ramp, torch.zeros_like(BATCH.classes), BATCH.known, BATCH.kinds)
+    assert (location_scale.whole(batch, draws()).diff() >= 0).all()
+    local = location_scale.by_class(batch, draws())
+    assert (local[..., 1:].diff() <= 0).all()
+    assert (local[..., 0] == 0).all()
+
+
+def test_saliency_peaks_where_the_gradient_is():
+    gradient = torch.zeros(1, 1, 192, 192)
+    gradient[..., 70:120, :60] = -1
+    field = saliency(gradient)[0, 0]
+    assert field[96, 3] > 0.95
+    assert field[96, 180] < 0.05
+
+
+def test_dualnorms_curves_have_the_published_values():
+    half = torch.full((2, 1, 1, 1), 0.75)
+    bends = torch.tensor([0.5, 0.75])
+    for inverted, sign in ((False, 1), (True, -1)):
+        assert (2 * bezier.curved(half, bends, inverted=inverted) - 1).flatten().tolist() == pytest.approx([sign * 0.2294, sign * 0.1245], abs=1e-3)
+
+
+@torch.no_grad()
+def test_dualnorm_picks_the_path_of_the_scans_own_look_and_stores_nothing():
+    torch.manual_seed(0)
+    method = DualNorm(3, FAST, TrainSettings())
+    for _ in range(30):
+        method.network(torch.cat([IMAGES, 1 - IMAGES]))
+    method.eval().network.decoder[-1][1].second.bias += 1
+    before = {name: values.clone() for name, values in method.state_dict().items()}
+    for path, images in enumerate((IMAGES, 1 - IMAGES)):
+        assert torch.equal(method.predict(images), method.along(path, images)[0])
+    assert all(torch.equal(values, before[name]) for name, values in method.state_dict().items())
+
+
+def test_mixstyle_trades_statistics_and_leaves_a_lone_sample_alone():
+    features = torch.randn(4, 3, 8, 8) + 5 * torch.arange(4.0).view(4, 1, 1, 1)
+    mixed = [mix_styles(draws(seed), 0, features) for seed in range(20)]
+    assert 4 < sum(each is not features for each in mixed) < 16
+    assert max((each - features).mean((1, 2, 3)).abs().max() for each in mixed) > 4
+    assert all(torch.allclose(mix_styles(draws(seed, 1), 0, features[:1]), features[:1], atol=1e-5) for seed in range(9))
+
+
+@pytest.mark.parametrize(("choice", "axes"), [(0, (2, 3)), (1, (1, 2, 3)), (2, (0, 2, 3))])
+def test_switchable_norm_can_be_each_of_its_three(choice, axes):
+    norm, features = SwitchNorm(3), torch.randn(4, 3, 8, 8) + torch.randn(4, 3, 1, 1)
+    norm.mean_choice.data[choice] = norm.variance_choice.data[choice] = 50
+    variance, mean = torch.var_mean(features, axes, correction=0, keepdim=True)
+    assert torch.allclose(norm(features), (features - mean) / (variance + 1e-5).sqrt(), atol=1e-4)

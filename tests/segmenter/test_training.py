@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torch
+from phantoms import body, dice, save_nifti
+
+from napari_causaug import CausaugError, read_scan, score, segment, train
+from napari_causaug.project.catalog import METHODS
+from napari_causaug.segmenter import train as stage
+
+
+def test_a_model_learned_on_one_look_segments_the_opposite_one(dataset, tmp_path):
+    model = train(dataset, tmp_path / "m.causaug", steps=120, batch=4)
+    image, labels = body(99)
+    other = read_scan(save_nifti(tmp_path / "mri.nii", np.where(image > -500, 600 - 2 * image, 0)))
+    found = other.geometry.upright(segment(other, model).labels)
+    assert min(dice(found == value, labels == value) for value in (1, 2)) > 75
+    assert model.card.habits["liver"].one_piece
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["dataset", "m.causaug", "mri.nii"]
+
+
+@pytest.mark.parametrize(("method", "recipe"), [*((name, "fast") for name in METHODS), ("causal", "paper"), ("slaug", "paper")])
+def test_each_method_trains_and_exports_what_it_learned(dataset, tmp_path, monkeypatch, method, recipe):
+    trained, export = [], stage.export
+    monkeypatch.setattr(stage, "export", lambda network, *rest: (trained.append(network), export(network, *rest)))
+    (dataset / "labels/case4.nii.gz").unlink()
+    (dataset / "images/case4.nii.gz").unlink()
+    model = train(dataset, tmp_path / "m.causaug", steps=2, batch=2, method=method, recipe=recipe)
+    slices = torch.rand(3, 1, 128, 96)
+    with torch.no_grad():
+        assert np.allclose(model.logits(slices.numpy()), trained[0].eval().predict(slices), atol=2e-3)
+
+
+def test_projections_train_a_model_for_flat_images(dataset, tmp_path):
+    model = train(dataset, tmp_path / "m.causaug", steps=60, batch=4, style="projection")
+    assert model.card.slicing.plane == "coronal"
+    assert model.card.scores["1 validation subjects"]["liver"] > 60
+
+
+def test_a_model_is_improved_with_a_new_structure(data, tmp_path):
+    source = tmp_path / "new"
+    for kind in ("images", "labels"):
+        (source / kind).mkdir(parents=True)
+        (source / kind / "a.nii.gz").write_bytes((data / "abdomen-mri" / kind / "chaos-36.nii.gz").read_bytes())
+    (source / "dataset.json").write_text('{"labels": {"Liver": 1, "x": 2, "kidney_L": 3, "y": 4}}')
+    model = train(source, tmp_path / "m.causaug", steps=3, batch=2, start_from="abdomen")
+    found = score(segment(source / "images/a.nii.gz", model), source / "labels/a.nii.gz").structures
+    assert list(found) == ["Liver", "x", "kidney_L", "y"]
+    assert min(found[name]["dice"] for name in ("Liver", "kidney_L")) > 75
+    assert "non-commercial" in model.card.licence
+
+
+def test_a_diverging_run_says_so_and_spares_the_old_model(dataset, tmp_path):
+    (tmp_path / "m.causaug").write_text("the old model")
+    with pytest.raises(CausaugError, match="lower the learning rate"):
+        train(dataset, tmp_path / "m.causaug", steps=8, batch=2, learning_rate=1e30)
+    assert (tmp_path / "m.causaug").read_text() == "the old model"
+
+
+def test_running_out_of_gpu_memory_names_the_setting(dataset, tmp_path, monkeypatch):
+    def exhaust(*arguments):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    monkeypatch.setattr(torch.nn.functional, "conv2d", exhaust)
+    with pytest.raises(CausaugError, match="GPU ran out of memory; lower the batch"):
+        train(dataset, tmp_path / "m.causaug", steps=2)

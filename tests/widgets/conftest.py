@@ -1,0 +1,46 @@
+import napari
+import pytest
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtWidgets import QApplication
+
+from napari_causaug.widgets.workbench import arrange_panels
+
+
+class Desk:
+    """A real viewer with the five panels, and a user's hands."""
+
+    def __init__(self, qtbot):
+        self.qtbot, self.viewer = qtbot, napari.Viewer()
+        self.panels = arrange_panels(self.viewer)
+        self.cases, self.styles, self.train, self.jobs, self.segment = self.panels.values()
+        self.bench = self.cases.bench
+
+    def wait(self, condition=lambda: True, seconds=120):
+        self.qtbot.waitUntil(lambda: not any(each.activity.busy for each in self.panels.values()) and bool(condition()), timeout=seconds * 1000)
+
+    def click(self, button):
+        self.wait(button.isEnabled)
+        button.click()
+        self.wait()
+
+    def drop(self, panel, *paths):
+        files = QMimeData()
+        files.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+        rest = (Qt.DropAction.CopyAction, files, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
+        QApplication.sendEvent(panel, QDragEnterEvent(QPoint(9, 9), *rest))
+        QApplication.sendEvent(panel, QDropEvent(QPointF(9, 9), *rest))
+        assert panel.activity.busy
+        self.wait()
+
+
+@pytest.fixture
+def open_desk(qtbot, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari.settings._SETTINGS", napari.settings.NapariSettings(config_path=None))
+    yield lambda: Desk(qtbot)
+    napari.Viewer.close_all()
+
+
+@pytest.fixture
+def desk(open_desk):
+    return open_desk()

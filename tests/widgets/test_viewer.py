@@ -1,0 +1,215 @@
+import subprocess
+import sys
+
+import nibabel
+import numpy as np
+import pytest
+from phantoms import UPRIGHT_RAS, body, dice, save_nifti, save_series
+from qtpy.QtCore import QPoint, Qt
+from scipy.spatial.transform import Rotation
+
+from napari_causaug import Project, read_mask, read_scan, segment
+from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.widgets.views import crosshair
+
+IMAGE, LABELS = body()
+PLUGIN = {"plugin": "napari-causaug"}
+
+
+def letters(viewer):
+    return "".join(viewer.canvas.overlays[f"causaug_{place}"].text for place in ("top_center", "bottom_center", "middle_left", "middle_right"))
+
+
+def paint(layer, region, value):
+    layer.data_setitem(np.nonzero(region), value)
+
+
+def test_drop_segment_save_and_reopen_on_the_same_anatomy(desk, tmp_path):
+    desk.drop(desk.segment, SAMPLE_CT)
+    assert [desk.segment.table.cell(0, column).text()[-2:] for column in (0, 1)] == ["er", "mL"]
+    assert letters(desk.viewer) == "APRL"
+    screen = desk.viewer.screenshot(flash=False).astype(int)
+    orange = (screen[..., 0] > screen[..., 1] + 25) & (screen[..., 1] > screen[..., 2] + 15) & (screen[..., 2] > 40)
+    assert np.nonzero(orange)[1].mean() < 0.45 * screen.shape[1], "the liver shows on the left of the screen"
+    shown = desk.bench.labels.data.copy()
+    desk.segment.save(tmp_path / "mask.nii.gz")
+    desk.wait()
+    assert np.array_equal(read_mask(tmp_path / "mask.nii.gz", read_scan(SAMPLE_CT)).labels, segment(SAMPLE_CT).labels)
+
+    desk.viewer.layers.clear()
+    nibabel.save(nibabel.load(tmp_path / "mask.nii.gz").as_reoriented([[1, -1], [2, 1], [0, -1]]), tmp_path / "turned.nii")
+    (image,), (labels,) = desk.viewer.open_sample("napari-causaug", "chest-ct"), desk.viewer.open(tmp_path / "turned.nii", **PLUGIN)
+    assert np.array_equal(labels.data, shown)
+    assert np.allclose(image.data_to_world((3, 4, 5)), labels.data_to_world((3, 4, 5)))
+
+
+def test_napari_s_own_new_layer_is_saved_on_a_tilted_scans_grid(desk, tmp_path):
+    tilt = np.eye(4)
+    tilt[:3, :3] = Rotation.from_euler("x", 12, degrees=True).as_matrix()
+    nibabel.save(nibabel.Nifti1Image(IMAGE, tilt @ UPRIGHT_RAS).as_reoriented([[2, -1], [1, 1], [0, -1]]), tmp_path / "scan.nii")
+    (image,) = desk.viewer.open(tmp_path / "scan.nii", **PLUGIN)
+    desk.viewer._new_labels()
+    paint(desk.viewer.layers[-1], image.data > 130, 1)
+    desk.viewer.layers.save(str(tmp_path / "mask.nii.gz"), selected=True, **PLUGIN)
+    scan, mask = (nibabel.load(tmp_path / name) for name in ("scan.nii", "mask.nii.gz"))
+    assert np.array_equal(mask.affine, scan.affine)
+    assert np.array_equal(mask.get_fdata() > 0, scan.get_fdata() > 130)
+
+
+def test_bad_drops_several_series_and_cancel(desk, tmp_path):
+    (tmp_path / "<b>x.nii").write_text("no scan")
+    desk.drop(desk.segment, tmp_path / "<b>x.nii")
+    assert "<b>x.nii is cut short" in desk.segment.activity.message.text()
+    desk.segment.receive([SAMPLE_CT])
+    desk.segment.activity.cancel_button.click()
+    desk.qtbot.wait(1500)
+    assert not desk.viewer.layers
+    for number in (1, 2):
+        save_series(tmp_path / "study", IMAGE[number:], prefix=str(number), SeriesNumber=number)
+    desk.drop(desk.cases, tmp_path / "study")
+    picker = desk.cases.activity.picker
+    picker.setTextValue(picker.comboBoxItems()[1])
+    picker.accept()
+    desk.wait(lambda: desk.bench.image)
+    assert np.array_equal(desk.bench.image.data, IMAGE[2:])
+
+
+def test_no_stroke_is_lost_by_switching_undoing_predicting_or_closing(desk, dataset, tmp_path):
+    project = Project.create(tmp_path / "project", dataset)
+
+    def stored(name):
+        scan = project.read_scan(name)
+        return scan.geometry.upright(project.read_mask(name, scan).labels)
+
+    desk.drop(desk.cases, project.folder)
+    desk.wait(lambda: desk.bench.case)
+    desk.bench.labels.paint((1, 5, 5), 2)
+    desk.wait(lambda: stored("case0")[1, 5, 5] == 2)
+    desk.bench.labels.undo()
+    desk.wait(lambda: stored("case0")[1, 5, 5] == 0)
+    desk.bench.labels.paint((2, 5, 5), 1)
+    desk.click(desk.cases.next)
+    assert (stored("case0")[2, 5, 5], desk.bench.case.name) == (1, "case1")
+    desk.click(desk.segment.segment_button)
+    assert np.array_equal(stored("case1"), body(1)[1])
+    desk.click(desk.cases.next)
+    desk.bench.labels.paint((3, 5, 5), 1)
+    desk.viewer.close()
+    assert stored("case2")[3, 5, 5] == 1
+    assert nibabel.load(dataset / "labels/case2.nii.gz").dataobj[3, 5, 5] == 0
+
+
+def test_strokes_outside_a_project_are_kept_too(desk, dataset):
+    desk.drop(desk.cases, dataset / "images/case0.nii.gz", dataset / "labels/case0.nii.gz")
+    desk.bench.labels.paint((1, 5, 5), 2)
+    desk.wait(lambda: desk.cases.unsaved.text())
+    assert nibabel.load(desk.bench.recovery_file).dataobj[1, 5, 5] == 2
+
+
+def test_views_are_linked_and_windowed(desk, dataset):
+    desk.drop(desk.cases, dataset / "images/case0.nii.gz")
+    views = desk.cases.views
+    desk.click(views.buttons["Sagittal"])
+    assert letters(desk.viewer) == "SIAP"
+    view = views.slices["axial"]
+    desk.qtbot.mouseClick(view, Qt.MouseButton.LeftButton, pos=QPoint(view.width() // 4, view.height() // 2))
+    assert crosshair(desk.bench)[2] == pytest.approx(14, abs=2)
+    assert desk.viewer.dims.current_step[2] == crosshair(desk.bench)[2]
+    views.set_window("Lung")
+    assert desk.bench.image.contrast_limits == [-1200, 200]
+
+
+def test_review_against_a_reference_and_a_batch(desk, data, dataset, tmp_path):
+    desk.drop(desk.segment, data / "abdomen-ct-dicom/series")
+    desk.drop(desk.segment, data / "abdomen-ct-dicom/liver.nii.gz")
+    assert float(desk.segment.table.cell(0, 2).text()) > 92
+    assert set(np.unique(desk.viewer.layers["difference"].data)) == {0, 1, 2}
+    desk.click(desk.segment.jump_button)
+    assert np.allclose(desk.viewer.layers["uncertainty"]._extent_augmented.world, desk.bench.image._extent_augmented.world, atol=0.01)
+    desk.segment.segment_many(sorted((dataset / "images").iterdir()), tmp_path / "masks")
+    desk.wait(lambda: desk.jobs.table.rowCount() and desk.jobs.table.cell(0, 1).text() == "done")
+    assert len(list((tmp_path / "masks").iterdir())) == 6
+
+
+def test_the_whole_story(open_desk, tmp_path):
+    desk = open_desk()
+    desk.cases.create_project(tmp_path / "study")
+    desk.wait()
+    bodies = [body(seed, (24, 48, 56)) for seed in range(3)]
+    desk.drop(desk.cases, *(save_nifti(tmp_path / f"ct{seed}.nii.gz", bodies[seed][0]) for seed in (0, 1)))
+    drawing = desk.cases.drawing
+    drawing.name.setText("tumour")
+    desk.click(drawing.add_button)
+    for _, labels in bodies[:2]:
+        paint(desk.bench.labels, (labels == 1) & np.isin(np.arange(24), (6, 9, 12, 15))[:, None, None], desk.bench.labels.selected_label)
+        desk.click(desk.cases.next)
+    sparse = desk.bench.labels.data.copy()
+    desk.click(drawing.tools["fill_between"])
+    assert dice(desk.bench.labels.data[6:16] == 1, bodies[0][1][6:16] == 1) > 90
+    desk.bench.labels.undo()
+    assert np.array_equal(desk.bench.labels.data, sparse)
+
+    desk.click(desk.styles.preview_button)
+    desk.wait(lambda: desk.styles.gallery.count() == 4)
+    first = desk.styles.variants[2].pixels
+    desk.click(desk.styles.seed_button)
+    desk.wait(lambda: desk.styles.gallery.count() == 4)
+    assert not np.array_equal(first, desk.styles.variants[2].pixels)
+    desk.styles.open_variant(desk.styles.gallery.item(2))
+    assert desk.viewer.layers["tissue"].data.shape == (1, 48, 56)
+
+    for name, value in (("steps", "120"), ("batch", "4")):
+        desk.train.expert.fields[name].value = value
+    desk.click(desk.train.start_button)
+    assert [case.state for case in desk.bench.cases] == ["partly drawn"] * 2
+    desk.styles.previews.close()
+    desk.viewer.close()
+
+    desk = open_desk()
+    desk.cases.bring_up("Jobs")
+    desk.click(desk.jobs.use_button)
+    assert desk.jobs.loss.values
+    image, labels = bodies[2]
+    desk.drop(desk.segment, save_nifti(tmp_path / "mri.nii.gz", np.where(image > -500, 600 - 2 * image, 0)))
+    assert dice(desk.bench.labels.data[6:16] == 1, labels[6:16] == 1) > 75
+    paint(desk.bench.labels, labels != 1, 0)
+    paint(desk.bench.labels, labels == 1, 1)
+    desk.click(desk.segment.approve_button)
+    desk.segment.save(tmp_path / "mri.seg.nrrd")
+    desk.wait()
+    saved = read_mask(tmp_path / "mri.seg.nrrd")
+    assert saved.structures[0].name == "tumour"
+    assert np.array_equal(saved.geometry.upright(saved.labels), labels == 1)
+    assert Project(tmp_path / "study").case("mri").state == "approved"
+    desk.click(desk.segment.improve_button)
+    assert desk.train.parent_model.chosen == tmp_path / "study/models/model.causaug"
+
+
+def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_path, causaug):
+    project = Project.create(tmp_path / "project", dataset)
+    causaug("diffusion", "generate", project.folder, "--controlnet", "starter", "--sampling-steps", 2, "--modality", "CT")
+    desk.drop(desk.cases, project.folder)
+    browser = desk.styles.browser
+    desk.click(browser.buttons[0])
+    assert browser.entries[0].score == min(each.score for each in project.styles.entries())
+    browser.gallery.item(0).setCheckState(Qt.CheckState.Unchecked)
+    assert project.styles.rejected() == {browser.entries[0].id}
+
+
+def test_the_viewer_never_loads_torch():
+    code = """if True:
+        import sys, napari
+        from qtpy.QtWidgets import QApplication
+        from napari_causaug.imaging.sample import SAMPLE_CT
+        from napari_causaug.widgets.workbench import open_workbench
+        viewer = napari.Viewer()
+        panels = open_workbench(viewer, [SAMPLE_CT], segment=True)
+        panels["Styles"].prompts.setText("axial abdomen MRI")
+        for panel, action in (("Segment", str), ("Styles", panels["Styles"].preview)):
+            action()
+            while panels[panel].activity.busy:
+                QApplication.processEvents()
+        print(panels["Styles"].gallery.count(), "torch" in sys.modules)
+        viewer.close()
+    """
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200).stdout == "5 False\n"
