@@ -55,7 +55,9 @@ def save_series(folder, image, heights=None, prefix="", tilt=0.0, each=None, **f
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
         dataset.set_pixel_data((plane + 1100).astype(np.uint16), "MONOCHROME2", 16)
         dataset.update(shared | PATIENT | {"SOPClassUID": CTImageStorage, "Modality": "CT", "PixelSpacing": [6, 6]})
-        dataset.update({"ImagePositionPatient": [-150, round(-120 + tilt * depth, 4), 40 - depth], "SliceThickness": 12})
+        dataset.update(
+            {"ImagePositionPatient": [-150, round(-120 + tilt * depth, 4), 40 - depth], "SliceThickness": 12}
+        )
         dataset.update({"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "RescaleSlope": 1, "RescaleIntercept": -1100})
         dataset.update({"InstanceNumber": index + 1} | fields)
         if each:

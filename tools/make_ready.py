@@ -38,9 +38,7 @@ class Plan:
 def parted(cases: Sequence[Case], subjects: int) -> tuple[list[Case], list[Case]]:
     """The last subjects are held out."""
     aside = list(dict.fromkeys(case.subject for case in cases))[-subjects:]
-    return [case for case in cases if case.subject not in aside], [
-        case for case in cases if case.subject in aside
-    ]
+    return [case for case in cases if case.subject not in aside], [case for case in cases if case.subject in aside]
 
 
 def abdomen() -> Plan:
@@ -73,9 +71,7 @@ def sided(case: Case, structures: Sequence[Structure]) -> Case | None:
         return None
     right, left = sorted(structures, key=lambda each: "right" not in each.name)
     first_is_right = np.nonzero(pieces == 1)[2].mean() < np.nonzero(pieces == 2)[2].mean()
-    values = np.array(
-        [0, right.value, left.value] if first_is_right else [0, left.value, right.value], np.uint8
-    )
+    values = np.array([0, right.value, left.value] if first_is_right else [0, left.value, right.value], np.uint8)
     path = WORK / "sided" / case.mask.name
     write_mask(Mask(values[pieces], mask.geometry, tuple(structures)), path)
     return replace(case, mask=path)
@@ -84,11 +80,7 @@ def sided(case: Case, structures: Sequence[Structure]) -> Case | None:
 def lungs() -> Plan:
     ct = read_dataset(DATA / "lung-ct")
     ct_train, ct_test = parted(ct.cases, 1)
-    xrays = [
-        each
-        for case in read_dataset(DATA / "lung-xray-unsided").cases
-        if (each := sided(case, ct.structures))
-    ]
+    xrays = [each for case in read_dataset(DATA / "lung-xray-unsided").cases if (each := sided(case, ct.structures))]
     return Plan(
         ct.structures,
         [*ct_train * 3, *xrays],
@@ -123,9 +115,7 @@ def make(name: str) -> None:
     card = model.card.model_copy(
         update={"data": plan.data, "credit": plan.credit, "licence": LICENCE, "scores": scores}
     )
-    write_model(
-        READY_FOLDER / f"{name}.causaug", card, model.graph, read_part(trained, "weights.safetensors")
-    )
+    write_model(READY_FOLDER / f"{name}.causaug", card, model.graph, read_part(trained, "weights.safetensors"))
     print(card.describe())
 
 

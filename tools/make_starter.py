@@ -38,9 +38,7 @@ def make_base() -> None:
         return image_files(DATA / name / "images")
 
     captions = {
-        "axial abdomen MRI": [
-            case.scan for case in read_dataset(DATA / "abdomen-mri").cases if case.split == "train"
-        ],
+        "axial abdomen MRI": [case.scan for case in read_dataset(DATA / "abdomen-mri").cases if case.split == "train"],
         "axial abdomen CT": [DATA / "abdomen-ct-dicom/series", *images("abdomen-ct-slices")],
         "axial chest CT": [path for path in images("lung-ct") if "diffdrr" not in path.name],
         "chest X-ray": images("lung-xray-unsided"),

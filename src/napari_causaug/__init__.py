@@ -12,17 +12,7 @@ if TYPE_CHECKING:
     from napari_causaug.jobs.train import train
     from napari_causaug.project.project import Project
 
-__all__ = [
-    "CausaugError",
-    "Model",
-    "Project",
-    "read_mask",
-    "read_scan",
-    "score",
-    "segment",
-    "train",
-    "write_mask",
-]
+__all__ = ["CausaugError", "Model", "Project", "read_mask", "read_scan", "score", "segment", "train", "write_mask"]
 
 # Loaded on first use, so that napari and `causaug --help` start at once.
 _HOMES = {

@@ -45,6 +45,4 @@ def reading(path: Path, expected: str) -> Iterator[None]:
     except MemoryError as error:
         raise CausaugError(f"{path} does not fit in this computer's free memory.") from error
     except Exception as error:
-        raise CausaugError(
-            f"{path} is cut short, damaged or not {expected}; copy or export it again."
-        ) from error
+        raise CausaugError(f"{path} is cut short, damaged or not {expected}; copy or export it again.") from error

@@ -68,7 +68,17 @@ def test_convert_takes_scans_and_masks_around_all_formats(tmp_path, causaug, ref
 @pytest.mark.parametrize("style", ["tissue", "gin"])
 def test_restyle_keeps_the_grid_and_the_anatomy(dataset, tmp_path, causaug, style):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        causaug("restyle", dataset / "images/case0.nii.gz", dataset / "labels/case0.nii.gz", "-o", tmp_path / f"{name}.nii", "--style", style, "--seed", seed)
+        causaug(
+            "restyle",
+            dataset / "images/case0.nii.gz",
+            dataset / "labels/case0.nii.gz",
+            "-o",
+            tmp_path / f"{name}.nii",
+            "--style",
+            style,
+            "--seed",
+            seed,
+        )
     first, again, other = (read_scan(tmp_path / f"{name}.nii") for name in "abc")
     assert first.geometry.matches(read_scan(dataset / "images/case0.nii.gz").geometry)
     assert np.array_equal(first.voxels, again.voxels)
@@ -81,7 +91,10 @@ def test_search_picks_on_source_validation(dataset, tmp_path, causaug, monkeypat
     monkeypatch.setitem(METHODS["randconv"].grid, "source_weight", (1,))
     monkeypatch.setitem(METHODS["randconv"].grid, "style_weight", (0.1, 1))
     causaug("search", dataset, "-o", tmp_path / "best.causaug", "--method", "randconv", "--steps", 12, "--batch", 2)
-    scores = [Model.load(path).card.scores["1 validation subjects"] for path in (tmp_path / "best.causaug", *tmp_path.glob("best-search/*.causaug"))]
+    scores = [
+        Model.load(path).card.scores["1 validation subjects"]
+        for path in (tmp_path / "best.causaug", *tmp_path.glob("best-search/*.causaug"))
+    ]
     assert len(scores) == 3
     assert scores[0] == max(scores[1:], key=lambda each: sum(each.values()))
 

@@ -29,13 +29,23 @@ def test_prompts_are_the_papers():
 
 def test_the_papers_sampler_equals_the_stock_pipeline():
     prompts, seeds = ["axial abdomen ct", "axial abdomen mri"], [3, 4]
-    ours = Sampler(READY_CONTROLNET, SamplerSettings(sampler="paper", guidance=7.5, device="cpu"), print)(CLASSES, prompts, seeds)
+    ours = Sampler(READY_CONTROLNET, SamplerSettings(sampler="paper", guidance=7.5, device="cpu"), print)(
+        CLASSES, prompts, seeds
+    )
     with warnings.catch_warnings(action="ignore"):
         controlnet = diffusers.ControlNetModel.from_pretrained(READY_CONTROLNET)
-        stock = diffusers.StableDiffusionControlNetPipeline.from_pretrained(READY_FOLDER / STARTER, controlnet=controlnet)
+        stock = diffusers.StableDiffusionControlNetPipeline.from_pretrained(
+            READY_FOLDER / STARTER, controlnet=controlnet
+        )
         stock.scheduler = diffusers.UniPCMultistepScheduler.from_config(stock.scheduler.config)
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-        theirs = stock(prompts, one_hot(CLASSES, 4, torch.device("cpu")), num_inference_steps=20, generator=generators, output_type="np").images
+        theirs = stock(
+            prompts,
+            one_hot(CLASSES, 4, torch.device("cpu")),
+            num_inference_steps=20,
+            generator=generators,
+            output_type="np",
+        ).images
     assert np.abs(ours - theirs.mean(axis=3)).max() < 2e-3
     assert np.abs(ours[0] - ours[1]).mean() > 0.03
 
@@ -49,7 +59,13 @@ def test_the_score_tells_an_image_that_kept_its_mask():
 def test_run_does_all_four_stages_and_then_only_those_out_of_date(dataset, tmp_path, causaug):
     causaug("new", tmp_path / "p", "--from", dataset, "--anatomy", "abdomen", "--style", "diffusion", "tissue")
     project = Project(tmp_path / "p")
-    project.edit(lambda _: {"generate": {"sampling_steps": 2, "modality": ["CT"]}, "adapt": {"base": STARTER}, "train": {"style": ["diffusion"], "min_style_score": 0}})
+    project.edit(
+        lambda _: {
+            "generate": {"sampling_steps": 2, "modality": ["CT"]},
+            "adapt": {"base": STARTER},
+            "train": {"style": ["diffusion"], "min_style_score": 0},
+        }
+    )
     causaug("run", project.folder, *QUICK, "--on", "background")
     causaug("jobs", "follow", project.folder)
     assert causaug("jobs", project.folder).count(" done") == 4
@@ -64,7 +80,19 @@ def test_run_does_all_four_stages_and_then_only_those_out_of_date(dataset, tmp_p
 
 
 def test_a_style_set_is_sharded_extended_and_told_of_unknown_words(dataset, tmp_path, causaug):
-    words = ("diffusion", "generate", dataset, "-o", tmp_path / "set", "--controlnet", STARTER, "--sampling-steps", 2, "--modality", "CT")
+    words = (
+        "diffusion",
+        "generate",
+        dataset,
+        "-o",
+        tmp_path / "set",
+        "--controlnet",
+        STARTER,
+        "--sampling-steps",
+        2,
+        "--modality",
+        "CT",
+    )
     causaug(*words, "--device", "cpu", "--gpus", 2)
     first = StyleSet(tmp_path / "set").entries()
     assert len(list((tmp_path / "set").glob("index-*"))) == 2
@@ -79,28 +107,60 @@ def test_a_base_in_the_old_form_trains_with_lora_and_draws(dataset, tmp_path, ca
     for part, kind in (("unet", diffusers.UNet2DConditionModel), ("vae", diffusers.AutoencoderKL)):
         torch.save(kind.from_pretrained(base / part).state_dict(), base / part / "diffusion_pytorch_model.bin")
         (base / part / "diffusion_pytorch_model.safetensors").unlink()
-    diffusers.PNDMScheduler(beta_start=0.00085, beta_end=0.012, beta_schedule="scaled_linear", skip_prk_steps=True).save_pretrained(base / "scheduler")
+    diffusers.PNDMScheduler(
+        beta_start=0.00085, beta_end=0.012, beta_schedule="scaled_linear", skip_prk_steps=True
+    ).save_pretrained(base / "scheduler")
     index = json.loads((base / "model_index.json").read_text())
-    (base / "model_index.json").write_text(json.dumps(index | {"safety_checker": ["stable_diffusion", "StableDiffusionSafetyChecker"]}))
+    (base / "model_index.json").write_text(
+        json.dumps(index | {"safety_checker": ["stable_diffusion", "StableDiffusionSafetyChecker"]})
+    )
     causaug("diffusion", "adapt", dataset, "-o", tmp_path / "adapted", "--base", base, "--lora", *QUICK)
-    before, after = (diffusers.UNet2DConditionModel.from_pretrained(each).state_dict() for each in (READY_FOLDER / STARTER / "unet", tmp_path / "adapted"))
+    before, after = (
+        diffusers.UNet2DConditionModel.from_pretrained(each).state_dict()
+        for each in (READY_FOLDER / STARTER / "unet", tmp_path / "adapted")
+    )
     changed = [name for name in before if not torch.equal(before[name], after[name])]
     assert changed
     assert all(".attn" in name for name in changed)
     causaug("diffusion", "control", dataset, "-o", tmp_path / "control", "--adapted", tmp_path / "adapted", *QUICK)
-    scan, mask = (save_nifti(tmp_path / name, array[5:8]) for name, array in zip(("scan.nii", "mask.nii"), body(), strict=True))
-    causaug("restyle", scan, mask, "-o", tmp_path / "out.nii", "--prompt", "CT", "--controlnet", tmp_path / "control", "--sampling-steps", 2)
+    scan, mask = (
+        save_nifti(tmp_path / name, array[5:8]) for name, array in zip(("scan.nii", "mask.nii"), body(), strict=True)
+    )
+    causaug(
+        "restyle",
+        scan,
+        mask,
+        "-o",
+        tmp_path / "out.nii",
+        "--prompt",
+        "CT",
+        "--controlnet",
+        tmp_path / "control",
+        "--sampling-steps",
+        2,
+    )
     assert read_scan(tmp_path / "out.nii").geometry.matches(read_scan(scan).geometry)
 
 
 def test_pretraining_makes_a_base_that_diffusers_opens(dataset, tmp_path, causaug):
-    causaug("diffusion", "pretrain", f"axial knee CT={dataset / 'images/case0.nii.gz'}", "-o", tmp_path / "base", "--resolution", 32, *QUICK)
+    causaug(
+        "diffusion",
+        "pretrain",
+        f"axial knee CT={dataset / 'images/case0.nii.gz'}",
+        "-o",
+        tmp_path / "base",
+        "--resolution",
+        32,
+        *QUICK,
+    )
     with warnings.catch_warnings(action="ignore"):
         pipeline = diffusers.StableDiffusionPipeline.from_pretrained(tmp_path / "base")
         assert pipeline("knee ct", num_inference_steps=2).images[0].size == (32, 32)
 
 
-@pytest.mark.parametrize(("base", "cause"), [("nowhere", "not starter, a folder or a hub name"), ("nobody/nothing", "cannot be fetched")])
+@pytest.mark.parametrize(
+    ("base", "cause"), [("nowhere", "not starter, a folder or a hub name"), ("nobody/nothing", "cannot be fetched")]
+)
 def test_a_base_that_cannot_be_had_is_named(dataset, tmp_path, refusal, monkeypatch, base, cause):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert cause in refusal("diffusion", "adapt", dataset, "-o", tmp_path / "out", "--base", base)

@@ -24,7 +24,9 @@ def assert_same_in_space(scan, path):
     """Every voxel of the NIfTI file has our value at its own position."""
     other = nibabel.load(path)
     index = np.indices(other.shape).reshape(3, -1)
-    ours = nibabel.affines.apply_affine(np.linalg.inv(scan.geometry.affine) @ np.diag([-1, -1, 1, 1]) @ other.affine, index.T)
+    ours = nibabel.affines.apply_affine(
+        np.linalg.inv(scan.geometry.affine) @ np.diag([-1, -1, 1, 1]) @ other.affine, index.T
+    )
     assert np.abs(ours - ours.round()).max() < 0.05
     assert np.allclose(scan.voxels[*ours.round().astype(int).T], other.get_fdata()[*index], rtol=1e-4, atol=0.51)
 
@@ -35,7 +37,9 @@ def test_vendors_series_match_their_expected_files(data, vendor):
     assert_same_in_space(read_scan(folder / "series"), folder / "expected.nii.gz")
 
 
-@pytest.mark.parametrize("name", ["formats/vendors/ge/series", "formats/vendors/siemens/series", "formats/dicom-seg/ct-3slice"])
+@pytest.mark.parametrize(
+    "name", ["formats/vendors/ge/series", "formats/vendors/siemens/series", "formats/dicom-seg/ct-3slice"]
+)
 def test_we_agree_with_dcm2niix(data, program, tmp_path, name):
     subprocess.run([program("dcm2niix"), "-o", tmp_path, "-f", "x", data / name], check=True, capture_output=True)
     assert_same_in_space(read_scan(data / name), tmp_path / "x.nii")
@@ -47,13 +51,19 @@ def test_real_oddities(data):
     assert read_scan(folder / "single-files/eCT_Supplemental.dcm").voxels.min() == -1024
     assert "uneven" in read_scan(folder / "irregular/uneven-step").notes[0]
     tilted = read_scan(folder / "irregular/gantry-tilt").geometry
-    stored = sorted(tuple(map(float, pydicom.dcmread(path).ImagePositionPatient)) for path in (folder / "irregular/gantry-tilt").iterdir())
+    stored = sorted(
+        tuple(map(float, pydicom.dcmread(path).ImagePositionPatient))
+        for path in (folder / "irregular/gantry-tilt").iterdir()
+    )
     assert np.allclose(sorted(tuple(tilted.affine[:3] @ [index, 0, 0, 1]) for index in range(4)), stored, atol=0.01)
     with pytest.raises(SeveralScans):
         read_scan(folder / "irregular/mixed-orientation")
     for name in ("RG1_J2KI.dcm", "RG3_J2KI.dcm"):
         path = folder / "single-files" / name
-        assert np.corrcoef(read_scan(path).voxels.ravel()[::99], pydicom.pixels.pixel_array(path).ravel()[::99])[0, 1] < -0.999
+        assert (
+            np.corrcoef(read_scan(path).voxels.ravel()[::99], pydicom.pixels.pixel_array(path).ravel()[::99])[0, 1]
+            < -0.999
+        )
     for name in ("JPEG-LL.dcm", "mlut_18.dcm", "693_J2KR.dcm"):
         assert read_scan(folder / "single-files" / name).voxels.std() > 0
 
@@ -89,13 +99,17 @@ def test_a_missing_slice_leaves_the_others_in_place(tmp_path):
 
 
 def test_each_slice_has_its_own_slope(tmp_path):
-    scan = read_scan(save_series(tmp_path, IMAGE, each=lambda index, dataset: dataset.update({"RescaleSlope": 1 + index / 8})))
+    scan = read_scan(
+        save_series(tmp_path, IMAGE, each=lambda index, dataset: dataset.update({"RescaleSlope": 1 + index / 8}))
+    )
     assert np.allclose(upright(scan), (IMAGE + 1100) * (1 + np.arange(12) / 8)[:, None, None] - 1100)
 
 
 @pytest.mark.parametrize("syntax", [pydicom.uid.RLELossless, pydicom.uid.JPEGLSLossless, pydicom.uid.JPEG2000Lossless])
 def test_compressed_series_open(tmp_path, syntax):
-    assert np.array_equal(upright(read_scan(save_series(tmp_path, IMAGE, each=lambda _, dataset: dataset.compress(syntax)))), IMAGE)
+    assert np.array_equal(
+        upright(read_scan(save_series(tmp_path, IMAGE, each=lambda _, dataset: dataset.compress(syntax)))), IMAGE
+    )
 
 
 def test_a_folder_of_patients_is_many_scans(tmp_path):

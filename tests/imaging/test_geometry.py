@@ -44,7 +44,9 @@ def test_a_mask_in_any_voxel_order_lands_on_its_scan(tmp_path):
         assert np.array_equal(scan.geometry.upright(mask.labels), LABELS)
 
 
-@given(st.tuples(*[st.floats(-40, 40)] * 3), st.integers(0, 47), st.sampled_from([".nii.gz", ".nrrd", ".seg.nrrd", ".mha"]))
+@given(
+    st.tuples(*[st.floats(-40, 40)] * 3), st.integers(0, 47), st.sampled_from([".nii.gz", ".nrrd", ".seg.nrrd", ".mha"])
+)
 def test_an_oblique_mask_is_written_where_itk_finds_its_scan(tmp_path_factory, angles, number, suffix):
     folder, tilt = tmp_path_factory.mktemp("oblique"), np.eye(4)
     tilt[:3, :3] = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
@@ -53,7 +55,9 @@ def test_an_oblique_mask_is_written_where_itk_finds_its_scan(tmp_path_factory, a
     before, after = (sitk.ReadImage(path) for path in (source, folder / f"out{suffix}"))
     assert np.array_equal(sitk.GetArrayFromImage(before), sitk.GetArrayFromImage(after))
     for corner in product((0, 9), repeat=3):
-        assert np.allclose(before.TransformIndexToPhysicalPoint(corner), after.TransformIndexToPhysicalPoint(corner), atol=0.01)
+        assert np.allclose(
+            before.TransformIndexToPhysicalPoint(corner), after.TransformIndexToPhysicalPoint(corner), atol=0.01
+        )
 
 
 @given(st.integers(40, 200), st.integers(40, 200), st.integers(60, 300))

@@ -35,7 +35,9 @@ def test_smeared_masks_are_refused(tmp_path):
             read_mask(tmp_path / name)
 
 
-@pytest.mark.parametrize(("mode", "suffix"), [*((mode, ".png") for mode in ("L", "RGB", "RGBA", "P", "LA", "I;16")), ("I;16", ".tif")])
+@pytest.mark.parametrize(
+    ("mode", "suffix"), [*((mode, ".png") for mode in ("L", "RGB", "RGBA", "P", "LA", "I;16")), ("I;16", ".tif")]
+)
 def test_pictures_are_grey_and_have_no_size(tmp_path, mode, suffix):
     grey = np.interp(IMAGE[6], (-200, 250), (0, 255)).astype(np.uint8)
     Image.fromarray(grey).convert(mode).save(tmp_path / f"a{suffix}", dpi=(300, 300))
@@ -46,7 +48,14 @@ def test_pictures_are_grey_and_have_no_size(tmp_path, mode, suffix):
 
 def test_a_tiff_stack_and_its_mask_come_back_together(tmp_path):
     first, *others = (Image.fromarray((plane + 1100).astype(np.uint16)) for plane in IMAGE)
-    first.save(tmp_path / "a.tif", save_all=True, append_images=others, description="ImageJ=1\nunit=mm\nspacing=12", x_resolution=0.5, y_resolution=0.5)
+    first.save(
+        tmp_path / "a.tif",
+        save_all=True,
+        append_images=others,
+        description="ImageJ=1\nunit=mm\nspacing=12",
+        x_resolution=0.5,
+        y_resolution=0.5,
+    )
     scan = read_scan(tmp_path / "a.tif")
     assert scan.geometry.spacing.tolist() == [12, 2, 2]
     for name in ("mask.tif", "mask.nii.gz"):
@@ -60,7 +69,10 @@ def test_a_colour_has_the_same_name_in_every_picture(tmp_path):
     colours = np.array([(0, 0, 0), (255, 0, 0), (0, 128, 255)], np.uint8)
     Image.fromarray(colours[LABELS[7]]).save(tmp_path / "both.png")
     Image.fromarray(colours[LABELS[7] * (LABELS[7] == 1)]).save(tmp_path / "one.png")
-    assert read_mask(tmp_path / "both.png").counts() == {"#ff0000": np.sum(LABELS[7] == 1), "#0080ff": np.sum(LABELS[7] == 2)}
+    assert read_mask(tmp_path / "both.png").counts() == {
+        "#ff0000": np.sum(LABELS[7] == 1),
+        "#0080ff": np.sum(LABELS[7] == 2),
+    }
     assert read_mask(tmp_path / "one.png").counts() == {"#ff0000": np.sum(LABELS[7] == 1)}
 
 
@@ -68,7 +80,8 @@ def test_a_folder_with_a_file_for_each_structure_keeps_the_smaller_on_top(tmp_pa
     for name, region in {"trunk": IMAGE > -500, "liver": LABELS == 1, "spleen": LABELS == 9}.items():
         save_nifti(tmp_path / f"{name}.nii.gz", region.astype(np.uint8))
     mask = read_either(tmp_path, None)
-    assert mask.counts() == {"liver": np.sum(LABELS == 1), "spleen": 0, "trunk": np.sum((IMAGE > -500) & (LABELS != 1))}
+    assert mask.counts() == {"liver": np.sum(LABELS == 1), "spleen": 0, "trunk": np.sum(IMAGE > -500)}
+    assert np.array_equal(upright(mask) == 1, LABELS == 1)
     assert "liver over trunk" in mask.notes[0]
 
 
@@ -87,7 +100,9 @@ def test_slicers_layered_file_is_read_by_name_as_slicerio_reads_it():
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".seg.nrrd", ".mha"])
 def test_any_name_and_colour_survive_a_file(tmp_path, suffix):
     structures = (Structure(1, 'Läsion "α" = 50% \\ x', "#010203"), Structure(2, "肝", "#a0b0c0"))  # noqa: RUF001
-    write_mask(replace(read_mask(save_nifti(tmp_path / "in.nii", LABELS)), structures=structures), tmp_path / f"ü{suffix}")
+    write_mask(
+        replace(read_mask(save_nifti(tmp_path / "in.nii", LABELS)), structures=structures), tmp_path / f"ü{suffix}"
+    )
     assert read_mask(tmp_path / f"ü{suffix}").structures == structures
 
 

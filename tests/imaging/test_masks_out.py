@@ -63,7 +63,9 @@ def test_a_dicom_mask_needs_a_dicom_scan(tmp_path):
 def test_other_programs_dicom_masks(data):
     folder = data / "formats/dicom-seg"
     scan = read_scan(folder / "ct-3slice")
-    assert np.array_equal(read_mask(folder / "liver.dcm", scan).labels > 0, read_mask(folder / "liver_seg.nrrd", scan).labels > 0)
+    assert np.array_equal(
+        read_mask(folder / "liver.dcm", scan).labels > 0, read_mask(folder / "liver_seg.nrrd", scan).labels > 0
+    )
     assert "overlap" in read_mask(folder / "partial_overlaps.dcm", scan).notes[0]
     sizes = read_mask(data / "formats/rtstruct-with-partial-series").sizes()[0]
     assert (sizes["Lung R"], sizes["Lung L"]) == pytest.approx((254, 227), rel=0.02)
@@ -72,7 +74,9 @@ def test_other_programs_dicom_masks(data):
 @pytest.mark.parametrize("name", ["a.dcm", "a.rtstruct.dcm"])
 def test_dciodvfy_finds_no_error(tmp_path, program, name):
     write_mask(drawn_on(read_scan(save_series(tmp_path / "series", IMAGE))), tmp_path / name)
-    said = subprocess.run([program("dciodvfy"), tmp_path / name], capture_output=True, text=True, errors="replace").stderr
+    said = subprocess.run(
+        [program("dciodvfy"), tmp_path / name], capture_output=True, text=True, errors="replace"
+    ).stderr
     assert "Segmentation" in said or "RTStructureSet" in said
     assert [line for line in said.splitlines() if line.startswith("Error")] == []
 
@@ -80,16 +84,33 @@ def test_dciodvfy_finds_no_error(tmp_path, program, name):
 def test_dcmqi_reads_our_dicom_seg(organs, tmp_path, program):
     write_mask(organs, tmp_path / "a.dcm")
     liver = pydicom.dcmread(tmp_path / "a.dcm").SegmentSequence[0]
-    assert (liver.SegmentAlgorithmType, liver.SegmentedPropertyTypeCodeSequence[0].CodeValue) == ("AUTOMATIC", "10200004")
-    subprocess.run([program("segimage2itkimage"), "--inputDICOM", tmp_path / "a.dcm", "--outputDirectory", tmp_path], check=True, capture_output=True)
+    assert (liver.SegmentAlgorithmType, liver.SegmentedPropertyTypeCodeSequence[0].CodeValue) == (
+        "AUTOMATIC",
+        "10200004",
+    )
+    subprocess.run(
+        [program("segimage2itkimage"), "--inputDICOM", tmp_path / "a.dcm", "--outputDirectory", tmp_path],
+        check=True,
+        capture_output=True,
+    )
     scan = read_scan(organs.geometry.dicom_source[0])
-    assert np.array_equal(np.max([read_mask(path, scan).labels for path in tmp_path.glob("*.nrrd")], axis=0), organs.labels)
+    assert np.array_equal(
+        np.max([read_mask(path, scan).labels for path in tmp_path.glob("*.nrrd")], axis=0), organs.labels
+    )
 
 
 def test_plastimatch_reads_our_rtstruct(organs, tmp_path, program):
     write_mask(organs, tmp_path / "a.rtstruct.dcm")
     series = organs.geometry.dicom_source[0]
-    words = ["convert", "--input", tmp_path / "a.rtstruct.dcm", "--referenced-ct", series, "--output-prefix", tmp_path / "out"]
+    words = [
+        "convert",
+        "--input",
+        tmp_path / "a.rtstruct.dcm",
+        "--referenced-ct",
+        series,
+        "--output-prefix",
+        tmp_path / "out",
+    ]
     subprocess.run([program("plastimatch"), *words], check=True, capture_output=True)
     back = read_mask(tmp_path / "out", read_scan(series))
     values = {each.name.replace("_", " "): each.value for each in back.structures}
@@ -97,7 +118,9 @@ def test_plastimatch_reads_our_rtstruct(organs, tmp_path, program):
 
 
 def test_slicerio_reads_our_seg_nrrd(tmp_path):
-    mask = replace(read_mask(save_nifti(tmp_path / "a.nii", LABELS)), structures=(STRUCTURES[0], Structure(2, "cyst", "#ff0000")))
+    mask = replace(
+        read_mask(save_nifti(tmp_path / "a.nii", LABELS)), structures=(STRUCTURES[0], Structure(2, "cyst", "#ff0000"))
+    )
     write_mask(mask, tmp_path / "a.seg.nrrd")
     theirs = slicerio.read_segmentation(str(tmp_path / "a.seg.nrrd"))
     assert [(each["labelValue"], each["name"]) for each in theirs["segments"]] == [(1, "liver"), (2, "cyst")]
@@ -118,3 +141,17 @@ def test_a_name_stays_text_in_a_spreadsheet(tmp_path):
     write_mask(drawn_on(read_scan(save_series(tmp_path / "series", IMAGE))), tmp_path / "a.csv")
     rows = list(csv.reader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines()))
     assert rows[2] == ["'=Läsion", str(round(np.sum(LABELS == 2) * 0.432, 2)), "mL"]
+
+
+@pytest.mark.parametrize("name", ["a.dcm", "a.rtstruct.dcm", "a.seg.nrrd"])
+def test_overlapping_structures_stay_whole(tmp_path, name):
+    scan = read_scan(save_series(tmp_path / "series", IMAGE))
+    regions = {"liver": LABELS == 1, "trunk": IMAGE > -500}
+    for each, region in regions.items():
+        save_nifti(tmp_path / f"parts/{each}.nii", region.astype(np.uint8))
+    write_mask(read_mask(tmp_path / "parts", scan), tmp_path / name)
+    back = read_mask(tmp_path / name, scan)
+    for each in back.structures:
+        assert np.array_equal(scan.geometry.upright(back.region(each.value)), regions[each.name])
+    if name.endswith(".nrrd"):
+        assert slicerio.read_segmentation(str(tmp_path / name))["voxels"].shape == (2, 56, 48, 12)

@@ -24,7 +24,10 @@ MASK = segment(SCAN)
 
 
 def test_the_organs_lie_on_the_right_sides_and_not_in_the_lungs():
-    left = {each.name: (SCAN.geometry.affine @ [*np.argwhere(MASK.labels == each.value).mean(axis=0), 1])[0] for each in MASK.structures}
+    left = {
+        each.name: (SCAN.geometry.affine @ [*np.argwhere(MASK.labels == each.value).mean(axis=0), 1])[0]
+        for each in MASK.structures
+    }
     assert max(left["liver"], left["right kidney"]) + 50 < min(left["spleen"], left["left kidney"])
     assert np.mean(SCAN.voxels[MASK.labels > 0] < -500) < 0.02
 
@@ -35,7 +38,9 @@ def test_a_held_out_series_is_segmented_well(data):
 
 
 def test_voxel_order_and_padding_do_not_change_the_mask(tmp_path):
-    write_scan(replace(SCAN, voxels=np.where(SCAN.voxels < -1000, -3024, SCAN.voxels).astype(np.int16)), tmp_path / "a.nii")
+    write_scan(
+        replace(SCAN, voxels=np.where(SCAN.voxels < -1000, -3024, SCAN.voxels).astype(np.int16)), tmp_path / "a.nii"
+    )
     nibabel.save(nibabel.load(tmp_path / "a.nii").as_reoriented([[2, -1], [0, -1], [1, 1]]), tmp_path / "b.nii")
     write_mask(segment(tmp_path / "b.nii"), tmp_path / "mask.nii")
     assert np.mean(read_mask(tmp_path / "mask.nii", SCAN).labels != MASK.labels) < 1e-4
@@ -65,10 +70,21 @@ def test_segmenting_loads_no_torch():
 
 def test_clean_up_keeps_a_second_lesion_but_not_a_second_organ():
     classes = np.zeros((9, 30, 30), int)
-    classes[2:7, 2:12, 2:12], classes[3:5, 20:23, 2:5], classes[2:7, 2:12, 15:25], classes[3:5, 20:23, 20:23] = 1, 1, 2, 2
+    classes[2:7, 2:12, 2:12], classes[3:5, 20:23, 2:5], classes[2:7, 2:12, 15:25], classes[3:5, 20:23, 20:23] = (
+        1,
+        1,
+        2,
+        2,
+    )
     odds = np.uint8(255 * (classes == np.arange(3)[:, None, None, None]))
     structures = (Structure.named(1, "organ"), Structure.named(2, "lesion"))
-    clean(odds, Card(structures=structures, slicing=Model.load("abdomen").card.slicing, habits={"organ": Habit(one_piece=True)}), np.ones(3))
+    clean(
+        odds,
+        Card(
+            structures=structures, slicing=Model.load("abdomen").card.slicing, habits={"organ": Habit(one_piece=True)}
+        ),
+        np.ones(3),
+    )
     assert [np.sum(likeliest(odds) == value) for value in (1, 2)] == [500, 518]
 
 
@@ -84,9 +100,15 @@ def test_damaged_newer_and_bloated_models_are_refused(tmp_path):
 
 def test_scores_match_structures_by_name_and_join_sides(tmp_path):
     truth = read_mask(save_nifti(tmp_path / "a.nii", body()[1]))
-    predicted = replace(truth, labels=np.array([0, 7, 1], np.uint8)[truth.labels], structures=(Structure.named(1, "Lung_L"), Structure.named(7, "RightLung")))
+    predicted = replace(
+        truth,
+        labels=np.array([0, 7, 1], np.uint8)[truth.labels],
+        structures=(Structure.named(1, "Lung_L"), Structure.named(7, "RightLung")),
+    )
     sided = replace(truth, structures=(Structure.named(1, "right lung"), Structure.named(2, "left lung")))
     joined = replace(truth, labels=np.uint8(truth.labels > 0), structures=(Structure.named(1, "lungs"),))
-    assert [list(score(predicted, each).structures.values()) for each in (sided, joined)] == [[{"dice": 100, "hd95": 0, "surface_dice": 100}] * count for count in (2, 1)]
+    assert [list(score(predicted, each).structures.values()) for each in (sided, joined)] == [
+        [{"dice": 100, "hd95": 0, "surface_dice": 100}] * count for count in (2, 1)
+    ]
     with pytest.raises(CausaugError, match="share no structure"):
         score(predicted, replace(joined, structures=(Structure.named(1, "heart"),)))

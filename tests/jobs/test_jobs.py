@@ -46,13 +46,17 @@ def test_after_kills_a_stop_and_a_move_the_weights_are_those_of_an_unbroken_run(
     causaug("jobs", "follow", job.folder)
 
     assert run("train", dataset, "-o", tmp_path / "unbroken.causaug", "--steps", 90, *QUICK).returncode == 0
-    assert read_part(tmp_path / "moved/models/model.causaug", "weights.safetensors") == read_part(tmp_path / "unbroken.causaug", "weights.safetensors")
+    assert read_part(tmp_path / "moved/models/model.causaug", "weights.safetensors") == read_part(
+        tmp_path / "unbroken.causaug", "weights.safetensors"
+    )
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends Ctrl-C as a signal")
 def test_ctrl_c_saves_a_checkpoint(dataset, tmp_path):
     job = Job(tmp_path / "m.causaug.job")
-    with subprocess.Popen(command("train", dataset, "-o", tmp_path / "m.causaug", *QUICK), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command("train", dataset, "-o", tmp_path / "m.causaug", *QUICK), stderr=subprocess.PIPE, text=True
+    ) as process:
         wait_until(lambda: job.metrics("loss"))
         process.send_signal(signal.SIGINT)
         assert "resumes" in process.communicate(timeout=20)[1]
@@ -77,7 +81,21 @@ def test_two_ranks_learn_what_one_does(dataset, tmp_path):
     """Rounding differs, so the two are compared with the distance that another seed's data would make."""
     start = train(dataset, tmp_path / "start.causaug", steps=2, batch=2).path
     for name, options in {"one": (), "two": ("--gpus", 2), "other": ("--seed", 1)}.items():
-        done = run("train", dataset, "-o", tmp_path / name, "--from", start, "--steps", 2, "--batch", 4, "--device", "cpu", *options)
+        done = run(
+            "train",
+            dataset,
+            "-o",
+            tmp_path / name,
+            "--from",
+            start,
+            "--steps",
+            2,
+            "--batch",
+            4,
+            "--device",
+            "cpu",
+            *options,
+        )
         assert done.returncode == 0, done.stderr
     one, two, other = (weights(tmp_path / name) for name in ("one", "two", "other"))
 
@@ -92,18 +110,37 @@ def test_a_batch_is_shared_by_case_and_a_bad_scan_stops_no_other(dataset, tmp_pa
     causaug("segment", dataset / "images", "-o", tmp_path / "out", "--on", "background", "--processes", 2)
     status = Job(tmp_path / "out.job").wait()
     assert (status.state, "1 of 5 scans" in status.message, "case2" in status.message) == ("failed", True, True)
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [*(f"case{number}.nii.gz" for number in (0, 1, 3, 4)), "volumes.csv"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        *(f"case{number}.nii.gz" for number in (0, 1, 3, 4)),
+        "volumes.csv",
+    ]
     assert len(list((tmp_path / "out.job").glob("results-*"))) == 2
 
 
 def test_a_full_disk_is_named_and_spares_the_old_model(dataset, tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
-    if sys.platform != "linux" or os.geteuid() or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=6m", "tmpfs", disk]).returncode:
+    if (
+        sys.platform != "linux"
+        or os.geteuid()
+        or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=6m", "tmpfs", disk]).returncode
+    ):
         pytest.skip("a small disk cannot be mounted")
     try:
         (disk / "m.causaug").write_text("the old model")
-        run("train", dataset, "-o", disk / "m.causaug", "--steps", 4, "--checkpoint-every", 1, "--on", "background", *QUICK)
+        run(
+            "train",
+            dataset,
+            "-o",
+            disk / "m.causaug",
+            "--steps",
+            4,
+            "--checkpoint-every",
+            1,
+            "--on",
+            "background",
+            *QUICK,
+        )
         status = Job(disk / "m.causaug.job").wait()
         assert (status.state, "no space left" in status.message) == ("failed", True)
         assert (disk / "m.causaug").read_text() == "the old model"
@@ -125,7 +162,20 @@ def test_the_patients_name_and_id_reach_no_model_job_or_report(tmp_path, causaug
         save_nifti(tmp_path / name / "labels/a.nii.gz", body(seed)[1])
     out = tmp_path / "out"
     said = causaug("new", out / "project", "--from", tmp_path / "train")
-    said += causaug("compare", tmp_path / "train", tmp_path / "test", "-o", out / "report", "--methods", "plain", "--seeds", 0, "--steps", 2, *QUICK)
+    said += causaug(
+        "compare",
+        tmp_path / "train",
+        tmp_path / "test",
+        "-o",
+        out / "report",
+        "--methods",
+        "plain",
+        "--seeds",
+        0,
+        "--steps",
+        2,
+        *QUICK,
+    )
     said += causaug("segment", tmp_path / "test", "-o", out / "masks", "--model", out / "report/plain-0.causaug")
     assert Model.load(out / "report/plain-0.causaug").card.data == "1 volumes"
     assert "| plain |" in (out / "report/report.md").read_text("utf-8")

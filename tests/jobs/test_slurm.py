@@ -29,7 +29,11 @@ def ask(*words):
 
 @pytest.fixture(scope="module")
 def slurm():
-    if sys.platform != "linux" or os.geteuid() or not all(shutil.which(name, path=PATH) for name in ("munged", "slurmctld", "slurmd", "sbatch")):
+    if (
+        sys.platform != "linux"
+        or os.geteuid()
+        or not all(shutil.which(name, path=PATH) for name in ("munged", "slurmctld", "slurmd", "sbatch"))
+    ):
         pytest.skip("starting Slurm takes root, and Debian's slurmctld, slurmd, slurm-client and munge")
     with ExitStack() as stack:
         folder, host = Path(stack.enter_context(tempfile.TemporaryDirectory())), socket.gethostname().split(".")[0]
@@ -55,9 +59,16 @@ def slurm():
             PartitionName=short Nodes={host} Default=YES
         """)
         stack.enter_context(pytest.MonkeyPatch.context()).setenv("SLURM_CONF", str(folder / "slurm.conf"))
-        files = [f"--{option}={folder}/{name}" for option, name in {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}.items()]
+        files = [
+            f"--{option}={folder}/{name}"
+            for option, name in {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}.items()
+        ]
         for name, *options in (("munged", "--foreground", "--force", *files), ("slurmctld", "-D"), ("slurmd", "-D")):
-            daemon = stack.enter_context(subprocess.Popen([shutil.which(name, path=PATH), *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+            daemon = stack.enter_context(
+                subprocess.Popen(
+                    [shutil.which(name, path=PATH), *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+                )
+            )
             stack.callback(daemon.terminate)
             wait_until((folder / "socket").exists, 10)
         wait_until(lambda: "idle" in ask("sinfo", "--noheader"), 40)
@@ -69,9 +80,35 @@ def slurm():
 def test_two_ranks_save_before_the_time_limit_and_are_requeued(slurm, dataset, tmp_path, causaug):
     output = tmp_path / "it's $(a) 100%j; b" / "m.causaug"
     job = Job(output.with_name("m.causaug.job"))
-    causaug("train", dataset, "-o", output, "--minutes", 1.1, "--batch", 2, "--device", "cpu", "--gpus", 2, "--on", "slurm", "--partition", "short", "--time-limit", 1, "--prefix", "env")
+    causaug(
+        "train",
+        dataset,
+        "-o",
+        output,
+        "--minutes",
+        1.1,
+        "--batch",
+        2,
+        "--device",
+        "cpu",
+        "--gpus",
+        2,
+        "--on",
+        "slurm",
+        "--partition",
+        "short",
+        "--time-limit",
+        1,
+        "--prefix",
+        "env",
+    )
     number = job.owner.slurm_id
-    wait_until(lambda: "Restarts=1" in (said := ask("scontrol", "show", "job", number)) and "PENDING" in said or not job.status.is_active)
+    wait_until(
+        lambda: (
+            ("Restarts=1" in (said := ask("scontrol", "show", "job", number)) and "PENDING" in said)
+            or not job.status.is_active
+        )
+    )
     assert job.status.state == "queued", job.log.read_text()
     saved = max(job.metrics("loss"))
     ask("scontrol", "update", f"JobId={number}", "StartTime=now")
@@ -89,7 +126,9 @@ def test_waiting_cancelled_and_refused_jobs_show_as_such(slurm, dataset, tmp_pat
     assert "stopped" in causaug("jobs", "stop", waiting.folder)
     ask("scancel", running.owner.slurm_id)
     assert running.wait().state == "interrupted"
-    assert "invalid partition" in refusal("train", dataset, "-o", tmp_path / "c", "--on", "slurm", "--partition", "none")
+    assert "invalid partition" in refusal(
+        "train", dataset, "-o", tmp_path / "c", "--on", "slurm", "--partition", "none"
+    )
 
 
 def test_the_prefix_in_someone_elses_job_is_never_run(dataset, tmp_path, refusal, causaug):

@@ -28,13 +28,19 @@ def project(tmp_path, dataset):
 
 
 def test_awkward_names_are_paired_and_leftovers_listed(tmp_path):
-    for scan, mask in (("Liver.NII.GZ", "liver.nii.gz"), ("c_0000.nii.gz", "c.nii.gz"), ("é 1.nii", "e\u0301 1.nii.gz")):
+    for scan, mask in (
+        ("Liver.NII.GZ", "liver.nii.gz"),
+        ("c_0000.nii.gz", "c.nii.gz"),
+        ("é 1.nii", "e\u0301 1.nii.gz"),
+    ):
         save_nifti(tmp_path / "imagesTr" / scan, IMAGE)
         save_nifti(tmp_path / "labelsTr" / mask, LABELS)
     save_nifti(tmp_path / "labelsTr/stray.nii", LABELS)
     for name in ("._c_0000.nii.gz", ".DS_Store"):
         (tmp_path / "imagesTr" / name).touch()
-    (tmp_path / "dataset.json").write_text(json.dumps({"labels": {value: name for name, value in NAMES.items()}}), "utf-8-sig")
+    (tmp_path / "dataset.json").write_text(
+        json.dumps({"labels": {value: name for name, value in NAMES.items()}}), "utf-8-sig"
+    )
     found = read_dataset(tmp_path)
     assert [case.name for case in found.cases] == ["c", "Liver", "é 1"]
     assert [each.name for each in found.structures] == ["liver", "left kidney"]
@@ -50,8 +56,19 @@ def test_the_papers_pictures_are_split_by_subject_and_checked(tmp_path):
             Image.fromarray(mask).save(tmp_path / f"s{subject}_{index}_labelTrainIds.png")
     dataset = read_dataset(tmp_path)
     assert [case.name for case in dataset.cases if case.split == "validate"] == ["s4_5", "s4_6"]
-    assert len({next(case.subject for case in read_dataset(tmp_path, seed=seed).cases if case.split == "validate") for seed in range(9)}) > 1
-    assert material(dataset, tmp_path / ".cache").notes == ["Check these masks, which are empty: s1_5.", "Check these masks, which are only a filled rectangle: s0_5."]
+    assert (
+        len(
+            {
+                next(case.subject for case in read_dataset(tmp_path, seed=seed).cases if case.split == "validate")
+                for seed in range(9)
+            }
+        )
+        > 1
+    )
+    assert material(dataset, tmp_path / ".cache").notes == [
+        "Check these masks, which are empty: s1_5.",
+        "Check these masks, which are only a filled rectangle: s0_5.",
+    ]
 
 
 def test_what_was_not_drawn_is_not_known(tmp_path):
@@ -87,7 +104,11 @@ def test_a_project_works_after_it_is_zipped_and_its_source_deleted(project, data
 
 def test_hand_edits_and_comments_survive(project):
     path = project.folder / "project.toml"
-    path.write_text("# Dr. Müller's study\n" + path.read_text().replace('"liver"', '"Leber"  # renamed'), "utf-8-sig", newline="\r\n")
+    path.write_text(
+        "# Dr. Müller's study\n" + path.read_text().replace('"liver"', '"Leber"  # renamed'),
+        "utf-8-sig",
+        newline="\r\n",
+    )
     project.set_split("case1", "test")
     project.add_scan(project.cases[0].scan)
     assert all(comment in path.read_text("utf-8") for comment in ("# Dr. Müller's study", "# renamed"))
@@ -95,7 +116,15 @@ def test_hand_edits_and_comments_survive(project):
     assert [each.case.name for each in material(project.dataset, project.cache).training] == ["case0", "case2", "case3"]
 
 
-@pytest.mark.parametrize(("old", "new", "cause"), [("format_version = 1", "format_version = 2", "newer"), ("method =", "metod =", "train.metod"), ("masks/case0", "../case0", "masks folder"), ('"liver"', "liver", "line")])
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("format_version = 1", "format_version = 2", "newer"),
+        ("method =", "metod =", "train.metod"),
+        ("masks/case0", "../case0", "masks folder"),
+        ('"liver"', "liver", "line"),
+    ],
+)
 def test_a_wrong_project_file_names_its_fault(project, old, new, cause):
     path = project.folder / "project.toml"
     path.write_text(path.read_text().replace(old, new))
@@ -104,7 +133,9 @@ def test_a_wrong_project_file_names_its_fault(project, old, new, cause):
 
 
 def test_several_programs_lose_no_write(project):
-    code = "import sys, napari_causaug as c; p = c.Project(sys.argv[1]); [p.add_scan(p.cases[0].scan) for _ in range(6)]"
+    code = (
+        "import sys, napari_causaug as c; p = c.Project(sys.argv[1]); [p.add_scan(p.cases[0].scan) for _ in range(6)]"
+    )
     for process in [subprocess.Popen([sys.executable, "-c", code, project.folder]) for _ in range(3)]:
         assert process.wait() == 0
     assert len({case.scan for case in project.cases if case.scan.is_file()}) == 5 + 18

@@ -60,7 +60,9 @@ def test_a_style_changes_the_look_and_can_be_replayed(name):
 
 
 def test_gin_keeps_the_norm_and_is_the_identity_at_share_0():
-    assert torch.allclose(gin.random_network(IMAGES, draws()).flatten(1).norm(dim=1), IMAGES.flatten(1).norm(dim=1), rtol=1e-3)
+    assert torch.allclose(
+        gin.random_network(IMAGES, draws()).flatten(1).norm(dim=1), IMAGES.flatten(1).norm(dim=1), rtol=1e-3
+    )
     assert torch.allclose(gin.random_network(IMAGES, draws(), torch.zeros(1)), IMAGES, atol=1e-5)
 
 
@@ -73,7 +75,9 @@ def test_ipa_blends_without_loss():
 
 def test_kl_is_divided_by_the_classes():
     odds = torch.tensor([[0.5, 0.5], [0.9, 0.1], [0.1, 0.9]])
-    assert disagreement(odds.log().view(3, 1, 2, 1, 1)) == pytest.approx(2 / 3 * 0.5 * math.log(0.25 / 0.09) / 2, abs=1e-5)
+    assert disagreement(odds.log().view(3, 1, 2, 1, 1)) == pytest.approx(
+        2 / 3 * 0.5 * math.log(0.25 / 0.09) / 2, abs=1e-5
+    )
 
 
 def test_slaug_keeps_order_globally_and_inverts_the_background_locally():
@@ -97,7 +101,9 @@ def test_dualnorms_curves_have_the_published_values():
     half = torch.full((2, 1, 1, 1), 0.75)
     bends = torch.tensor([0.5, 0.75])
     for inverted, sign in ((False, 1), (True, -1)):
-        assert (2 * bezier.curved(half, bends, inverted=inverted) - 1).flatten().tolist() == pytest.approx([sign * 0.2294, sign * 0.1245], abs=1e-3)
+        assert (2 * bezier.curved(half, bends, inverted=inverted) - 1).flatten().tolist() == pytest.approx(
+            [sign * 0.2294, sign * 0.1245], abs=1e-3
+        )
 
 
 @torch.no_grad()
@@ -118,7 +124,9 @@ def test_mixstyle_trades_statistics_and_leaves_a_lone_sample_alone():
     mixed = [mix_styles(draws(seed), 0, features) for seed in range(20)]
     assert 4 < sum(each is not features for each in mixed) < 16
     assert max((each - features).mean((1, 2, 3)).abs().max() for each in mixed) > 4
-    assert all(torch.allclose(mix_styles(draws(seed, 1), 0, features[:1]), features[:1], atol=1e-5) for seed in range(9))
+    assert all(
+        torch.allclose(mix_styles(draws(seed, 1), 0, features[:1]), features[:1], atol=1e-5) for seed in range(9)
+    )
 
 
 @pytest.mark.parametrize(("choice", "axes"), [(0, (2, 3)), (1, (1, 2, 3)), (2, (0, 2, 3))])

@@ -18,7 +18,9 @@ def test_a_model_learned_on_one_look_segments_the_opposite_one(dataset, tmp_path
     assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["dataset", "m.causaug", "mri.nii"]
 
 
-@pytest.mark.parametrize(("method", "recipe"), [*((name, "fast") for name in METHODS), ("causal", "paper"), ("slaug", "paper")])
+@pytest.mark.parametrize(
+    ("method", "recipe"), [*((name, "fast") for name in METHODS), ("causal", "paper"), ("slaug", "paper")]
+)
 def test_each_method_trains_and_exports_what_it_learned(dataset, tmp_path, monkeypatch, method, recipe):
     trained, export = [], stage.export
     monkeypatch.setattr(stage, "export", lambda network, *rest: (trained.append(network), export(network, *rest)))

@@ -17,7 +17,10 @@ class Desk:
         self.bench = self.cases.bench
 
     def wait(self, condition=lambda: True, seconds=120):
-        self.qtbot.waitUntil(lambda: not any(each.activity.busy for each in self.panels.values()) and bool(condition()), timeout=seconds * 1000)
+        self.qtbot.waitUntil(
+            lambda: not any(each.activity.busy for each in self.panels.values()) and bool(condition()),
+            timeout=seconds * 1000,
+        )
 
     def click(self, button):
         self.wait(button.isEnabled)

@@ -17,7 +17,10 @@ PLUGIN = {"plugin": "napari-causaug"}
 
 
 def letters(viewer):
-    return "".join(viewer.canvas.overlays[f"causaug_{place}"].text for place in ("top_center", "bottom_center", "middle_left", "middle_right"))
+    return "".join(
+        viewer.canvas.overlays[f"causaug_{place}"].text
+        for place in ("top_center", "bottom_center", "middle_left", "middle_right")
+    )
 
 
 def paint(layer, region, value):
@@ -37,8 +40,13 @@ def test_drop_segment_save_and_reopen_on_the_same_anatomy(desk, tmp_path):
     assert np.array_equal(read_mask(tmp_path / "mask.nii.gz", read_scan(SAMPLE_CT)).labels, segment(SAMPLE_CT).labels)
 
     desk.viewer.layers.clear()
-    nibabel.save(nibabel.load(tmp_path / "mask.nii.gz").as_reoriented([[1, -1], [2, 1], [0, -1]]), tmp_path / "turned.nii")
-    (image,), (labels,) = desk.viewer.open_sample("napari-causaug", "chest-ct"), desk.viewer.open(tmp_path / "turned.nii", **PLUGIN)
+    nibabel.save(
+        nibabel.load(tmp_path / "mask.nii.gz").as_reoriented([[1, -1], [2, 1], [0, -1]]), tmp_path / "turned.nii"
+    )
+    (image,), (labels,) = (
+        desk.viewer.open_sample("napari-causaug", "chest-ct"),
+        desk.viewer.open(tmp_path / "turned.nii", **PLUGIN),
+    )
     assert np.array_equal(labels.data, shown)
     assert np.allclose(image.data_to_world((3, 4, 5)), labels.data_to_world((3, 4, 5)))
 
@@ -46,7 +54,9 @@ def test_drop_segment_save_and_reopen_on_the_same_anatomy(desk, tmp_path):
 def test_napari_s_own_new_layer_is_saved_on_a_tilted_scans_grid(desk, tmp_path):
     tilt = np.eye(4)
     tilt[:3, :3] = Rotation.from_euler("x", 12, degrees=True).as_matrix()
-    nibabel.save(nibabel.Nifti1Image(IMAGE, tilt @ UPRIGHT_RAS).as_reoriented([[2, -1], [1, 1], [0, -1]]), tmp_path / "scan.nii")
+    nibabel.save(
+        nibabel.Nifti1Image(IMAGE, tilt @ UPRIGHT_RAS).as_reoriented([[2, -1], [1, 1], [0, -1]]), tmp_path / "scan.nii"
+    )
     (image,) = desk.viewer.open(tmp_path / "scan.nii", **PLUGIN)
     desk.viewer._new_labels()
     paint(desk.viewer.layers[-1], image.data > 130, 1)
@@ -125,7 +135,9 @@ def test_review_against_a_reference_and_a_batch(desk, data, dataset, tmp_path):
     assert float(desk.segment.table.cell(0, 2).text()) > 92
     assert set(np.unique(desk.viewer.layers["difference"].data)) == {0, 1, 2}
     desk.click(desk.segment.jump_button)
-    assert np.allclose(desk.viewer.layers["uncertainty"]._extent_augmented.world, desk.bench.image._extent_augmented.world, atol=0.01)
+    assert np.allclose(
+        desk.viewer.layers["uncertainty"]._extent_augmented.world, desk.bench.image._extent_augmented.world, atol=0.01
+    )
     desk.segment.segment_many(sorted((dataset / "images").iterdir()), tmp_path / "masks")
     desk.wait(lambda: desk.jobs.table.rowCount() and desk.jobs.table.cell(0, 1).text() == "done")
     assert len(list((tmp_path / "masks").iterdir())) == 6
@@ -141,7 +153,11 @@ def test_the_whole_story(open_desk, tmp_path):
     drawing.name.setText("tumour")
     desk.click(drawing.add_button)
     for _, labels in bodies[:2]:
-        paint(desk.bench.labels, (labels == 1) & np.isin(np.arange(24), (6, 9, 12, 15))[:, None, None], desk.bench.labels.selected_label)
+        paint(
+            desk.bench.labels,
+            (labels == 1) & np.isin(np.arange(24), (6, 9, 12, 15))[:, None, None],
+            desk.bench.labels.selected_label,
+        )
         desk.click(desk.cases.next)
     sparse = desk.bench.labels.data.copy()
     desk.click(drawing.tools["fill_between"])
@@ -187,7 +203,9 @@ def test_the_whole_story(open_desk, tmp_path):
 
 def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_path, causaug):
     project = Project.create(tmp_path / "project", dataset)
-    causaug("diffusion", "generate", project.folder, "--controlnet", "starter", "--sampling-steps", 2, "--modality", "CT")
+    causaug(
+        "diffusion", "generate", project.folder, "--controlnet", "starter", "--sampling-steps", 2, "--modality", "CT"
+    )
     desk.drop(desk.cases, project.folder)
     browser = desk.styles.browser
     desk.click(browser.buttons[0])
@@ -212,4 +230,6 @@ def test_the_viewer_never_loads_torch():
         print(panels["Styles"].gallery.count(), "torch" in sys.modules)
         viewer.close()
     """
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200).stdout == "5 False\n"
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200).stdout == "5 False\n"
+    )

@@ -48,9 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         cause = error.__cause__
         print(
-            f"Wrong setting, {explain(cause)}."
-            if isinstance(cause, ValidationError)
-            else " ".join(str(error).split()),
+            f"Wrong setting, {explain(cause)}." if isinstance(cause, ValidationError) else " ".join(str(error).split()),
             file=sys.stderr,
         )
         return 2
@@ -59,8 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except OSError as error:
         print(
-            f"{error.filename or 'A file'} cannot be used: {(error.strerror or str(error)).lower()}.",
-            file=sys.stderr,
+            f"{error.filename or 'A file'} cannot be used: {(error.strerror or str(error)).lower()}.", file=sys.stderr
         )
         return 1
     except (Cancelled, KeyboardInterrupt):

@@ -25,7 +25,8 @@ def _finished(trials: comparison.Trials, where: Placement | None) -> bool:
     jobs = trials.start(placement)
     if placement.on != "here" and any(job.status.is_active for job in jobs):
         print(
-            f"{len(jobs)} jobs are in {jobs[0].folder.parent}. When they are done, the same command again gives the result."
+            f"{len(jobs)} jobs are in {jobs[0].folder.parent}. When they are done, the same command again gives the "
+            "result."
         )
         return False
     note(f"These are jobs, and go on after Ctrl-C; `causaug jobs stop {jobs[0].folder.parent}` stops them.")
@@ -59,9 +60,7 @@ def compare(
     if {"method", "seed"} & {*given(settings)}:
         raise CausaugError("compare takes --methods and --seeds, not --method or --seed.")
     tested = open_source(test)
-    taught = {
-        content_key(case.scan) for case in open_source(source).cases if case.teaches and case.split == "train"
-    }
+    taught = {content_key(case.scan) for case in open_source(source).cases if case.teaches and case.split == "train"}
     if shared := next((case for case in tested.cases if content_key(case.scan) in taught), None):
         raise CausaugError(f"{shared.scan} is a training scan too; test on other scans.")
     trials = comparison.of_methods(source, output, methods, seeds, style_set, **given(settings))
@@ -79,7 +78,7 @@ def search(
     settings: Annotated[TrainSettings | None, FLAT] = None,
     where: Where = None,
 ) -> None:
-    """Train once for each point of the paper's grid of loss weights, and keep the best on the source's validation subjects.
+    """Train with each of the paper's sets of loss weights, and keep the best on the source's validation subjects.
 
     Args:
         source: A dataset or a project.

@@ -43,8 +43,6 @@ def progress_bar() -> Iterator[Progress]:
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(),
     )
-    with progress.Progress(
-        *columns, console=console.Console(stderr=True), transient=True, refresh_per_second=2
-    ) as bar:
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True, refresh_per_second=2) as bar:
         task = bar.add_task("Starting", total=1)
         yield lambda share, activity: bar.update(task, completed=share, description=activity)

@@ -48,10 +48,7 @@ def _controlnet(name: Path | None) -> Path | None:
 
 @app.command(sort_key=0)
 def pretrain(
-    *scans: str,
-    output: Output,
-    settings: Annotated[PretrainSettings | None, FLAT] = None,
-    where: Where = None,
+    *scans: str, output: Output, settings: Annotated[PretrainSettings | None, FLAT] = None, where: Where = None
 ) -> None:
     """Train a compact base model from captioned scans without masks.
 
@@ -59,14 +56,10 @@ def pretrain(
         scans: Each as CAPTION=PATH, such as "axial abdomen CT=archive/ct". A path is a scan or a folder of scans.
         output: A new folder for the model.
     """
-    if not scans or not all(
-        caption.strip() and path for caption, _, path in (each.partition("=") for each in scans)
-    ):
+    if not scans or not all(caption.strip() and path for caption, _, path in (each.partition("=") for each in scans)):
         raise CausaugError('Give the scans as CAPTION=PATH, such as "axial abdomen CT=archive/ct".')
     pairs = tuple(
-        (scan, caption)
-        for caption, path in (each.split("=", 1) for each in scans)
-        for scan in expand([Path(path)])
+        (scan, caption) for caption, path in (each.split("=", 1) for each in scans) for scan in expand([Path(path)])
     )
     carry_out([Pretrain(scans=pairs, output=output, settings=settings or PretrainSettings.of())], where, None)
 
@@ -91,7 +84,7 @@ def adapt(
         [
             Adapt(
                 source=project.folder if project else source,
-                output=_either(output, project and project.adapted, "-o"),
+                output=_either(output, project.adapted if project else None, "-o"),
                 settings=chosen,
             )
         ],
@@ -120,12 +113,12 @@ def control(
         no_dreambooth: Train against the base's own U-Net, as the paper's ablation does.
     """
     project, chosen = _stage(source, "control", ControlSettings, settings)
-    adapted = None if no_dreambooth else _either(adapted, project and project.adapted, "--adapted")
+    adapted = None if no_dreambooth else _either(adapted, project.adapted if project else None, "--adapted")
     carry_out(
         [
             Control(
                 source=project.folder if project else source,
-                output=_either(output, project and project.controlnet, "-o"),
+                output=_either(output, project.controlnet if project else None, "-o"),
                 adapted=adapted,
                 settings=chosen,
             )
@@ -145,7 +138,9 @@ def generate(
     settings: Annotated[GenerateSettings | None, FLAT] = None,
     where: Where = None,
 ) -> None:
-    """Style Swap: draw a style set with the ControlNet and the base's original U-Net. Run again, it draws what is missing.
+    """Style Swap: draw a style set with the ControlNet and the base's original U-Net.
+
+    Run again, it draws only what is missing.
 
     Args:
         source: A dataset or a project.
@@ -154,18 +149,11 @@ def generate(
     """
     project, chosen = _stage(source, "generate", GenerateSettings, settings)
     output, controlnet = (
-        _either(output, project and project.styles.folder, "-o"),
-        _either(_controlnet(controlnet), project and project.controlnet, "--controlnet"),
+        _either(output, project.styles.folder if project else None, "-o"),
+        _either(_controlnet(controlnet), project.controlnet if project else None, "--controlnet"),
     )
     carry_out(
-        [
-            Generate(
-                source=project.folder if project else source,
-                output=output,
-                controlnet=controlnet,
-                settings=chosen,
-            )
-        ],
+        [Generate(source=project.folder if project else source, output=output, controlnet=controlnet, settings=chosen)],
         where,
         project,
     )

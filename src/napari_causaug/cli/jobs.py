@@ -41,13 +41,8 @@ def watch(job: Job) -> None:
 @app.command(name="list", sort_key=0)
 def list_jobs(path: Path = Path(), /) -> None:
     """List the jobs of a project or a folder."""
-    rows = [
-        (job.name, job.order.work.stage, (status := job.status).state, status.describe())
-        for job in _find(path)
-    ]
-    print_table(
-        [("job", "stage", "state", ""), *rows] if rows else [(f"There are no jobs in {path.absolute()}.",)]
-    )
+    rows = [(job.name, job.order.work.stage, (status := job.status).state, status.describe()) for job in _find(path)]
+    print_table([("job", "stage", "state", ""), *rows] if rows else [(f"There are no jobs in {path.absolute()}.",)])
 
 
 @app.command(sort_key=1)

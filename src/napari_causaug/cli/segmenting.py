@@ -141,19 +141,14 @@ def score(
 
 
 def convert(
-    source: Path,
-    target: Path,
-    /,
-    *,
-    scan: Path | None = None,
-    series: int | None = None,
-    frame: int | None = None,
+    source: Path, target: Path, /, *, scan: Path | None = None, series: int | None = None, frame: int | None = None
 ) -> None:
     """Write a scan or a mask in another format.
 
     Args:
         source: A scan or a mask.
-        target: Ends in .nii.gz, .nrrd, .mha, .png or .tif; for a mask also .seg.nrrd, .dcm (DICOM-SEG), .rtstruct.dcm, .stl or .csv.
+        target: Ends in .nii.gz, .nrrd, .mha, .png or .tif; for a mask also .seg.nrrd, .dcm (DICOM-SEG),
+            .rtstruct.dcm, .stl or .csv.
         scan: The scan of a mask, whose grid it then takes. DICOM-SEG and RTSTRUCT need the DICOM series here.
         series: Which of a DICOM folder's several scans, from 1.
         frame: Which volume of a 4D file, from 1.

@@ -53,12 +53,11 @@ def new(
         note(text)
     splits = ", ".join(
         f"{count} {split}"
-        for split, count in Counter(
-            case.split if case.teaches else "unlabelled" for case in made.cases
-        ).items()
+        for split, count in Counter(case.split if case.teaches else "unlabelled" for case in made.cases).items()
     )
     print(
-        f"Made {project}. Cases: {splits or 'none'}. Structures: {', '.join(each.name for each in made.structures) or 'none'}."
+        f"Made {project}. Cases: {splits or 'none'}. Structures: "
+        f"{', '.join(each.name for each in made.structures) or 'none'}."
     )
 
 

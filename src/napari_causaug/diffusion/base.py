@@ -108,10 +108,7 @@ class Base:
                 f"{self.folder} is an XL, inpainting or depth model; use plain Stable Diffusion 1.x or 2.x."
             )
         # Early Stable Diffusion configs say 32 by mistake.
-        return (
-            int(unet["sample_size"] if self.card or self.shrink != 8 else max(unet["sample_size"], 64))
-            * self.shrink
-        )
+        return int(unet["sample_size"] if self.card or self.shrink != 8 else max(unet["sample_size"], 64)) * self.shrink
 
     def scheduler(self, kind: Any) -> Any:
         """Any scheduler on the base's own noise levels and prediction type."""
@@ -142,11 +139,10 @@ class Base:
         return slice_prompt(plane, anatomy, [] if self.unknown_words(" ".join(names)) else names, modality)
 
     def name_unknown_words(self, prompts: Sequence[str], say: Callable[[str], None]) -> None:
-        if self.card and (
-            unknown := dict.fromkeys(word for prompt in prompts for word in self.unknown_words(prompt))
-        ):
+        if self.card and (unknown := dict.fromkeys(word for prompt in prompts for word in self.unknown_words(prompt))):
             say(
-                f"This base model ignores words that it does not know: {', '.join(unknown)}. It knows: {', '.join(self.card.words)}."
+                f"This base model ignores words that it does not know: {', '.join(unknown)}. It knows: "
+                f"{', '.join(self.card.words)}."
             )
 
     @torch.no_grad()
@@ -155,15 +151,9 @@ class Base:
         for prompt in prompts:
             if prompt not in self._embeddings:
                 tokenizer, encoder = self._text
-                text = (
-                    " ".join(word for word in words_of(prompt) if word in self.card.words)
-                    if self.card
-                    else prompt
-                )
+                text = " ".join(word for word in words_of(prompt) if word in self.card.words) if self.card else prompt
                 length = encoder.config.max_position_embeddings
-                tokens = tokenizer(
-                    text, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
-                )
+                tokens = tokenizer(text, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
                 self._embeddings[prompt] = encoder(tokens.input_ids.to(self.device))[0][0]
         return torch.stack([self._embeddings[prompt] for prompt in prompts])
 

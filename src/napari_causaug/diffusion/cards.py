@@ -62,7 +62,5 @@ def slice_prompt(plane: str, anatomy: str, names: Sequence[str], modality: str =
     Names with a number in them, such as L4, mean little to a text encoder, so the anatomy stands in.
     """
     named = "" if any(character.isdigit() for name in names for character in name) else " ".join(names)
-    parts = (
-        (anatomy, modality, named) if "x-ray" in words_of(modality) else (plane, named or anatomy, modality)
-    )
+    parts = (anatomy, modality, named) if "x-ray" in words_of(modality) else (plane, named or anatomy, modality)
     return " ".join(part for part in parts if part)

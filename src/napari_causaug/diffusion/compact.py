@@ -82,6 +82,4 @@ def save(folder: Path, autoencoder: Any, unet: Any, words: Sequence[str]) -> Non
     """Write a whole model that diffusers' own pipelines open too."""
     tokenizer, encoder = _new_text_model(words)
     parts = (autoencoder, encoder, tokenizer, unet, _new_scheduler())
-    diffusers.StableDiffusionPipeline(*parts, None, None, requires_safety_checker=False).save_pretrained(
-        folder
-    )
+    diffusers.StableDiffusionPipeline(*parts, None, None, requires_safety_checker=False).save_pretrained(folder)

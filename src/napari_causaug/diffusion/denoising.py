@@ -33,9 +33,7 @@ def cache_latents(base: Base, picture: Callable[[int], Array], count: int, progr
     size, parts = max(1, _ENCODED_PIXELS // base.resolution**2), []
     for start in range(0, count, size):
         progress(0, f"Encoding image {start + 1} of {count}")
-        parts.append(
-            base.encode(np.stack([picture(index) for index in range(start, min(start + size, count))])).half()
-        )
+        parts.append(base.encode(np.stack([picture(index) for index in range(start, min(start + size, count))])).half())
     return torch.cat(parts)
 
 
@@ -44,9 +42,7 @@ class Noiser:
         self.base, self.scheduler = base, base.scheduler(diffusers.DDPMScheduler)
         self.predicts = self.scheduler.config.prediction_type
         if self.predicts not in ("epsilon", "v_prediction"):
-            raise CausaugError(
-                f"{base.folder} predicts {self.predicts}; only epsilon and v_prediction are supported."
-            )
+            raise CausaugError(f"{base.folder} predicts {self.predicts}; only epsilon and v_prediction are supported.")
 
     def __call__(
         self, latents: Tensor, prompts: Sequence[str], draws: Draws, condition: Tensor | None = None
@@ -72,9 +68,7 @@ class Denoiser(nn.Module):
     def forward(self, batch: Noised) -> Tensor:
         down = middle = None
         if self.controlnet is not None:
-            down, middle = self.controlnet(
-                batch.latents, batch.times, batch.text, batch.condition, return_dict=False
-            )
+            down, middle = self.controlnet(batch.latents, batch.times, batch.text, batch.condition, return_dict=False)
         guess = self.unet(
             batch.latents,
             batch.times,

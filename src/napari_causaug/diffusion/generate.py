@@ -35,9 +35,7 @@ def generate(
     structures = pairs.material.structures
     to_controlnet = class_table(structures, sampler.card.structures, f"The ControlNet {controlnet.name}")
     card = SetCard(
-        generator=content_key(controlnet),
-        structures=structures,
-        slicing=replace(pairs.material.slicing, detail=1),
+        generator=content_key(controlnet), structures=structures, slicing=replace(pairs.material.slicing, detail=1)
     )
     card.write(output / "set.json")
 
@@ -56,9 +54,7 @@ def generate(
         run.progress(1 - (len(missing) - start) / len(wanted), "Generating")
         places, entries = zip(*missing[start : start + sampler.batch], strict=True)
         classes = np.stack([pairs.classes(place) for place in places])
-        images = sampler(
-            to_controlnet[classes], [each.prompt for each in entries], [each.seed for each in entries]
-        )
+        images = sampler(to_controlnet[classes], [each.prompt for each in entries], [each.seed for each in entries])
         pictures = (np.nan_to_num(images) * 255).round().astype(np.uint8)
         for entry, image, picture, mask in zip(entries, images, pictures, classes, strict=True):
             flaw = fault(image)
@@ -82,15 +78,14 @@ def generate(
     run.say(f"Drew {len(missing)} images{reasons}; {len(wanted) - len(missing)} were there already.")
     if missing and dropped.total() == len(missing):
         raise CausaugError(
-            f"Every generated image was {dropped.most_common(1)[0][0]}; check the base model, or train the ControlNet longer."
+            f"Every generated image was {dropped.most_common(1)[0][0]}; check the base model, or train the "
+            "ControlNet longer."
         )
 
 
 def _entries(pairs: Pairs, place: Place, settings: GenerateSettings, card: SetCard) -> list[Styled]:
     case, entries = place.case, []
-    for prompt in dict.fromkeys(
-        [*(pairs.prompt(place, modality) for modality in settings.modality), *settings.prompt]
-    ):
+    for prompt in dict.fromkeys([*(pairs.prompt(place, modality) for modality in settings.modality), *settings.prompt]):
         for copy in range(settings.per_slice):
             seed = int(digest(settings.seed, case.content, place.index, prompt, copy)[:7], 16)
             name = digest(card.generator, case.content, len(case), place.index, prompt, seed)

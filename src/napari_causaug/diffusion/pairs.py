@@ -30,16 +30,12 @@ class Pairs:
         self, dataset: Dataset, base: Base, plane: Plane, anatomy: str, cache: Path, progress: Progress
     ) -> None:
         self.base, self.anatomy = base, anatomy
-        self.material = gather(
-            dataset, cache, progress, plane=plane, detail=math.ceil(base.resolution / WINDOW)
-        )
+        self.material = gather(dataset, cache, progress, plane=plane, detail=math.ceil(base.resolution / WINDOW))
         self.places: list[Place] = []
         for case in self.material.training:
             images, classes = case.read().swapaxes(0, 1)
             frame = Frame.around(images, (classes > 0) & (classes != IGNORED))
-            self.places += [
-                Place(case, int(index), frame) for index in np.flatnonzero(case.present.any(axis=1))
-            ]
+            self.places += [Place(case, int(index), frame) for index in np.flatnonzero(case.present.any(axis=1))]
 
     def place(self, number: int) -> Place:
         """Numbers past the last slice come round again, in slightly different frames."""

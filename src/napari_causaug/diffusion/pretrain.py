@@ -24,6 +24,7 @@ from napari_causaug.imaging.frame import Frame
 from napari_causaug.imaging.geometry import PLANE_AXES, Array
 from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.project.cache import content_key, digest
 from napari_causaug.project.settings import DEFAULT_MINUTES, PretrainSettings
 from napari_causaug.training.devices import start_accelerator
@@ -52,7 +53,7 @@ class _Pictures:
         for done, (path, caption) in enumerate(scans):
             run.progress(0, f"Preparing scan {done + 1} of {len(scans)}")
             scan = read_scan(path)
-            plane = next((plane for plane in PLANE_AXES if plane in words_of(caption)), "acquired")
+            plane: Plane = next((plane for plane in PLANE_AXES if plane in words_of(caption)), "acquired")
             images = SliceGrid(scan.geometry, Slicing(plane, None, 2 * resolution)).images(scan)
             frame = Frame.around(images)
             chosen = np.unique(np.linspace(0, len(images) - 1, per_scan).round().astype(int))
@@ -85,7 +86,8 @@ class _Reconstruction(nn.Module):
         decoded = self.autoencoder.decode(latents + 0.1 * noise).sample.float()
         error = decoded - pixels
         edges = error.diff(dim=2).abs().mean() + error.diff(dim=3).abs().mean()
-        return functional.l1_loss(decoded, pixels) + 0.5 * edges + 0.004 * latents.float().square().mean()
+        loss: Tensor = functional.l1_loss(decoded, pixels) + 0.5 * edges + 0.004 * latents.float().square().mean()
+        return loss
 
 
 def _budgets(settings: PretrainSettings) -> tuple[PretrainSettings, PretrainSettings]:
@@ -101,18 +103,13 @@ def _budgets(settings: PretrainSettings) -> tuple[PretrainSettings, PretrainSett
 def _learn_autoencoder(
     pictures: _Pictures, key: str, settings: PretrainSettings, accelerator: Accelerator, run: Run
 ) -> Any:
-    autoencoder = compact.new_autoencoder(settings.resolution).to(
-        accelerator.device, memory_format=torch.channels_last
-    )
+    autoencoder = compact.new_autoencoder(settings.resolution).to(accelerator.device, memory_format=torch.channels_last)
     crop = min(_CROP, settings.resolution)
 
     def batch(draws: Draws) -> tuple[Tensor, Tensor]:
         top, left = draws.shared.integers(settings.resolution - crop + 1, size=2)
         images = np.stack(
-            [
-                pictures.picture(index)[top : top + crop, left : left + crop]
-                for index in pictures.choose(draws)
-            ]
+            [pictures.picture(index)[top : top + crop, left : left + crop] for index in pictures.choose(draws)]
         )
         return as_rgb(torch.from_numpy(images).to(draws.device)), draws.normal(
             (4, crop // compact.SHRINK, crop // compact.SHRINK)
@@ -132,9 +129,7 @@ def _learn_autoencoder(
     )
     Loop(task, settings, accelerator, run).learn()
     with torch.no_grad():
-        some = np.stack(
-            [pictures.picture(index) for index in range(0, pictures.count, max(1, pictures.count // 64))]
-        )
+        some = np.stack([pictures.picture(index) for index in range(0, pictures.count, max(1, pictures.count // 64))])
         latents = autoencoder.encode(as_rgb(torch.from_numpy(some).to(accelerator.device))).latent_dist.mean
     autoencoder.register_to_config(scaling_factor=1 / float(latents.square().mean().sqrt()))
     return autoencoder
@@ -183,15 +178,11 @@ def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, outp
     unet.to(accelerator.device, memory_format=torch.channels_last)
     optimizer = Muon(unet.parameters(), settings.learning_rate or 3e-3, decay=0.03)
     size = settings.batch or (128 if accelerator.device.type == "cuda" else 24)
-    task = Task(
-        "Learning to draw", key, Denoiser(unet), optimizer, size, batch, warm_then_decay, max_gradient_norm=1
-    )
+    task = Task("Learning to draw", key, Denoiser(unet), optimizer, size, batch, warm_then_decay, max_gradient_norm=1)
     spent = Loop(task, _budgets(settings)[1], accelerator, run).learn()
     if accelerator.is_main_process:
         with atomic(output) as draft:
             shutil.copytree(untrained, draft)
             unet.to(memory_format=torch.contiguous_format).save_pretrained(draft / "unet")
-            card.model_copy(update={"training": settings.identity | {"unet_steps": spent.steps}}).write(
-                draft / CARD
-            )
+            card.model_copy(update={"training": settings.identity | {"unet_steps": spent.steps}}).write(draft / CARD)
         shutil.rmtree(untrained)

@@ -37,8 +37,7 @@ def mask_score(image: Array, classes: Array) -> float:
         strength = {
             shift: np.abs(
                 (
-                    edges[:, rows + (shift[0] + 2) * step, columns + (shift[1] + 2) * step]
-                    * normals[:, rows, columns]
+                    edges[:, rows + (shift[0] + 2) * step, columns + (shift[1] + 2) * step] * normals[:, rows, columns]
                 ).sum(axis=0)
             ).sum()
             for shift in product(_SHIFTS, repeat=2)

@@ -31,11 +31,7 @@ class Sampler:
     ) -> None:
         self.settings, self.card = settings, TunedCard.of_folder(controlnet, "control")
         kind = find_device(settings.device)
-        device = (
-            torch.device(kind, local_rank % torch.cuda.device_count())
-            if kind == "cuda"
-            else torch.device(kind)
-        )
+        device = torch.device(kind, local_rank % torch.cuda.device_count()) if kind == "cuda" else torch.device(kind)
         self.dtype = half_type(device) if settings.sampler == "fast" or kind == "cuda" else torch.float32
         self.base = Base(locate(base_name(settings.base or self.card.base, device), say), device, self.dtype)
         self.unet = self.base.unet(self.dtype)
@@ -47,9 +43,7 @@ class Sampler:
             self.controlnet.config[name] != self.unet.config[name]
             for name in ("block_out_channels", "cross_attention_dim")
         ):
-            raise CausaugError(
-                f"{controlnet} was trained for {self.card.base}, and does not fit this base model."
-            )
+            raise CausaugError(f"{controlnet} was trained for {self.card.base}, and does not fit this base model.")
         self.controlnet.to(device, memory_format=torch.channels_last)
         # The mask does not change between steps, so it is embedded once, outside the ControlNet.
         self._embed_mask = self.controlnet.controlnet_cond_embedding
@@ -64,9 +58,9 @@ class Sampler:
         scheduler = base.scheduler(diffusers.UniPCMultistepScheduler)
         scheduler.set_timesteps(self.settings.sampling_steps, base.device)
         shape = (1, self.unet.config.in_channels, *(side // base.shrink for side in classes.shape[1:]))
-        latents = torch.cat(
-            [torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds]
-        ).to(base.device)
+        latents = torch.cat([torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds]).to(
+            base.device
+        )
         mask = self._embed_mask(one_hot(classes, len(self.card.structures), base.device).to(self.dtype))
         text, empty = (base.embed(each).to(self.dtype) for each in (prompts, [""] * len(prompts)))
         both = torch.cat([empty, text])

@@ -64,9 +64,7 @@ class _Tuning:
     def learn(self, denoiser: Denoiser, parent: str, result: Callable[[], Any]) -> None:
         pairs, base, settings = self.pairs, self.base, self.settings
         structures = pairs.material.structures
-        count = min(
-            len(pairs.places) * _VIEWS_PER_SLICE, MAX_LATENTS, (settings.steps or MAX_LATENTS) * self.batch
-        )
+        count = min(len(pairs.places) * _VIEWS_PER_SLICE, MAX_LATENTS, (settings.steps or MAX_LATENTS) * self.batch)
         numbers = np.random.default_rng(settings.seed).permutation(max(count, len(pairs.places)))[:count]
         places = [pairs.place(int(number)) for number in numbers]
         latents = cache_latents(base, lambda index: pairs.image(places[index]), count, self.run.progress)
@@ -78,15 +76,11 @@ class _Tuning:
             condition = None
             if denoiser.controlnet is not None:
                 condition = one_hot(
-                    np.stack([pairs.classes(places[index]) for index in chosen]),
-                    len(structures),
-                    draws.device,
+                    np.stack([pairs.classes(places[index]) for index in chosen]), len(structures), draws.device
                 )
             return noiser(latents[chosen], [prompts[index] for index in chosen], draws, condition)
 
-        if not base.card and (
-            self.device.type != "cuda" or torch.cuda.mem_get_info(self.device)[1] < _SMALL_GPU_BYTES
-        ):
+        if not base.card and (self.device.type != "cuda" or torch.cuda.mem_get_info(self.device)[1] < _SMALL_GPU_BYTES):
             for network in denoiser.children():
                 network.enable_gradient_checkpointing()  # type: ignore[operator]
         weights, rate = (
@@ -97,9 +91,7 @@ class _Tuning:
             name={"adapt": "DreamBooth", "control": "ControlNet"}[self.kind],
             key=digest(self.kind, pairs.material.key, settings.identity, parent),
             learner=denoiser.train(),
-            optimizer=Muon(weights, rate, decay=0.01)
-            if base.card
-            else torch.optim.AdamW(weights, rate, fused=True),
+            optimizer=Muon(weights, rate, decay=0.01) if base.card else torch.optim.AdamW(weights, rate, fused=True),
             batch_size=self.batch,
             batch=batch,
             rate=warm_then_decay if base.card else lambda share: 1.0,
@@ -132,9 +124,7 @@ def adapt(dataset: Dataset, settings: AdaptSettings, output: Path, cache: Path, 
     import peft  # Slow to import.
 
     layers = ["to_q", "to_k", "to_v", "to_out.0"]
-    wrapped = peft.get_peft_model(
-        unet, peft.LoraConfig(r=_LORA_RANK, lora_alpha=_LORA_RANK, target_modules=layers)
-    )
+    wrapped = peft.get_peft_model(unet, peft.LoraConfig(r=_LORA_RANK, lora_alpha=_LORA_RANK, target_modules=layers))
     tuning.rate = max(tuning.rate, _LORA_RATE)
     tuning.learn(Denoiser(unet), tuning.base_name, wrapped.merge_and_unload)
 
@@ -142,7 +132,7 @@ def adapt(dataset: Dataset, settings: AdaptSettings, output: Path, cache: Path, 
 def control(
     dataset: Dataset, adapted: Path | None, settings: ControlSettings, output: Path, cache: Path, run: Run
 ) -> None:
-    """Train a ControlNet against the frozen adapted U-Net; with None, against the base's own, as the paper's ablation does."""
+    """Train a ControlNet against the frozen adapted U-Net; with None, against the base's own, as an ablation."""
     if adapted:
         card = TunedCard.of_folder(adapted, "adapt")
         plane = card.plane if settings.plane == "acquired" else settings.plane
@@ -163,6 +153,4 @@ def control(
     )
     unet.requires_grad_(False).to(tuning.device, base.dtype, memory_format=torch.channels_last)
     controlnet.to(tuning.device, memory_format=torch.channels_last)
-    tuning.learn(
-        Denoiser(unet, controlnet), content_key(adapted) if adapted else tuning.base_name, lambda: controlnet
-    )
+    tuning.learn(Denoiser(unet, controlnet), content_key(adapted) if adapted else tuning.base_name, lambda: controlnet)

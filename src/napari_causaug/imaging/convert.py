@@ -8,23 +8,11 @@ import numpy as np
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.finding import is_mask
 from napari_causaug.imaging.intensity import brightness_curve
-from napari_causaug.imaging.io import (
-    read_mask,
-    read_scan,
-    refuse_overwriting,
-    writable_format,
-    write_mask,
-    write_scan,
-)
+from napari_causaug.imaging.io import read_mask, read_scan, refuse_overwriting, writable_format, write_mask, write_scan
 
 
 def convert(
-    source: Path,
-    target: Path,
-    *,
-    scan: Path | None = None,
-    series: int | None = None,
-    frame: int | None = None,
+    source: Path, target: Path, *, scan: Path | None = None, series: int | None = None, frame: int | None = None
 ) -> tuple[list[Path], tuple[str, ...]]:
     """The files that were written, and what to tell the user. With `scan`, `source` is a mask, and goes on its grid."""
     written = writable_format(target)

@@ -63,9 +63,7 @@ def coverage(mask: Mask, values: Sequence[int]) -> Coverage | None:
     lengths = {}
     for axis in range(3):
         if cut := [each[axis] for each in areas if _cuts(each[axis], spacing[axis])]:
-            lengths[axis] = (
-                np.mean([stop - start for each in cut for start, stop in _runs(each)]) * spacing[axis]
-            )
+            lengths[axis] = np.mean([stop - start for each in cut for start, stop in _runs(each)]) * spacing[axis]
     order = sorted(lengths, key=lambda axis: lengths[axis])
     # A box is blunt every way, and whole.
     if not order or (len(order) > 1 and lengths[order[0]] > _THINNER * lengths[order[1]]):

@@ -39,9 +39,7 @@ def read_dataset_json(folder: Path) -> DatasetInfo:
         channel = str(channels[0]).strip().lower() if channels else ""
     ignore = next((value for value, name in names.items() if name.lower() == "ignore"), None)
     return DatasetInfo(
-        tuple(
-            Structure.named(value, name) for value, name in sorted(names.items()) if value not in (0, ignore)
-        ),
+        tuple(Structure.named(value, name) for value, name in sorted(names.items()) if value not in (0, ignore)),
         ignore,
         next((modality for modality, words in _MODALITY_WORDS.items() if channel.startswith(words)), None),
         max(len(channels), 1),

@@ -33,9 +33,7 @@ def fill_between(region: Array, spacing: Array) -> Array:
     axis = int(np.argmin([len(each) / (np.ptp(each) + 1) for each in drawn]))
     gaps = [(first, last) for first, last in pairwise(drawn[axis]) if last > first + 1]
     if not gaps:
-        raise CausaugError(
-            "There is nothing to fill: draw the structure on two slices with empty ones between them."
-        )
+        raise CausaugError("There is nothing to fill: draw the structure on two slices with empty ones between them.")
     result = region.copy()
     planes = np.moveaxis(result, axis, 0)
     for first, last in gaps:
@@ -71,9 +69,7 @@ def fill_holes(region: Array, spacing: Array) -> Array:
 
 
 def _filled(region: Array) -> Array:
-    outside = cc3d.connected_components(
-        np.ascontiguousarray(~np.pad(region, 1)), connectivity=2 * region.ndim
-    )
+    outside = cc3d.connected_components(np.ascontiguousarray(~np.pad(region, 1)), connectivity=2 * region.ndim)
     return np.asarray(outside != outside.flat[0])[(slice(1, -1),) * region.ndim]
 
 
@@ -82,9 +78,7 @@ def smooth(region: Array, spacing: Array) -> Array:
     drawn = [np.flatnonzero(region.any(axis=tuple({0, 1, 2} - {axis}))) for axis in range(3)]
     solid = np.array([len(each) > 2 and len(each) > 0.7 * (np.ptp(each) + 1) for each in drawn])
     sigma = _SMOOTHING_PIXELS * spacing[solid].min(initial=spacing.max()) / spacing * solid
-    return np.asarray(
-        ndimage.gaussian_filter(region.astype(np.float32), sigma, mode="nearest", truncate=3) > 0.5
-    )
+    return np.asarray(ndimage.gaussian_filter(region.astype(np.float32), sigma, mode="nearest", truncate=3) > 0.5)
 
 
 def changes(labels: Array, value: int, spacing: Array, tool: Tool) -> dict[int, tuple[Array, ...]]:

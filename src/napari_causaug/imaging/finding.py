@@ -46,9 +46,7 @@ def read_either(path: Path, under: Scan | None, **options: Any) -> Scan | Mask:
     if not (known and known.module in ("nifti", "itk")) and is_mask(path):
         return read_mask(path, under)
     scan = read_scan(path, **options)
-    return (
-        read_mask(path, under) if not scan.geometry.dicom_source and looks_like_labels(scan.voxels) else scan
-    )
+    return read_mask(path, under) if not scan.geometry.dicom_source and looks_like_labels(scan.voxels) else scan
 
 
 def scans_in(folder: Path) -> list[Path]:

@@ -37,16 +37,13 @@ class Frame:
         zoom = np.exp(random.uniform(-0.12, 0.1) + random.uniform(-0.08, 0.08, 2))
         size = zoom * (self.height, self.width)
         centre = (
-            np.array((self.top + self.height / 2, self.left + self.width / 2))
-            + random.uniform(-0.05, 0.05, 2) * size
+            np.array((self.top + self.height / 2, self.left + self.width / 2)) + random.uniform(-0.05, 0.05, 2) * size
         )
         return Frame(*(centre - size / 2).tolist(), *size.tolist())
 
     def cut(self, image: Array, side: int, *, labels: bool = False) -> Array:
         """The framed part of a uint8 slice, `side` pixels a side."""
-        return _view(
-            image, (self.left, self.top, self.left + self.width, self.top + self.height), (side, side), labels
-        )
+        return _view(image, (self.left, self.top, self.left + self.width, self.top + self.height), (side, side), labels)
 
     def paste(self, picture: Array, shape: tuple[int, ...]) -> Array:
         """The inverse of `cut`: a slice of this shape, black outside the frame."""
@@ -59,9 +56,7 @@ class Frame:
         return _view(picture, box, (shape[1], shape[0]), False)
 
 
-def _view(
-    image: Array, shares: tuple[float, float, float, float], size: tuple[int, int], labels: bool
-) -> Array:
+def _view(image: Array, shares: tuple[float, float, float, float], size: tuple[int, int], labels: bool) -> Array:
     box = np.multiply(shares, image.shape[::-1] * 2)
     whole = np.concatenate([np.floor(box[:2]), np.ceil(box[2:])]).astype(int)
     cropped = Image.fromarray(image).crop(tuple(whole.tolist()))  # Pads with black, which resize cannot.

@@ -19,11 +19,7 @@ from napari_causaug.imaging.terms import Plane
 
 Array = NDArray[Any]
 
-PLANE_AXES: dict[Plane, tuple[int, int, int]] = {
-    "axial": (0, 1, 2),
-    "coronal": (1, 0, 2),
-    "sagittal": (2, 0, 1),
-}
+PLANE_AXES: dict[Plane, tuple[int, int, int]] = {"axial": (0, 1, 2), "coronal": (1, 0, 2), "sagittal": (2, 0, 1)}
 """The upright axes that serve as (slice, row, column) in each plane."""
 
 UPRIGHT_DIRECTIONS = np.array([[0.0, 0.0, -1.0], [0.0, 1.0, 0.0], [1.0, 0.0, 0.0]])

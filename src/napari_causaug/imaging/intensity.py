@@ -61,7 +61,8 @@ def brightness_curve(scan: Scan) -> Curve:
         return CT_CURVE
     low = float(np.percentile(values, 0.5))
     # Empty space is left out, so that the field of view does not set the brightness.
-    high = float(np.percentile(values[values >= values.mean()], 99)) if values.max() > low else low
+    middle = np.minimum(values, np.percentile(values, 99.9)).mean(dtype=np.float64)
+    high = float(np.percentile(values[values >= np.float32(middle)], 99)) if values.max() > low else low
     return Curve((low, high if high > low else low + 1), (0, 1))
 
 
@@ -70,6 +71,5 @@ def is_xray(scan: Scan) -> bool:
     if scan.modality != "other" or not scan.geometry.is_flat:
         return scan.modality == "X-ray"
     return bool(
-        np.mean(brightness_curve(scan).to_bytes(sample(scan.voxels, scan.geometry)) < _BLACK)
-        < _MAX_BLACK_IN_XRAY
+        np.mean(brightness_curve(scan).to_bytes(sample(scan.voxels, scan.geometry)) < _BLACK) < _MAX_BLACK_IN_XRAY
     )

@@ -84,9 +84,7 @@ def _read(path: Path, choice: Choice) -> Stored:
         stored: Stored = reader.read(path, choice)
     affine, voxels = stored.geometry.affine, stored.voxels
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
-        raise CausaugError(
-            f"{path} has an impossible voxel size or direction in its header; export it again."
-        )
+        raise CausaugError(f"{path} has an impossible voxel size or direction in its header; export it again.")
     if voxels.dtype.kind not in "uif" or sorted(voxels.shape)[1] < 2:
         raise CausaugError(f"{path} is not a scan: it holds {voxels.dtype} values in shape {voxels.shape}.")
     return replace(stored, voxels=voxels.astype(voxels.dtype.newbyteorder("="), copy=False))
@@ -117,9 +115,7 @@ def read_scan(
         if not np.isfinite(voxels.sum(dtype=np.float64)):
             finite = np.isfinite(voxels)
             voxels = np.where(finite, voxels, voxels[finite].min() if finite.any() else 0)
-    modality = (
-        modality or stored.modality or ("CT" if looks_like_ct(sample(voxels, stored.geometry)) else "other")
-    )
+    modality = modality or stored.modality or ("CT" if looks_like_ct(sample(voxels, stored.geometry)) else "other")
     return Scan(voxels, stored.geometry, modality, path, stored.notes, series or frame)
 
 
@@ -129,21 +125,18 @@ def _read_folder(folder: Path, choice: Choice) -> Stored:
         stored = _read(file, choice)
         labels, values = clean_labels(file, stored.voxels)
         if len(values) > 1:
-            raise CausaugError(
-                f"{file} has {len(values)} values, but in a folder of structures each file holds one."
-            )
+            raise CausaugError(f"{file} has {len(values)} values, but in a folder of structures each file holds one.")
         layers = layers or Layers(folder, choice.grid or stored.geometry)
-        region = (
-            align(Mask(labels, stored.geometry, (), file), layers.geometry).labels != 0 if values else None
-        )
+        region = align(Mask(labels, stored.geometry, (), file), layers.geometry).labels != 0 if values else None
         layers.add(Structure.named(value, stem(file)), region)
     assert layers
     return layers.merged()
 
 
 def read_mask(path: str | Path, scan: Scan | None = None) -> Mask:
-    """Read a mask file, or a folder with a file for each structure; with `scan`, put it on that scan's grid by position.
+    """Read a mask file, or a folder with a file for each structure.
 
+    With `scan`, it is put on that scan's grid by position.
     Structures are named by the file's own header, or else by the dataset.json beside its `labels` folder.
     """
     path = Path(path)
@@ -157,13 +150,14 @@ def read_mask(path: str | Path, scan: Scan | None = None) -> Mask:
         listed = read_dataset_json(folder.parent).structures
         if by_colour and listed and not len(listed) == len(known) == 1:
             raise CausaugError(
-                f"{path} is in colour, but dataset.json numbers its structures; save the mask with those numbers, or remove dataset.json."
+                f"{path} is in colour, but dataset.json numbers its structures; save the mask with those numbers, or "
+                "remove dataset.json."
             )
         known = listed or known
         if len(known) == 1 and values in ([1], [255]) and values != [known[0].value]:
             # Programs disagree on whether "inside" is 1 or 255.
             labels, values = (labels != 0) * np.array(known[0].value, np.min_scalar_type(known[0].value)), []
-    mask = Mask(labels, stored.geometry, name_values(values, known), path, stored.notes)
+    mask = Mask(labels, stored.geometry, name_values(values, known), path, stored.notes, stored.layers)
     return align(mask, scan.geometry, str(scan.path or "its scan")) if scan else mask
 
 
@@ -191,11 +185,11 @@ def write_mask(mask: Mask, path: str | Path) -> list[Path]:
     path = Path(path)
     drawn = mask.drawn_only().structures if writable_format(path) is STL else ()
     if len(drawn) < 2:
-        _write(path, Stored(mask.labels, mask.geometry, structures=mask.structures))
+        _write(path, Stored(mask.labels, mask.geometry, structures=mask.structures, layers=mask.layers))
         return [path]
     paths = [path.with_stem(f"{path.stem}-{file_name(each.name)}") for each in drawn]
     for each, own in zip(drawn, paths, strict=True):
-        _write(own, Stored(mask.labels == each.value, mask.geometry))
+        _write(own, Stored(mask.region(each.value), mask.geometry))
     return paths
 
 

@@ -1,8 +1,9 @@
 """A mask: named, coloured structures on a grid."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -73,12 +74,23 @@ class Mask:
     structures: tuple[Structure, ...]
     path: Path | None = None
     notes: tuple[str, ...] = ()
+    layers: tuple[Array, ...] = field(default=(), repr=False)
+    """Only if structures overlap: label maps that each hold some of them whole. Sizes, scores and exports use these."""
+
+    def region(self, *values: int) -> Array:
+        """Where any of these structures is, also under another."""
+        region = np.zeros(self.labels.shape, bool)
+        for layer, value in product(self.layers or (self.labels,), values):
+            region |= layer == value
+        return region
+
+    def mapped(self, change: Callable[[Array], Array], geometry: Geometry) -> "Mask":
+        return replace(self, labels=change(self.labels), layers=tuple(map(change, self.layers)), geometry=geometry)
 
     def counts(self) -> dict[str, int]:
         """The number of voxels of each structure."""
-        slices = self.labels if self.labels.flags.c_contiguous else np.ascontiguousarray(self.labels)
         totals = dict.fromkeys((structure.value for structure in self.structures), 0)
-        for plane in slices:
+        for plane in (plane for layer in self.layers or (self.labels,) for plane in layer):
             drawn = plane[plane != 0]
             for value in totals if drawn.size else ():
                 totals[value] += int(np.count_nonzero(drawn == value))
@@ -109,14 +121,8 @@ def check_structures(structures: Iterable[Structure], max_value: int) -> None:
     """Raise ValueError unless each has a value, a name and a colour of its own kind."""
     values, names = set(), set()
     for each in structures:
-        if (
-            not 0 < each.value <= max_value
-            or not each.name.strip()
-            or not re.fullmatch("#[0-9a-fA-F]{6}", each.color)
-        ):
-            raise ValueError(
-                f"{each.name!r} needs a name, a value from 1 to {max_value} and a colour like #e8833a"
-            )
+        if not 0 < each.value <= max_value or not each.name.strip() or not re.fullmatch("#[0-9a-fA-F]{6}", each.color):
+            raise ValueError(f"{each.name!r} needs a name, a value from 1 to {max_value} and a colour like #e8833a")
         if each.value in values or name_key(each.name) in names:
             raise ValueError(f"{each.name!r} or its value {each.value} is listed twice")
         values.add(each.value)

@@ -35,10 +35,7 @@ def _surface(region: Array, geometry: Geometry) -> Array:
     for axis in (axis for axis in range(3) if geometry.shape[axis] > 1):
         for start in (0, 2):
             inner &= padded[
-                tuple(
-                    slice(start, start + n) if each == axis else slice(1, -1)
-                    for each, n in enumerate(region.shape)
-                )
+                tuple(slice(start, start + n) if each == axis else slice(1, -1) for each, n in enumerate(region.shape))
             ]
     return np.asarray(np.argwhere(region & ~inner) @ geometry.affine[:3, :3].T)
 
@@ -63,11 +60,7 @@ def measure(
     ]
     near = np.concatenate(distances) <= tolerance + 1e-6
     return Agreement(
-        name,
-        float(dice),
-        max(float(np.percentile(each, 95)) for each in distances),
-        100 * float(near.mean()),
-        unit,
+        name, float(dice), max(float(np.percentile(each, 95)) for each in distances), 100 * float(near.mean()), unit
     )
 
 
@@ -95,20 +88,15 @@ def pair_up(predicted: Mask, truth: Mask) -> dict[Structure, tuple[str, Sequence
 
 
 def compare(
-    predicted: Mask,
-    truth: Mask,
-    *,
-    tolerance: float = TOLERANCE,
-    merged: bool = False,
-    ignore: int | None = None,
+    predicted: Mask, truth: Mask, *, tolerance: float = TOLERANCE, merged: bool = False, ignore: int | None = None
 ) -> list[Agreement]:
     """Score each structure of `truth` on its grid; with `merged`, all of them as one.
 
     A named structure that only one of the two lists is unlabelled in the other, and is not scored.
     """
-    labels = align(predicted, truth.geometry, str(truth.path or "the true mask")).labels
+    claimed = align(predicted, truth.geometry, str(truth.path or "the true mask"))
     if ignore is not None:
-        labels = labels * (truth.labels != ignore)
+        claimed = claimed.mapped(lambda labels: labels * (truth.labels != ignore), truth.geometry)
     pairs = [
         (name, values, [each.value])
         for each, (name, values) in pair_up(predicted, truth).items()
@@ -117,14 +105,7 @@ def compare(
     if merged:
         pairs = [("all", [value for pair in pairs for value in pair[1]], [pair[2][0] for pair in pairs])]
     found = (
-        measure(name, _any_of(labels, claimed), _any_of(truth.labels, true), truth.geometry, tolerance)
-        for name, claimed, true in pairs
+        measure(name, claimed.region(*values), truth.region(*true), truth.geometry, tolerance)
+        for name, values, true in pairs
     )
     return [each for each in found if each]
-
-
-def _any_of(labels: Array, values: Sequence[int]) -> Array:
-    region = np.zeros(labels.shape, bool)
-    for value in values:
-        region |= labels == value
-    return region

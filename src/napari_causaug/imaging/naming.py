@@ -10,9 +10,7 @@ from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Mask, Structure, label_type, name_key
 
 
-def counterpart(
-    structure: Structure, others: Sequence[Structure], *, alone: bool = False
-) -> Structure | None:
+def counterpart(structure: Structure, others: Sequence[Structure], *, alone: bool = False) -> Structure | None:
     """The one of `others` that means `structure`. `alone` says that its mask holds no other."""
     for other in others:
         if name_key(other.name) == name_key(structure.name):
@@ -43,7 +41,7 @@ def renumber(mask: Mask, structures: Sequence[Structure], ignore: int | None = N
             raise CausaugError(
                 f"{mask.path or 'The mask'} has the value {each.value}, which is no listed structure ({listed})."
             )
-    return replace(mask, labels=labels, structures=tuple(structures))
+    return replace(mask, labels=labels, structures=tuple(structures), layers=())
 
 
 def class_table(structures: Sequence[Structure], known: Sequence[Structure], owner: str) -> Array:

@@ -34,7 +34,7 @@ def outlines(region: Array) -> list[Array]:
         for hole in holes:
             distance, nearest = spatial.KDTree(polygon).query(hole)
             start = int(np.argmin(distance))
-            joint = nearest[start]
+            joint = np.asarray(nearest)[start]
             polygon = np.concatenate([polygon[: joint + 1], hole[start:], hole[: start + 1], polygon[joint:]])
         turns = (np.roll(polygon, -1, axis=0) - polygon != polygon - np.roll(polygon, 1, axis=0)).any(axis=1)
         polygons.append(polygon[turns] + [span.start - 1 for span in box])

@@ -16,9 +16,7 @@ from napari_causaug.imaging.terms import Plane
 _FILL = 0.18
 
 
-def overlay(
-    image: Array, classes: Array | None, structures: Sequence[Structure], fill: float = _FILL
-) -> Array:
+def overlay(image: Array, classes: Array | None, structures: Sequence[Structure], fill: float = _FILL) -> Array:
     """RGB of a uint8 slice, with class i outlined and tinted in the colour of the i-th structure."""
     picture = np.repeat(image[..., None], 3, axis=2)
     if classes is None:
@@ -42,10 +40,7 @@ def write_sheet(path: Path, rows: Sequence[Sequence[Array]]) -> None:
     sheet = Image.new("RGB", (width * max(map(len, rows)), height * len(rows)))
     for down, row in enumerate(rows):
         for across, tile in enumerate(row):
-            corner = (
-                across * width + (width - tile.shape[1]) // 2,
-                down * height + (height - tile.shape[0]) // 2,
-            )
+            corner = (across * width + (width - tile.shape[1]) // 2, down * height + (height - tile.shape[0]) // 2)
             sheet.paste(Image.fromarray(tile), corner)
     with atomic(path) as draft:
         sheet.save(draft, "PNG", compress_level=1)

@@ -66,10 +66,7 @@ class SliceGrid:
             return grid
         frame = Frame.around(grid.images(scan))
         return cls(
-            scan.geometry,
-            slicing,
-            slabs=slabs,
-            fill=float(np.clip(min(frame.height, frame.width), _MIN_FILL, 1)),
+            scan.geometry, slicing, slabs=slabs, fill=float(np.clip(min(frame.height, frame.width), _MIN_FILL, 1))
         )
 
     def arrange(self, array: Array) -> Array:

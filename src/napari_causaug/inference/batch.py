@@ -26,7 +26,7 @@ class Outcome:
 
 
 def expand(paths: Iterable[Path], *, keep_masks: bool = False) -> list[Path]:
-    """The scans that these files, folders and datasets hold. With `keep_masks`, a folder that is one mask stays whole."""
+    """The scans that files, folders and datasets hold. With `keep_masks`, a folder that is one mask stays whole."""
     scans: list[Path] = []
     for path in paths:
         if not path.exists():
@@ -60,9 +60,7 @@ def segment_into(
 ) -> Outcome:
     """One scan of a batch. A bad one is reported, and does not stop the others."""
     try:
-        scan = read_scan(
-            path, modality=modality, series=series, frame=frame, progress=part_of(progress, 0, 0.4)
-        )
+        scan = read_scan(path, modality=modality, series=series, frame=frame, progress=part_of(progress, 0, 0.4))
         mask = predict(scan, models.for_scan(scan), part_of(progress, 0.4, 1)).mask
         target = folder / f"{stem(path)}{'.png' if scan.geometry.is_flat else '.nii.gz'}"
         refuse_overwriting(path, target)
@@ -76,7 +74,7 @@ def write_volumes(path: Path, outcomes: Iterable[Outcome]) -> None:
     rows: list[Sequence[object]] = [("case", "structure", "size", "unit", "remark")]
     for each in outcomes:
         remark = " ".join([*each.notes, each.error]).strip()
-        rows += [
-            (each.case, name, round(size, 2), each.unit, remark) for name, size in each.sizes.items()
-        ] or [(each.case, "", "", "", remark)]
+        rows += [(each.case, name, round(size, 2), each.unit, remark) for name, size in each.sizes.items()] or [
+            (each.case, "", "", "", remark)
+        ]
     write_csv(path, rows)

@@ -65,7 +65,5 @@ class Card(Versioned):
             if text
         ]
         for subjects, scores in self.scores.items():
-            lines.append(
-                f"Dice on {subjects}: " + ", ".join(f"{name} {dice:.1f}" for name, dice in scores.items())
-            )
+            lines.append(f"Dice on {subjects}: " + ", ".join(f"{name} {dice:.1f}" for name, dice in scores.items()))
         return "\n".join([*lines, "For research, not for diagnosis."])

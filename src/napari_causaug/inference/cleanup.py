@@ -91,11 +91,7 @@ def clean(odds: Array, card: Card, spacing: Array, *, has_size: bool = True) -> 
 
 
 def _ends(piece: _Piece, count: int) -> set[str]:
-    return {
-        end
-        for end, touches in (("first", piece.span.start == 0), ("last", piece.span.stop == count))
-        if touches
-    }
+    return {end for end, touches in (("first", piece.span.start == 0), ("last", piece.span.stop == count)) if touches}
 
 
 def _is_possible(
@@ -105,9 +101,7 @@ def _is_possible(
         return False
     if not has_size:
         return True
-    if not _ends(piece, count) and piece.voxels * spacing.prod() / 1000 < _SPECK_OF_SMALLEST * (
-        habit.smallest_ml or 0
-    ):
+    if not _ends(piece, count) and piece.voxels * spacing.prod() / 1000 < _SPECK_OF_SMALLEST * (habit.smallest_ml or 0):
         return False
     return all(
         max(piece.span.start - other.span.stop, other.span.start - piece.span.stop) * spacing[0]
@@ -119,7 +113,4 @@ def _is_possible(
 
 def _may_join(piece: _Piece, main: _Piece, count: int) -> bool:
     """Two pieces that the same end of the scan cuts can be one organ."""
-    return (
-        bool(_ends(piece, count) & _ends(main, count))
-        and piece.evidence > _JOINED_BEYOND_SHARE * main.evidence
-    )
+    return bool(_ends(piece, count) & _ends(main, count)) and piece.evidence > _JOINED_BEYOND_SHARE * main.evidence

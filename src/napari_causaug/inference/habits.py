@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import permutations
+from typing import Any
 
 import cc3d
 import numpy as np
@@ -30,9 +31,7 @@ def _is_split(region: Array, speck_share: float, cut_ends: tuple[bool, bool] = (
 
 
 def learn_habits(cases: Sequence[Slices], structures: Sequence[Structure]) -> dict[str, Habit]:
-    split, split_slices, split_pictures, places, volumes = (
-        defaultdict[str, list[Array | float]](list) for _ in range(5)
-    )
+    split, split_slices, split_pictures, places, volumes = (defaultdict[str, list[Any]](list) for _ in range(5))
     gaps: dict[str, dict[str, float]] = defaultdict(dict)
     for case in cases:
         layers = case.read()
@@ -62,10 +61,7 @@ def learn_habits(cases: Sequence[Slices], structures: Sequence[Structure]) -> di
                 if not any(ends):
                     volumes[name].append(float(region.sum() * case.spacing.prod() / 1000))
         for one, other in permutations(spans, 2):
-            gap = (
-                max(spans[one].start - spans[other].stop, spans[other].start - spans[one].stop, 0)
-                * case.spacing[0]
-            )
+            gap = max(spans[one].start - spans[other].stop, spans[other].start - spans[one].stop, 0) * case.spacing[0]
             gaps[one][other] = max(gaps[one].get(other, 0.0), round(float(gap), 1))
 
     def settled(name: str) -> bool:
@@ -79,9 +75,7 @@ def learn_habits(cases: Sequence[Slices], structures: Sequence[Structure]) -> di
             and bool(np.mean(split_pictures[each.name] or split_slices[each.name]) < _SPLIT_SLICES_SHARE),
             smallest_ml=round(float(np.min(volumes[each.name])), 3) if volumes[each.name] else None,
             largest_ml=round(float(np.max(volumes[each.name])), 3) if volumes[each.name] else None,
-            neighbour_mm={
-                other: gap for other, gap in gaps[each.name].items() if {each.name, other} <= single
-            },
+            neighbour_mm={other: gap for other, gap in gaps[each.name].items() if {each.name, other} <= single},
         )
         for each in structures
     }

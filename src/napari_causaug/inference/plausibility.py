@@ -7,7 +7,7 @@ _TOO_SMALL, _TOO_LARGE = 0.5, 1.8
 
 
 def doubts(classes: Array, spacing: Array, card: Card, *, has_size: bool) -> tuple[str, ...]:
-    """Sentences about a prediction's (slice, row, column) classes. Only organs are expected; lesions need not be there."""
+    """Sentences about a prediction's (slice, row, column) classes. Organs are expected, and lesions are not."""
     names = [each.name for each in card.structures]
     if not classes.any():
         return (f"This scan does not seem to show what the model knows ({', '.join(names)}).",)
@@ -22,9 +22,7 @@ def doubts(classes: Array, spacing: Array, card: Card, *, has_size: bool) -> tup
             ml, whole = region.sum() * spacing.prod() / 1000, not region[[0, -1]].any()
             if ml > _TOO_LARGE * habit.largest_ml or (whole and ml < _TOO_SMALL * habit.smallest_ml):
                 odd.append(
-                    f"Check the {name}: its size is far from the {habit.smallest_ml:.0f} to {habit.largest_ml:.0f} mL of the training masks."
+                    f"Check the {name}: its size is far from the {habit.smallest_ml:.0f} to {habit.largest_ml:.0f} "
+                    "mL of the training masks."
                 )
-    return (
-        *([f"Not found: {', '.join(missing)}. Check that the scan reaches that far."] if missing else []),
-        *odd,
-    )
+    return (*([f"Not found: {', '.join(missing)}. Check that the scan reaches that far."] if missing else []), *odd)

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_causaug.errors import Progress, silent
 from napari_causaug.imaging.geometry import Array
-from napari_causaug.imaging.resize import bounding_box
+from napari_causaug.imaging.resize import Box, bounding_box
 
 Logits = Callable[[Array], Array]
 
@@ -14,6 +14,7 @@ _MULTIPLE = 32
 _MIN_SIDE = 96
 _BATCH_PIXELS = 400_000
 _AIR_BRIGHTNESS = 12
+_SPECK_SHARE = 0.01
 _SMOOTHING_PIXELS = 2.0
 """The deviation of the smoothing across slices, in in-plane pixels."""
 
@@ -23,32 +24,34 @@ def _linear(source: int, target: int) -> Array:
     return np.asarray(np.clip(1 - np.abs(np.arange(source) - centres[:, None]), 0, 1), np.float32)
 
 
+def _patient(images: Array) -> Box:
+    """The rows and columns with more than a speck of tissue."""
+    tissue = (images > _AIR_BRIGHTNESS).sum(axis=0, dtype=np.uint16)
+    rows, columns = (line > _SPECK_SHARE * line.max() for line in (tissue.sum(axis=1), tissue.sum(axis=0)))
+    return bounding_box(np.outer(rows, columns), margin=4) or (slice(0, 1), slice(0, 1))
+
+
 def probabilities(
     logits: Logits, images: Array, spacing: Array, progress: Progress = silent, *, at_once: bool = False
 ) -> Array:
     """uint8 (class, slice, row, column), where 255 is certain, smoothed across slices."""
     # The air around the patient is not worth computing.
-    box = bounding_box(images.max(axis=0) > _AIR_BRIGHTNESS, margin=4) or (slice(0, 1), slice(0, 1))
+    box = _patient(images)
     sides = [span.stop - span.start for span in box]
     padded = [max(-(-side // _MULTIPLE) * _MULTIPLE, _MIN_SIDE) for side in sides]
-    inner = [
-        slice((whole - side) // 2, (whole - side) // 2 + side)
-        for whole, side in zip(padded, sides, strict=True)
-    ]
+    inner = [slice((whole - side) // 2, (whole - side) // 2 + side) for whole, side in zip(padded, sides, strict=True)]
     count = len(images) if at_once else max(1, _BATCH_PIXELS // (padded[0] * padded[1]))
     result = None
     for start in range(0, len(images), count):
         progress(start / len(images), "Segmenting")
-        part = images[start : start + count, *box]
+        part = images[start : start + count, box[0], box[1]]
         slices = np.zeros((len(part), 1, *padded), np.float32)
-        slices[:, 0, *inner] = part / np.float32(255)
+        slices[:, 0, inner[0], inner[1]] = part / np.float32(255)
         scores = logits(slices)
         if result is None:
             result = np.zeros((scores.shape[1], *images.shape), np.uint8)
             result[0] = 255
-            rows, columns = (
-                _linear(*pair)[span] for *pair, span in zip(scores.shape[2:], padded, inner, strict=True)
-            )
+            rows, columns = (_linear(*pair)[span] for *pair, span in zip(scores.shape[2:], padded, inner, strict=True))
         # Clipped, since CPUs are slow on the denormal numbers that would follow.
         odds = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
         odds *= 255 / odds.sum(axis=1, keepdims=True)

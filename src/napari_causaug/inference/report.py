@@ -35,9 +35,7 @@ def write_report(folder: Path, files: Mapping[str, Sequence[Path]], test: Datase
     """Write report.md, cases.csv and examples.png, and return the report."""
     models = {label: [Model.load(path) for path in paths] for label, paths in files.items()}
     found: dict[str, list[list[Agreement]]] = {label: [[] for _ in runs] for label, runs in models.items()}
-    rows: list[Sequence[object]] = [
-        ("method", "seed", "case", "structure", "dice", "hd95", "surface_dice", "unit")
-    ]
+    rows: list[Sequence[object]] = [("method", "seed", "case", "structure", "dice", "hd95", "surface_dice", "unit")]
     tiles, cases = list[list[Array]](), [case for case in test.cases if case.mask and case.teaches]
     for done, case in enumerate(cases):
         assert case.mask
@@ -48,8 +46,7 @@ def write_report(folder: Path, files: Mapping[str, Sequence[Path]], test: Datase
         truth = replace(
             truth,
             structures=tuple(
-                each if each.has_name else counterpart(each, test.structures) or each
-                for each in truth.structures
+                each if each.has_name else counterpart(each, test.structures) or each for each in truth.structures
             ),
         )
         for label, runs in models.items():
@@ -58,9 +55,7 @@ def write_report(folder: Path, files: Mapping[str, Sequence[Path]], test: Datase
                 shown.setdefault(label, prediction.mask)
                 own = compare(prediction.mask, truth, ignore=test.ignore)
                 scores += own
-                rows += [
-                    (label, model.card.training.get("seed"), case.name, *vars(each).values()) for each in own
-                ]
+                rows += [(label, model.card.training.get("seed"), case.name, *vars(each).values()) for each in own]
         if done % -(-len(cases) // _PICTURED_CASES) == 0:
             tiles.append(_tiles(scan, truth, shown, prediction.grid.plane))
     if len(rows) == 1:
@@ -79,9 +74,7 @@ def _tiles(scan: Scan, truth: Mask, shown: Mapping[str, Mask], plane: Plane) -> 
     tiles = []
     for title, labels, structures in zip(["truth", *shown], classes, colours, strict=True):
         picture = Image.fromarray(overlay(image, labels, structures))
-        ImageDraw.Draw(picture).text(
-            (4, 2), title, "yellow", font_size=13, stroke_width=2, stroke_fill="black"
-        )
+        ImageDraw.Draw(picture).text((4, 2), title, "yellow", font_size=13, stroke_width=2, stroke_fill="black")
         tiles.append(np.asarray(picture))
     return tiles
 
@@ -106,7 +99,8 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
 def _markdown(found: Mapping[str, Runs], models: Mapping[str, Sequence[Model]], cases: int) -> str:
     everything = [each for runs in found.values() for scores in runs for each in scores]
     names = list(dict.fromkeys(each.structure for each in everything))
-    text = f"# Comparison on {cases} scans\n\nFor a structure, ± is the deviation over cases and seeds; for the mean, over seeds.\n"
+    text = f"# Comparison on {cases} scans\n\n"
+    text += "For a structure, ± is the deviation over cases and seeds; for the mean, over seeds.\n"
     for measure, title in (
         ("dice", "Dice"),
         ("hd95", f"HD95 in {everything[0].unit}, where both masks have the structure"),
@@ -116,8 +110,7 @@ def _markdown(found: Mapping[str, Runs], models: Mapping[str, Sequence[Model]], 
             pooled = _values([each for scores in runs for each in scores], measure)
             means = [fmean(map(fmean, own.values())) for scores in runs if (own := _values(scores, measure))]
             steps, minutes = (
-                fmean(float(str(model.card.training[key])) for model in models[label])
-                for key in ("steps", "minutes")
+                fmean(float(str(model.card.training[key])) for model in models[label]) for key in ("steps", "minutes")
             )
             rows.append(
                 [

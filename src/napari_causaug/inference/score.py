@@ -25,9 +25,7 @@ class Scores:
         """Each structure's mean of every measure, over the cases."""
         rows = [each for case in self.cases.values() for each in case]
         return {
-            name: {
-                key: _mean(getattr(each, key) for each in rows if each.structure == name) for key in MEASURES
-            }
+            name: {key: _mean(getattr(each, key) for each in rows if each.structure == name) for key in MEASURES}
             for name in dict.fromkeys(each.structure for each in rows)
         }
 
@@ -62,12 +60,8 @@ def _masks_in(folder: Path) -> dict[str, Path]:
     return by_case(paths)
 
 
-def _pairs(
-    predicted: Mask | Path, truth: Mask | Path, notes: list[str]
-) -> Sequence[tuple[Mask | Path, Mask | Path]]:
-    if not (
-        isinstance(predicted, Path) and isinstance(truth, Path) and predicted.is_dir() and truth.is_dir()
-    ):
+def _pairs(predicted: Mask | Path, truth: Mask | Path, notes: list[str]) -> Sequence[tuple[Mask | Path, Mask | Path]]:
+    if not (isinstance(predicted, Path) and isinstance(truth, Path) and predicted.is_dir() and truth.is_dir()):
         return [(predicted, truth)]
     claimed, true = _masks_in(predicted), _masks_in(truth)
     if not true:
@@ -83,11 +77,7 @@ def _pairs(
 
 
 def score(
-    predicted: Mask | str | Path,
-    truth: Mask | str | Path,
-    *,
-    tolerance: float = TOLERANCE,
-    merged: bool = False,
+    predicted: Mask | str | Path, truth: Mask | str | Path, *, tolerance: float = TOLERANCE, merged: bool = False
 ) -> Scores:
     """Dice, HD95 and surface Dice for each case and structure, matched by name.
 
@@ -111,7 +101,8 @@ def score(
         if true.structures and not paired:
             names = [", ".join(each.name for each in mask.structures) for mask in (claimed, true)]
             raise CausaugError(
-                f"{claimed.path or 'The prediction'} ({names[0]}) and {true.path or 'the truth'} ({names[1]}) share no structure's name."
+                f"{claimed.path or 'The prediction'} ({names[0]}) and {true.path or 'the truth'} ({names[1]}) share "
+                "no structure's name."
             )
         notes += [
             f"The prediction does not list {each.name}, so it is not scored."

@@ -51,9 +51,7 @@ def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction
     return Prediction(Mask(labels, scan.geometry, card.structures, notes=notes), grid, odds)
 
 
-def segment(
-    scan: Scan | str | Path, model: Model | str | Path | None = None, *, progress: Progress = silent
-) -> Mask:
+def segment(scan: Scan | str | Path, model: Model | str | Path | None = None, *, progress: Progress = silent) -> Mask:
     """Segment a scan, and return the mask on the scan's own grid.
 
     Args:

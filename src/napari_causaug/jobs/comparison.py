@@ -42,22 +42,17 @@ class Trials:
 
 
 def of_methods(
-    source: Path,
-    folder: Path,
-    entries: Sequence[str],
-    seeds: Sequence[int],
-    styles: Path | None,
-    **given: Any,
+    source: Path, folder: Path, entries: Sequence[str], seeds: Sequence[int], styles: Path | None, **given: Any
 ) -> Trials:
     """An entry is a method, or one with its own styles, such as `causal:gin+diffusion`."""
 
     def run(entry: str, seed: int) -> Train:
         method, _, style = entry.partition(":")
-        settings = given | {"method": method, "seed": seed} | ({"style": style.split("+")} if style else {})
-        uses_set = method == "mixstyle" or (method == "causal" and "diffusion" in settings.get("style", ()))
-        return training(
-            source, folder / f"{file_name(entry)}-{seed}{SUFFIX}", styles if uses_set else None, **settings
+        settings: dict[str, Any] = (
+            given | {"method": method, "seed": seed} | ({"style": style.split("+")} if style else {})
         )
+        uses_set = method == "mixstyle" or (method == "causal" and "diffusion" in settings.get("style", ()))
+        return training(source, folder / f"{file_name(entry)}-{seed}{SUFFIX}", styles if uses_set else None, **settings)
 
     return Trials({entry: [run(entry, seed) for seed in dict.fromkeys(seeds)] for entry in entries})
 
@@ -68,11 +63,13 @@ def of_weights(source: Path, folder: Path, styles: Path | None, **given: Any) ->
     grid = METHODS[method].grid
     if not grid:
         raise CausaugError(
-            f"{method} has no loss weights to search; choose from {', '.join(name for name, each in METHODS.items() if each.grid)}."
+            f"{method} has no loss weights to search; choose from "
+            f"{', '.join(name for name, each in METHODS.items() if each.grid)}."
         )
     if not any(case.teaches and case.split == "validate" for case in open_source(source).cases):
         raise CausaugError(
-            f"{source} has no validation subject to choose by; it needs five labelled subjects, or a case set to validate."
+            f"{source} has no validation subject to choose by; it needs five labelled subjects, or a case set to "
+            "validate."
         )
     points = {
         "_".join(f"{value:g}" for value in values): dict(zip(grid, values, strict=True))
@@ -98,10 +95,7 @@ def keep_best(trials: Trials, table: Path, output: Path) -> Path:
         table,
         [
             ("model", *weights, "validation_dice"),
-            *(
-                (path.name, *map(card.training.get, weights), round(dice[path], 2))
-                for path, card in cards.items()
-            ),
+            *((path.name, *map(card.training.get, weights), round(dice[path], 2)) for path, card in cards.items()),
         ],
     )
     best = max(dice, key=lambda path: dice[path])

@@ -21,10 +21,7 @@ def _nvidia_gpus() -> list[str]:
     if not shutil.which("nvidia-smi"):
         return []
     listed = subprocess.run(
-        ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"],
-        capture_output=True,
-        text=True,
-        timeout=30,
+        ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], capture_output=True, text=True, timeout=30
     )
     return [] if listed.returncode else listed.stdout.strip().splitlines()
 
@@ -63,10 +60,7 @@ def examine() -> Iterator[tuple[str, str]]:
     yield "cpu", _try_device("cpu")
     for index in range(torch.cuda.device_count()):
         gpu = torch.cuda.get_device_properties(index)
-        yield (
-            f"cuda:{index}",
-            f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GB, {_try_device(f'cuda:{index}')}",
-        )
+        yield (f"cuda:{index}", f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GB, {_try_device(f'cuda:{index}')}")
     if torch.backends.mps.is_available():
         yield "mps", _try_device("mps")
     elif not torch.cuda.is_available():

@@ -9,10 +9,12 @@ def explain_failure(error: BaseException) -> str:
         chain.append(cause)
     texts = [f"{type(each).__name__} {each}".lower() for each in chain]
     if any("outofmemory" in text or "out of memory" in text for text in texts):
-        return "The GPU ran out of memory; lower the batch, use LoRA for DreamBooth, or close other programs that use it."
-    if any(
-        text.startswith("memoryerror") or "can't allocate memory" in text for text in texts
-    ) and not isinstance(error, CausaugError):
+        return (
+            "The GPU ran out of memory; lower the batch, use LoRA for DreamBooth, or close other programs that use it."
+        )
+    if any(text.startswith("memoryerror") or "can't allocate memory" in text for text in texts) and not isinstance(
+        error, CausaugError
+    ):
         return "The computer ran out of memory; lower the batch, or close other programs."
     if isinstance(error, CausaugError):
         return str(error)

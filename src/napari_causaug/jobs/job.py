@@ -52,11 +52,7 @@ class Status(Versioned):
 
     def describe(self) -> str:
         left = "" if self.seconds_left is None else f", {time_words(self.seconds_left)} left"
-        return (
-            f"{self.activity}, {self.share:.0%}{left}"
-            if self.state == "running"
-            else self.message or self.activity
-        )
+        return f"{self.activity}, {self.share:.0%}{left}" if self.state == "running" else self.message or self.activity
 
 
 class Owner(Versioned):
@@ -108,9 +104,7 @@ class Job:
         if job.exists:
             status = job.status
             if status.is_active:
-                raise CausaugError(
-                    f"{job.folder} is {status.state} already; follow or stop it with `causaug jobs`."
-                )
+                raise CausaugError(f"{job.folder} is {status.state} already; follow or stop it with `causaug jobs`.")
             if status.state == "done" or job.order.work != work:
                 job.forget_progress()
         elif job.folder.exists() and (
@@ -119,16 +113,10 @@ class Job:
             raise CausaugError(f"{job.folder} is in the way of this job's folder; rename it, or the output.")
         root = project.folder.resolve() if project else job.folder.parent
         stored = work.with_paths(
-            lambda path: (
-                Path(Path(os.path.relpath(path, job.folder)).as_posix())
-                if path.is_relative_to(root)
-                else path
-            )
+            lambda path: Path(Path(os.path.relpath(path, job.folder)).as_posix()) if path.is_relative_to(root) else path
         )
         slurm.trust(placement)
-        Order(work=stored, placement=placement, after=after and after.folder.name).write(
-            job.folder / "job.json"
-        )
+        Order(work=stored, placement=placement, after=after and after.folder.name).write(job.folder / "job.json")
         job.report(Status(state="stopped"))
         return job
 
@@ -166,9 +154,7 @@ class Job:
     def order(self) -> Order:
         order = Order.read(self.folder / "job.json")
         work = order.work.with_paths(
-            lambda path: (
-                (self.folder / str(path).replace("\\", "/")).resolve() if not path.is_absolute() else path
-            )
+            lambda path: (self.folder / str(path).replace("\\", "/")).resolve() if not path.is_absolute() else path
         )
         return order.model_copy(update={"work": work})
 

@@ -12,13 +12,7 @@ from napari_causaug.jobs.launch import start
 from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain, Segment, Train, Work
 from napari_causaug.project.cache import content_key, digest
 from napari_causaug.project.project import Project, open_source
-from napari_causaug.project.settings import (
-    AdaptSettings,
-    ControlSettings,
-    GenerateSettings,
-    Placement,
-    TrainSettings,
-)
+from napari_causaug.project.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, TrainSettings
 from napari_causaug.project.style_set import StyleSet
 
 
@@ -38,27 +32,20 @@ def training(source: Path, output: Path | None = None, styles: Path | None = Non
     if output is None:
         raise CausaugError(f"Name the model to write with -o, such as -o model{SUFFIX}.")
     if output.is_dir() or format_of(output):
-        raise CausaugError(
-            f"{output} is a folder or an image's name; name a model file, such as model{SUFFIX}."
-        )
+        raise CausaugError(f"{output} is a folder or an image's name; name a model file, such as model{SUFFIX}.")
     wants_set = "diffusion" in settings.style and settings.method == "causal"
     if wants_set and not (styles or project):
         raise CausaugError(
-            "The diffusion style needs a style set; make one with `causaug diffusion generate`, and give it with --style-set."
+            "The diffusion style needs a style set; make one with `causaug diffusion generate`, and give it with "
+            "--style-set."
         )
     if styles and "diffusion" not in settings.style and settings.method != "mixstyle":
-        raise CausaugError(
-            "A style set is used only with --style diffusion or --method mixstyle; add one of them."
-        )
+        raise CausaugError("A style set is used only with --style diffusion or --method mixstyle; add one of them.")
     if project and not styles and (wants_set or (settings.method == "mixstyle" and project.styles.exists)):
         styles = project.styles.folder
     parent = Model.load(settings.start_from).path if settings.start_from else None
     return Train(
-        source=project.folder if project else source,
-        output=output,
-        settings=settings,
-        styles=styles,
-        parent=parent,
+        source=project.folder if project else source, output=output, settings=settings, styles=styles, parent=parent
     )
 
 
@@ -67,9 +54,7 @@ def diffusion_stages(project: Project, **given: Any) -> list[Work]:
 
     def own(fields: Any) -> dict[str, Any]:
         return {
-            name: value
-            for name, value in given.items()
-            if name in fields and name not in ("batch", "learning_rate")
+            name: value for name, value in given.items() if name in fields and name not in ("batch", "learning_rate")
         }
 
     adapt = project.settings("adapt", AdaptSettings).changed(**own(AdaptSettings.model_fields))
@@ -78,21 +63,14 @@ def diffusion_stages(project: Project, **given: Any) -> list[Work]:
     return [
         Adapt(source=project.folder, output=project.adapted, settings=adapt),
         Control(source=project.folder, output=project.controlnet, adapted=project.adapted, settings=control),
-        Generate(
-            source=project.folder,
-            output=project.styles.folder,
-            controlnet=project.controlnet,
-            settings=generate,
-        ),
+        Generate(source=project.folder, output=project.styles.folder, controlnet=project.controlnet, settings=generate),
     ]
 
 
 def all_stages(project: Project, output: Path | None = None, **given: Any) -> list[Work]:
     """Training, after the three diffusion stages if it uses their style."""
     train = training(
-        project.folder,
-        output,
-        **{name: value for name, value in given.items() if name in TrainSettings.model_fields},
+        project.folder, output, **{name: value for name, value in given.items() if name in TrainSettings.model_fields}
     )
     return [
         *(diffusion_stages(project, **given) if train.styles and "diffusion" in train.settings.style else ()),
@@ -113,9 +91,7 @@ def inputs_key(work: Work) -> str:
     ]
     earlier = [path for name in ("adapted", "controlnet", "parent") if (path := getattr(work, name, None))]
     styles = StyleSet(work.styles) if isinstance(work, Train) and work.styles else None
-    images = (
-        sorted({each.id for each in styles.entries()} - styles.rejected()) if styles and styles.exists else ()
-    )
+    images = sorted({each.id for each in styles.entries()} - styles.rejected()) if styles and styles.exists else ()
     names = [(each.value, each.name) for each in dataset.structures]
     return digest(
         work.settings.identity,

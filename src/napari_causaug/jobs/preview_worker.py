@@ -14,13 +14,11 @@ def main() -> None:
     restyler = Restyler(notes.append, SamplerSettings.of())
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # What a library prints must not reach the pipe.
-        while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+        while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
             image, classes, structures, look = pickle.load(sys.stdin.buffer)
             notes.clear()
             try:
-                pickle.dump(
-                    (restyler.slices(image[None], classes[None], structures, look)[0], notes), answers
-                )
+                pickle.dump((restyler.slices(image[None], classes[None], structures, look)[0], notes), answers)
             except Exception as error:
                 pickle.dump((None, [explain_failure(error)]), answers)
             answers.flush()

@@ -17,6 +17,7 @@ from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.naming import class_table
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.jobs.previews import Look
 from napari_causaug.project.settings import SamplerSettings
 from napari_causaug.segmenter.batch import Batch
@@ -44,12 +45,7 @@ class Restyler:
         return _sampler(folder, folder.stat().st_mtime if folder.exists() else 0, self.settings, self.say)
 
     def slices(
-        self,
-        images: Array,
-        classes: Array,
-        structures: Sequence[Structure],
-        look: Look,
-        progress: Progress = silent,
+        self, images: Array, classes: Array, structures: Sequence[Structure], look: Look, progress: Progress = silent
     ) -> Array:
         """uint8 slices in one look. All share the seed, so that a volume keeps one look throughout."""
         return (
@@ -84,27 +80,19 @@ class Restyler:
             raise CausaugError(
                 "The generated images are blank or not finite; try another seed, or check the base model."
             )
-        return np.stack(
-            [frame.paste((each * 255).round().astype(np.uint8), images.shape[1:]) for each in drawn]
-        )
+        return np.stack([frame.paste((each * 255).round().astype(np.uint8), images.shape[1:]) for each in drawn])
 
     def scan(self, scan: Scan, mask: Mask, look: Look, progress: Progress = silent) -> Scan:
         """The restyled scan, from 0 to 255, on its own grid."""
-        plane = self.sampler(look.controlnet).card.plane if look.prompt else "acquired"
-        grid = SliceGrid(
-            scan.geometry, Slicing(plane, None, min(max(scan.geometry.shape), _MAX_SPAN)), slabs=False
-        )
+        plane: Plane = self.sampler(look.controlnet).card.plane if look.prompt else "acquired"
+        grid = SliceGrid(scan.geometry, Slicing(plane, None, min(max(scan.geometry.shape), _MAX_SPAN)), slabs=False)
         classes = grid.classes(mask.labels, [each.value for each in mask.structures])
         styled = self.slices(grid.images(scan), classes, mask.structures, look, progress)
-        return replace(
-            scan, voxels=grid.restore_image(styled).round().astype(np.uint8), modality="other", path=None
-        )
+        return replace(scan, voxels=grid.restore_image(styled).round().astype(np.uint8), modality="other", path=None)
 
 
 @torch.no_grad()
-def _instant(
-    images: Array, classes: Array, structures: Sequence[Structure], look: Look, progress: Progress
-) -> Array:
+def _instant(images: Array, classes: Array, structures: Sequence[Structure], look: Look, progress: Progress) -> Array:
     kinds, styled = kinds_of(structures or [Structure.named(1)]), np.empty_like(images)
     for index, (image, labels) in enumerate(zip(images, classes, strict=True)):
         progress(index / len(images), "Restyling")
@@ -115,10 +103,7 @@ def _instant(
             kinds,
         )
         styled[index] = (
-            (
-                restyle([look.style], batch, Draws(look.seed, 0, 1, torch.device("cpu")))[0, 0].clamp(0, 1)
-                * 255
-            )
+            (restyle([look.style], batch, Draws(look.seed, 0, 1, torch.device("cpu")))[0, 0].clamp(0, 1) * 255)
             .round()
             .numpy()
         )

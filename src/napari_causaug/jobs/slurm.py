@@ -33,12 +33,11 @@ def _run(placement: Placement, *command: str, script: str = "") -> subprocess.Co
     # Only fixed words and numbers are arguments, since ssh would split them again.
     try:
         words = [*shlex.split(placement.prefix), *command]
-        return subprocess.run(
-            words, input=script, capture_output=True, encoding="utf-8", timeout=_TIMEOUT_SECONDS
-        )
+        return subprocess.run(words, input=script, capture_output=True, encoding="utf-8", timeout=_TIMEOUT_SECONDS)
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         raise CausaugError(
-            f"`{f'{placement.prefix} {command[0]}'.strip()}` cannot be run here; submit from a login node, or set the prefix to `ssh LOGIN-NODE`."
+            f"`{f'{placement.prefix} {command[0]}'.strip()}` cannot be run here; submit from a login node, or set "
+            "the prefix to `ssh LOGIN-NODE`."
         ) from error
 
 
@@ -63,9 +62,7 @@ def batch_script(folder: Path, placement: Placement, *, on_cpu: bool, after: int
         if value
     ]
     options += [f"dependency=afterok:{after}", "kill-on-invalid-dep=yes"] if after else []
-    worker = shlex.join(
-        [placement.python or sys.executable, "-P", "-m", "napari_causaug.jobs.worker", str(folder)]
-    )
+    worker = shlex.join([placement.python or sys.executable, "-P", "-m", "napari_causaug.jobs.worker", str(folder)])
     return "\n".join(
         [
             "#!/bin/sh",
@@ -103,7 +100,7 @@ def state(slurm_id: int, placement: Placement) -> str | None:
         return None
     if done.returncode and "Invalid job id" not in done.stderr:
         return "UNREACHABLE"
-    return (done.stdout.split() or [None])[-1]
+    return next(reversed(done.stdout.split()), None)
 
 
 def cancel(slurm_id: int, placement: Placement) -> None:

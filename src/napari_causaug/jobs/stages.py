@@ -33,9 +33,7 @@ def perform(work: Work, run: Run, wait_for_shards: Callable[[], None]) -> None:
             from napari_causaug.segmenter.train import train_segmenter
 
             settings = work.settings.changed(start_from=str(work.parent)) if work.parent else work.settings
-            train_segmenter(
-                dataset, settings, work.output, cache, run, StyleSet(work.styles) if work.styles else None
-            )
+            train_segmenter(dataset, settings, work.output, cache, run, StyleSet(work.styles) if work.styles else None)
         case Adapt():
             from napari_causaug.diffusion.tune import adapt
 

@@ -41,14 +41,10 @@ class Team:
         if self.rank == 0 and not self.on_slurm:
             with socket.create_server(("127.0.0.1", 0)) as free:
                 os.environ.update(
-                    MASTER_ADDR="127.0.0.1",
-                    MASTER_PORT=str(free.getsockname()[1]),
-                    LOCAL_WORLD_SIZE=str(self.ranks),
+                    MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free.getsockname()[1]), LOCAL_WORLD_SIZE=str(self.ranks)
                 )
             os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // self.ranks)))
-            self._followers = [
-                spawn_worker(self.job, {"CAUSAUG_RANK": str(rank)}) for rank in range(1, self.ranks)
-            ]
+            self._followers = [spawn_worker(self.job, {"CAUSAUG_RANK": str(rank)}) for rank in range(1, self.ranks)]
         try:
             yield
         finally:
@@ -67,11 +63,7 @@ class Team:
 
     def failure(self) -> str:
         """A follower's own cause, which the leader sees only as a broken connection."""
-        return (
-            next((each.message for each in self._endings() if each.state == "failed"), "")
-            if self.rank == 0
-            else ""
-        )
+        return next((each.message for each in self._endings() if each.state == "failed"), "") if self.rank == 0 else ""
 
     def wait(self) -> None:
         """As the leader, wait until every follower is done."""
@@ -100,9 +92,5 @@ class Team:
                 self._file(rank).unlink(missing_ok=True)
         with suppress(CausaugError):
             self.job.report(status)
-        if (
-            "torch" in sys.modules
-            and status.state == "done"
-            and sys.modules["torch"].distributed.is_initialized()
-        ):
+        if "torch" in sys.modules and status.state == "done" and sys.modules["torch"].distributed.is_initialized():
             sys.modules["torch"].distributed.destroy_process_group()

@@ -55,8 +55,6 @@ def train(
     folder = source.folder if isinstance(source, Project) else Path(source)
     if settings.get("start_from"):
         settings["start_from"] = str(settings["start_from"])
-    work = training(
-        folder, Path(output) if output else None, Path(style_set) if style_set else None, **settings
-    )
+    work = training(folder, Path(output) if output else None, Path(style_set) if style_set else None, **settings)
     run_here(work, Placement.of(), project_at(folder), progress)
     return Model.load(work.output)

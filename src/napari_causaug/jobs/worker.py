@@ -32,12 +32,7 @@ _SAVING_SHARE = 0.25
 
 class Worker:
     def __init__(
-        self,
-        job: Job,
-        *,
-        progress: Progress = silent,
-        say: Callable[[str], None] | None = None,
-        on_slurm: bool = False,
+        self, job: Job, *, progress: Progress = silent, say: Callable[[str], None] | None = None, on_slurm: bool = False
     ) -> None:
         self.job, self.order, self._show, self._say = job, job.order, progress, say
         self.team = Team(job, self.order.placement.gpus or 1, on_slurm=on_slurm)
@@ -57,17 +52,11 @@ class Worker:
         try:
             with ExitStack() as held:
                 if self.team.rank == 0:
-                    reserve.write_bytes(
-                        bytes(2**16)
-                    )  # Given up at the end, so that a full disk can be reported.
+                    reserve.write_bytes(bytes(2**16))  # Given up at the end, so that a full disk can be reported.
                 if queued:
                     self._wait_for_earlier_job()
                     held.enter_context(
-                        turn(
-                            self.order.work.device,
-                            self.team.ranks,
-                            lambda: self._waiting("Waiting for its device"),
-                        )
+                        turn(self.order.work.device, self.team.ranks, lambda: self._waiting("Waiting for its device"))
                     )
                 ending = {"state": "done", "share": 1, "inputs": self._work()}
         except (Cancelled, KeyboardInterrupt):
@@ -113,7 +102,8 @@ class Worker:
         while before and (status := before.status).state != "done":
             if not status.is_active:
                 self._log(
-                    f"{before.name} {'failed' if status.state == 'failed' else 'was ' + status.state}, so this job did not start."
+                    f"{before.name} {'failed' if status.state == 'failed' else 'was ' + status.state}, so this job "
+                    "did not start."
                 )
                 raise Cancelled
             self._waiting(f"Waiting for {before.name}")
@@ -128,9 +118,7 @@ class Worker:
         now, left = time.monotonic(), None
         if share > 0:
             since, first = self._first = self._first or (now, share)
-            left = (
-                (now - since) * (1 - share) / (share - first) if share > first and now > since + 2 else None
-            )
+            left = (now - since) * (1 - share) / (share - first) if share > first and now > since + 2 else None
         self.status = Status(state="running", share=share, activity=activity, seconds_left=left)
         self._show(share, activity)
         self.out_of_time = now > self._deadline and not self.stopping.is_set()

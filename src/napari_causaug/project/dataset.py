@@ -60,9 +60,7 @@ class Dataset:
 
 def natural_order(name: str) -> list[tuple[int, str]]:
     """A sort key that puts case 9 before case 10."""
-    return [
-        (int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", name.casefold())
-    ]
+    return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", name.casefold())]
 
 
 def case_key(path: Path) -> str:
@@ -80,9 +78,7 @@ def by_case(paths: Iterable[Path]) -> dict[str, Path]:
 
 def entries(folder: Path) -> list[Path]:
     """The scans or masks in a folder: files of a known format, and folders."""
-    return sorted(
-        path for path in folder.iterdir() if not is_hidden(path) and (path.is_dir() or format_of(path))
-    )
+    return sorted(path for path in folder.iterdir() if not is_hidden(path) and (path.is_dir() or format_of(path)))
 
 
 def _scans_and_masks(folder: Path) -> tuple[list[Path], list[Path]] | None:
@@ -108,22 +104,16 @@ def read_dataset(folder: Path, *, unlabelled: bool = False, seed: int | None = N
         raise CausaugError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}.")
     found = _scans_and_masks(folder)
     if found is None:
-        raise CausaugError(
-            f"{folder} is not a dataset: it needs images and labels folders, or imagesTr and labelsTr."
-        )
+        raise CausaugError(f"{folder} is not a dataset: it needs images and labels folders, or imagesTr and labelsTr.")
     info = read_dataset_json(folder)
     if info.channels > 1:
-        raise CausaugError(
-            f"{folder} has {info.channels} channels per case; keep one, and say so in dataset.json."
-        )
+        raise CausaugError(f"{folder} has {info.channels} channels per case; keep one, and say so in dataset.json.")
     masks, cases = by_case(found[1]), []
     for key, scan in by_case(found[0]).items():
         name = stem(scan) if key in masks else stem(scan).removesuffix("_0000")
         mask = masks.pop(key, None) or masks.pop(key.removesuffix("_0000"), None)
         if mask is None and not unlabelled:
-            raise CausaugError(
-                f"{scan} has no mask of the same name; add one, or move the scan out of the dataset."
-            )
+            raise CausaugError(f"{scan} has no mask of the same name; add one, or move the scan out of the dataset.")
         state: State = "approved" if mask else "unlabelled"
         cases.append(Case(name, scan.absolute(), mask and mask.absolute(), name, info.modality, state=state))
     if not cases:
@@ -143,7 +133,10 @@ def _with_subjects(cases: Sequence[Case]) -> list[Case]:
 
 
 def split_by_subject(cases: Sequence[Case], seed: int | None = None) -> tuple[Case, ...]:
-    """A fifth of the labelled subjects validate, ten at most: the last by name, or those that `seed` draws. With under five, all train."""
+    """A fifth of the labelled subjects validate, ten at most: the last by name, or those that `seed` draws.
+
+    With under five, all train.
+    """
     subjects = sorted({case.subject for case in cases if case.teaches}, key=natural_order)
     if seed is not None:
         subjects.sort(key=lambda subject: digest(seed, subject))

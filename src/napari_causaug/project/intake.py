@@ -36,10 +36,7 @@ def take_in(
                 None
                 if is_mask(path)
                 else read_either(
-                    path,
-                    None,
-                    progress=part_of(progress, done / len(singles), (done + 1) / len(singles)),
-                    **choice,
+                    path, None, progress=part_of(progress, done / len(singles), (done + 1) / len(singles)), **choice
                 )
             )
             if isinstance(found, Scan):
@@ -66,9 +63,7 @@ def take_in(
         name = max(named, key=len) if named else shown if len(added) < 2 and len(masks) == 1 else None
         try:
             if name is None:
-                raise CausaugError(
-                    f"{path} is a mask, but no case has its name; open its scan, and drop it alone."
-                )
+                raise CausaugError(f"{path} is a mask, but no case has its name; open its scan, and drop it alone.")
             mask = read_mask(path, project.case(name).read())
             notes += [*mask.notes, *project.replace_mask(name, mask, "approved")]
             shown = shown if added else name

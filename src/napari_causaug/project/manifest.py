@@ -99,9 +99,7 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
 
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")
     fields = manifest.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    _update(
-        document, {"format_version": VERSION} | {key: value for key, value in fields.items() if value != []}
-    )
+    _update(document, {"format_version": VERSION} | {key: value for key, value in fields.items() if value != []})
     write_text(path, tomlkit.dumps(document))
 
 

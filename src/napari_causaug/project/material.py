@@ -33,13 +33,7 @@ class Material:
 
 
 def gather(
-    dataset: Dataset,
-    cache: Path,
-    progress: Progress,
-    *,
-    plane: Plane,
-    slicing: Slicing | None = None,
-    detail: int = 1,
+    dataset: Dataset, cache: Path, progress: Progress, *, plane: Plane, slicing: Slicing | None = None, detail: int = 1
 ) -> Material:
     """Slice the training and validation cases. Test cases are not opened.
 
@@ -53,11 +47,7 @@ def gather(
             surveys.append(survey(case.mask, dataset.ignore, cache))
             if surveys[-1].is_rectangle or not surveys[-1].structures:
                 flagged["only a filled rectangle" if surveys[-1].structures else "empty"].append(case.name)
-    notes = [
-        f"Check these masks, which are {flaw}: {', '.join(names)}."
-        for flaw, names in flagged.items()
-        if names
-    ]
+    notes = [f"Check these masks, which are {flaw}: {', '.join(names)}." for flaw, names in flagged.items() if names]
     if not any(each.structures for each in surveys):
         raise CausaugError("No training case has a drawn or approved mask; draw or approve at least one.")
     # A structure that no training mask shows cannot be learned, so the model does not claim it.
@@ -74,11 +64,10 @@ def gather(
         progress(0, f"Preparing scan {done + 1} of {len(cases)}")
         sliced.append(prepare(case, structures, dataset.ignore, slicing, cache))
     sliced = share_within_subjects(sliced)
-    training, validation = (
-        [each for each in sliced if each.case.split == split] for split in ("train", "validate")
-    )
+    training, validation = ([each for each in sliced if each.case.split == split] for split in ("train", "validate"))
     if not any(each.present.any() for each in training):
         raise CausaugError(
-            f"The drawn structures are too thin to show in the {slicing.plane} plane; train in the plane they were drawn in."
+            f"The drawn structures are too thin to show in the {slicing.plane} plane; train in the plane they were "
+            "drawn in."
         )
     return Material(structures, slicing, training, validation, notes)

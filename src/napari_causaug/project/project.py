@@ -34,9 +34,7 @@ class Project:
         if not self.is_at(self.folder):
             raise CausaugError(f"{folder} is not a project; make one with `causaug new`.")
         self.cache, self.jobs, self.models = (self.folder / name for name in ("cache", "jobs", "models"))
-        self.adapted, self.controlnet = (
-            self.folder / "diffusion" / name for name in ("adapted", "controlnet")
-        )
+        self.adapted, self.controlnet = (self.folder / "diffusion" / name for name in ("adapted", "controlnet"))
         self.styles = StyleSet(self.folder / "styles")
 
     @staticmethod
@@ -54,7 +52,7 @@ class Project:
         progress: Progress = silent,
         **fields: Any,
     ) -> "Project":
-        """A new project, empty or with a dataset's cases. `fields` are those of project.toml, such as `anatomy` and `plane`."""
+        """A new project, empty or with a dataset's cases. `fields` are those of project.toml, such as `plane`."""
         folder = Path(folder).absolute()
         if folder.exists() and (folder.is_file() or not all(map(is_hidden, folder.iterdir()))):
             raise CausaugError(f"{folder} holds other files; choose a new or empty folder for the project.")
@@ -71,18 +69,19 @@ class Project:
                 "generate": {"modality": task.modalities},
             } | fields
         manifest = Manifest.of(
-            **{"anatomy": "", "plane": "acquired", "train": {"method": "causal", "style": ["tissue"]}}
-            | fields
+            **{"anatomy": "", "plane": "acquired", "train": {"method": "causal", "style": ["tissue"]}} | fields
         )
         source = None if dataset is None else read_dataset(Path(dataset), unlabelled=True, seed=seed)
-        with atomic(folder / ".new") as draft:
+        # A folder that exists may be open in a shell or a file dialog, so it is filled and not replaced.
+        staged = folder / ".new" if folder.exists() else folder
+        with atomic(staged) as draft:
             write_manifest(draft / FILE_NAME, manifest)
             if source:
                 cls(draft).add_dataset(source, progress, keep_structures=bool(preset))
-        # Moved up one by one, since the folder itself may be open in a shell or a file dialog.
-        for path in sorted((folder / ".new").iterdir(), key=lambda path: path.name == FILE_NAME):
-            path.replace(folder / path.name)
-        (folder / ".new").rmdir()
+        if staged != folder:
+            for path in sorted(staged.iterdir(), key=lambda path: path.name == FILE_NAME):
+                path.replace(folder / path.name)
+            staged.rmdir()
         return cls(folder)
 
     @property
@@ -180,9 +179,7 @@ class Project:
         self.edit(change)
         return self.case(names[0])
 
-    def add_dataset(
-        self, dataset: Dataset, progress: Progress = silent, *, keep_structures: bool = False
-    ) -> None:
+    def add_dataset(self, dataset: Dataset, progress: Progress = silent, *, keep_structures: bool = False) -> None:
         """Copy all cases, or none. With `keep_structures`, those that the project does not list are left out."""
 
         def change(manifest: Manifest) -> dict[str, Any]:
@@ -200,8 +197,7 @@ class Project:
                         manifest = manifest.model_copy(
                             update={
                                 "structures": _joined(
-                                    manifest,
-                                    [each for each in mask.structures if each.value != dataset.ignore],
+                                    manifest, [each for each in mask.structures if each.value != dataset.ignore]
                                 )
                             }
                         )
@@ -213,15 +209,11 @@ class Project:
                                 for each in mask.structures
                             ),
                         )
-                    entry = self._store(
-                        manifest.model_copy(update={"cases": cases}), case.name, scan, mask, case.state
-                    )
+                    entry = self._store(manifest.model_copy(update={"cases": cases}), case.name, scan, mask, case.state)
                     subject = {} if case.subject == entry.name else {"subject": case.subject}
                     cases.append(entry.changed(**subject, split=splits.get(case.subject, case.split)))
             except BaseException:
-                for path in [
-                    name for each in cases[len(manifest.cases) :] for name in (each.scan, each.mask) if name
-                ]:
+                for path in [name for each in cases[len(manifest.cases) :] for name in (each.scan, each.mask) if name]:
                     (self.folder / path).unlink()
                 raise
             return {"ignore": manifest.ignore, "structures": manifest.structures, "cases": cases}
@@ -243,9 +235,7 @@ class Project:
         path, manifest = self.case(name).mask, self.manifest
         if path is None:
             return Mask(
-                np.zeros(scan.geometry.shape, label_type(_with_ignore(manifest))),
-                scan.geometry,
-                _with_ignore(manifest),
+                np.zeros(scan.geometry.shape, label_type(_with_ignore(manifest))), scan.geometry, _with_ignore(manifest)
             )
         return renumber(read_mask(path, scan), _with_ignore(manifest))
 
@@ -268,9 +258,7 @@ class Project:
             )
             cases = [new if each is entry else each for each in manifest.cases]
             return (
-                {}
-                if (new, structures) == (entry, manifest.structures)
-                else {"structures": structures, "cases": cases}
+                {} if (new, structures) == (entry, manifest.structures) else {"structures": structures, "cases": cases}
             )
 
         self.case(name)
@@ -298,10 +286,7 @@ class Project:
             (
                 each
                 for each in _COPIED_AS_THEY_ARE
-                if scan.path
-                and scan.path.is_file()
-                and scan.path.name.lower().endswith(each)
-                and not scan.picked
+                if scan.path and scan.path.is_file() and scan.path.name.lower().endswith(each) and not scan.picked
             ),
             None,
         )
@@ -322,9 +307,7 @@ class Project:
             voxels = (
                 scan.voxels
                 if unsized != ".png"
-                else np.interp(scan.voxels, (scan.voxels.min(), scan.voxels.max()), (0, 65535)).astype(
-                    np.uint16
-                )
+                else np.interp(scan.voxels, (scan.voxels.min(), scan.voxels.max()), (0, 65535)).astype(np.uint16)
             )
             write_scan(replace(scan, voxels=voxels), self.folder / entry.scan)
         return (
@@ -334,27 +317,20 @@ class Project:
         )
 
     def _store_mask(self, manifest: Manifest, entry: CaseEntry, mask: Mask, state: State) -> dict[str, Any]:
-        path = (
-            entry.mask
-            or f"masks/{stem(Path(entry.scan))}{'.png' if entry.scan.endswith(('.png', '.jpg', '.jpeg')) else '.nii.gz'}"
-        )
+        suffix = ".png" if entry.scan.endswith((".png", ".jpg", ".jpeg")) else ".nii.gz"
+        path = entry.mask or f"masks/{stem(Path(entry.scan))}{suffix}"
         listed = _with_ignore(manifest)
         mask = mask if set(mask.structures) <= set(listed) else renumber(mask, listed)
         # Without names, so that renaming a structure in project.toml needs no change to the masks.
         write_mask(replace(mask, structures=()), self.folder / path)
         return {
             "mask": path,
-            "state": state
-            if mask.labels.any() or (mask.geometry.is_flat and state == "approved")
-            else "unlabelled",
+            "state": state if mask.labels.any() or (mask.geometry.is_flat and state == "approved") else "unlabelled",
         }
 
 
 def _with_ignore(manifest: Manifest) -> tuple[Structure, ...]:
-    return (
-        *manifest.structures,
-        *([Structure(manifest.ignore, "ignore", "#808080")] if manifest.ignore else []),
-    )
+    return (*manifest.structures, *([Structure(manifest.ignore, "ignore", "#808080")] if manifest.ignore else []))
 
 
 def _joined(manifest: Manifest, new: Sequence[Structure]) -> tuple[Structure, ...]:

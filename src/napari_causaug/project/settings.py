@@ -23,9 +23,7 @@ def explain(error: ValidationError) -> str:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, validate_by_name=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, validate_by_name=True)
 
     @classmethod
     def of(cls, **values: Any) -> Self:
@@ -133,9 +131,7 @@ _BASE_HELP = "The base model: starter, a folder or a hub name. The paper's with 
 class PretrainSettings(LoopSettings):
     """Training a compact base model from unlabelled scans."""
 
-    resolution: int = Field(
-        96, ge=32, le=512, multiple_of=16, description="The side of its images, in pixels."
-    )
+    resolution: int = Field(96, ge=32, le=512, multiple_of=16, description="The side of its images, in pixels.")
 
 
 class ControlSettings(LoopSettings):
@@ -155,9 +151,7 @@ class AdaptSettings(ControlSettings):
 class SamplerSettings(Settings):
     """Drawing images from masks."""
 
-    base: str | None = Field(
-        None, description="The base model, if it has moved since the ControlNet was trained."
-    )
+    base: str | None = Field(None, description="The base model, if it has moved since the ControlNet was trained.")
     sampler: Literal["fast", "paper"] = Field(
         "fast", description="paper is diffusers' own ControlNet pipeline, step for step."
     )
@@ -179,9 +173,7 @@ class GenerateSettings(SamplerSettings):
         ("CT", "MRI"), description="The modalities to draw; each gets a prompt built for the slice."
     )
     prompt: tuple[str, ...] = Field((), description="Free prompts, used as they are, beside those.")
-    per_slice: int = Field(
-        1, ge=1, le=1000, description="Images for each slice and prompt. Raise it to extend a set."
-    )
+    per_slice: int = Field(1, ge=1, le=1000, description="Images for each slice and prompt. Raise it to extend a set.")
 
     @model_validator(mode="after")
     def _some_prompt(self) -> Self:
@@ -206,13 +198,9 @@ class Placement(Settings):
     partition: str = Field("", pattern=_WORD, description="Slurm: the partition.")
     account: str = Field("", pattern=_WORD, description="Slurm: the account to charge.")
     cpus: Annotated[int, Field(ge=1)] | None = Field(None, description="Slurm: cores for each process.")
-    memory: str = Field(
-        "", pattern=r"^(\d+[KMGT]?)?$", description="Slurm: memory on each node, such as 32G."
-    )
+    memory: str = Field("", pattern=r"^(\d+[KMGT]?)?$", description="Slurm: memory on each node, such as 32G.")
     time_limit: int = Field(
-        240,
-        ge=1,
-        description="Slurm: minutes of one allocation. The job saves itself in time and is requeued.",
+        240, ge=1, description="Slurm: minutes of one allocation. The job saves itself in time and is requeued."
     )
     prefix: str = Field("", description="Slurm: what goes before its commands, such as: ssh login-node")
     python: str = Field("", description="Slurm: the cluster's Python with napari-causaug, if not this one.")

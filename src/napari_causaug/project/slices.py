@@ -54,9 +54,7 @@ class Slices:
         return raw.reshape(-1, 2, *self.shape[1:])
 
 
-def prepare(
-    case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing, cache: Path
-) -> Slices:
+def prepare(case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing, cache: Path) -> Slices:
     assert case.mask is not None
     names = case.mask.parent.parent / "dataset.json"
     files = [content_key(path) for path in (case.scan, case.mask, names) if path != names or names.is_file()]
@@ -73,9 +71,7 @@ def cached(
     pixels, index = cache / f"{key}.slices", cache / f"{key}.npz"
     if not (index.is_file() and pixels.is_file()):
         images, classes, known, spacing = make()
-        present = np.array(
-            [np.bincount(each.ravel(), minlength=256)[1 : known.shape[1] + 1] > 0 for each in classes]
-        )
+        present = np.array([np.bincount(each.ravel(), minlength=256)[1 : known.shape[1] + 1] > 0 for each in classes])
         with atomic(pixels) as draft:
             draft.write_bytes(np.stack([images, classes], axis=1).data)
         with atomic(index) as draft:

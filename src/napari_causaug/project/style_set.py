@@ -58,9 +58,7 @@ class StyleSet:
     @property
     def card(self) -> SetCard:
         if not self.exists:
-            raise CausaugError(
-                f"{self.folder} is not a style set; make one with `causaug diffusion generate`."
-            )
+            raise CausaugError(f"{self.folder} is not a style set; make one with `causaug diffusion generate`.")
         return SetCard.read(self.folder / "set.json")
 
     def entries(self) -> list[Styled]:

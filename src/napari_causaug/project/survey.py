@@ -50,9 +50,7 @@ class Survey(BaseModel):
 def survey(path: Path, ignore: int | None, cache: Path) -> Survey:
     # The names may come from the dataset.json above the mask.
     names = path.parent.parent / "dataset.json"
-    stored = (
-        cache / f"{digest(_VERSION, content_key(path), names.is_file() and content_key(names), ignore)}.json"
-    )
+    stored = cache / f"{digest(_VERSION, content_key(path), names.is_file() and content_key(names), ignore)}.json"
     if stored.is_file():
         return Survey.model_validate_json(stored.read_bytes())
     mask = read_mask(path)
@@ -72,9 +70,7 @@ def survey(path: Path, ignore: int | None, cache: Path) -> Survey:
         structures=tuple(boxes),
         has_size=geometry.has_size,
         is_flat=geometry.is_flat,
-        plane=list(PLANE_AXES)[geometry.upright_axes.index(skipped.axis)]
-        if skipped
-        else geometry.acquired_plane,
+        plane=list(PLANE_AXES)[geometry.upright_axes.index(skipped.axis)] if skipped else geometry.acquired_plane,
         partly_drawn=skipped is not None,
         is_rectangle=bool(boxes)
         and all(np.mean(mask.labels[box] == each.value) > _FILLED_SHARE for each, box in boxes.items()),
@@ -117,8 +113,7 @@ def choose_slicing(surveys: Sequence[Survey], plane: Plane, window: int) -> Slic
             axes = list(PLANE_AXES[mask.plane if mask.is_flat else plane][1:])
             anatomy, extent = np.take(mask.anatomy, axes).max(), np.take(mask.extent, axes)
             wanted = min(
-                anatomy * _WINDOW_PER_ANATOMY / window,
-                np.take(mask.smallest, axes).max() / _SMALLEST_STRUCTURE_PIXELS,
+                anatomy * _WINDOW_PER_ANATOMY / window, np.take(mask.smallest, axes).max() / _SMALLEST_STRUCTURE_PIXELS
             )
             finest = max(np.take(mask.spacing, axes).min(), extent.min() / window / _MAX_WINDOWS_ACROSS)
             pixels.append(max(wanted, finest))

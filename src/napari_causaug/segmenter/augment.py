@@ -62,6 +62,4 @@ def hollow_out(batch: Batch, draws: Draws) -> tuple[Batch, Tensor]:
     hollow = draws.chance(_HOLLOW_SHARE, (1,)) & (batch.means > batch.means[:, :1].clamp(min=_SOLID))
     hollow[:, 0] = False
     region = (hollow[:, None].float() @ batch.one_hot.flatten(2)).view_as(batch.images)
-    return replace(batch, classes=batch.classes * (region == 0)), 1 - blur(region, 0.7) * draws.uniform(
-        0.88, 1
-    )
+    return replace(batch, classes=batch.classes * (region == 0)), 1 - blur(region, 0.7) * draws.uniform(0.88, 1)

@@ -21,7 +21,7 @@ def bezier(values: Tensor, inner: Tensor, inverted: Tensor) -> Tensor:
 
 
 def spline_field(points: Tensor, places: Tensor, side: int) -> Tensor:
-    """The quadratic B-spline through (sample, 1, n, n) control points, at `places` in lattice steps, resized to `side`."""
+    """The quadratic B-spline of (sample, 1, n, n) `points`, at `places` in lattice steps, resized to `side`."""
     distance = (places[:, None] - torch.arange(points.shape[-1], device=points.device)).abs()
     basis = torch.where(distance <= 0.5, 0.75 - distance**2, (1.5 - distance).clamp(min=0) ** 2 / 2)
     return functional.interpolate(basis @ points @ basis.T, (side, side), mode="bilinear", align_corners=True)

@@ -55,7 +55,8 @@ def inherit(method: Method, card: Card, parent: Model) -> None:
     if any(name not in weights or weights[name].shape != own[name].shape for name in body):
         made = parent.card.training
         raise CausaugError(
-            f"{parent.path} has another network; train with its recipe and method ({made.get('recipe')}, {made.get('method')})."
+            f"{parent.path} has another network; train with its recipe and method ({made.get('recipe')}, "
+            f"{made.get('method')})."
         )
     known = parent.card.structures
     rows = {0: 0} | {

@@ -15,9 +15,7 @@ def smooth_field(draws: Draws, like: Tensor, cells: int, channels: int = 1) -> T
 
 
 def _bumps(cells: int, length: int, device: torch.device) -> Tensor:
-    distance = torch.linspace(0, cells - 1, length, device=device)[:, None] - torch.arange(
-        cells, device=device
-    )
+    distance = torch.linspace(0, cells - 1, length, device=device)[:, None] - torch.arange(cells, device=device)
     return functional.normalize(torch.exp(-distance.square().clamp(max=30)), dim=1)
 
 

@@ -10,9 +10,7 @@ TEMPERATURE = 0.2
 _SMOOTHING = 1e-5
 
 
-def segmentation_loss(
-    logits: Tensor, one_hot: Tensor, known: Tensor, cross_entropy_weight: float = 1
-) -> Tensor:
+def segmentation_loss(logits: Tensor, one_hot: Tensor, known: Tensor, cross_entropy_weight: float = 1) -> Tensor:
     """Dice over the batch, background included, plus cross-entropy.
 
     A class that is not `known` on a slice may lie anywhere in its background, so the two are scored as one.
@@ -28,7 +26,8 @@ def segmentation_loss(
     terms = (odds * one_hot, odds * annotated, one_hot, -one_hot * (odds + 1e-12).log())
     overlap, claimed, true, surprise = total(torch.stack([term.sum((0, 2, 3)) for term in terms]))
     dice = (2 * overlap + _SMOOTHING) / (claimed + true + _SMOOTHING)
-    return 1 - dice.mean() + cross_entropy_weight * surprise.sum() / true.sum().clamp(min=1)
+    loss: Tensor = 1 - dice.mean() + cross_entropy_weight * surprise.sum() / true.sum().clamp(min=1)
+    return loss
 
 
 def info_nce(source: Tensor, twin: Tensor) -> Tensor:

@@ -68,9 +68,7 @@ def _baseline(gpu_batch: int, momentum: float) -> Recipe:
         network=EfficientUNet,
         gpu_batch=gpu_batch,
         peak_rate=3e-4,
-        optimizer=lambda parameters, rate: torch.optim.Adam(
-            parameters, rate, (momentum, 0.999), weight_decay=3e-5
-        ),
+        optimizer=lambda parameters, rate: torch.optim.Adam(parameters, rate, (momentum, 0.999), weight_decay=3e-5),
         rate=lambda share: min(1, (1 - share) / 0.975),
         cross_entropy_weight=1,
     )

@@ -35,18 +35,14 @@ class Sampler:
     ) -> None:
         self.styles, self.twins = styles, styles.twins(cases, min_score) if styles else {}
         self.window, self.kinds = window, kinds_of(structures)
-        self.places = [
-            (case, int(index)) for case in cases for index in np.flatnonzero(case.known.any(axis=1))
-        ]
+        self.places = [(case, int(index)) for case in cases for index in np.flatnonzero(case.known.any(axis=1))]
         # A long scan counts no more than a short one, and a lone slice for less than a scan.
         counts = {case: int(case.known.any(axis=1).sum()) for case in cases}
         weights = np.array([1 / max(counts[case], _SLICES_FOR_FULL_WEIGHT) for case, _ in self.places])
         present = np.array([case.present[index] for case, index in self.places])
         self.aims = np.flatnonzero(present.any(axis=0))
         self.anywhere = np.cumsum(weights) / weights.sum()
-        self.showing = {
-            aim: np.cumsum(weights * present[:, aim]) / (weights @ present[:, aim]) for aim in self.aims
-        }
+        self.showing = {aim: np.cumsum(weights * present[:, aim]) / (weights @ present[:, aim]) for aim in self.aims}
 
     def __call__(self, draws: Draws) -> Batch:
         picked = [
@@ -54,8 +50,7 @@ class Sampler:
             for seed in draws.shared.integers(2**62, size=draws.batch)[draws.rows]
         ]
         canvas, known = (
-            torch.from_numpy(np.stack(part)).to(draws.device, non_blocking=True)
-            for part in zip(*picked, strict=True)
+            torch.from_numpy(np.stack(part)).to(draws.device, non_blocking=True) for part in zip(*picked, strict=True)
         )
         images, classes = deform(canvas, self.window, draws)
         twins = images[:, 1:] if images.shape[1] > 1 else None
@@ -75,17 +70,13 @@ class Sampler:
         sides = np.array(layers.shape[1:])
         centre = random.random(2) * sides
         if aim is not None:
-            centre = np.array(
-                np.unravel_index(random.choice(np.flatnonzero(layers[1] == aim + 1)), layers.shape[1:])
-            )
+            centre = np.array(np.unravel_index(random.choice(np.flatnonzero(layers[1] == aim + 1)), layers.shape[1:]))
         slack = np.maximum(sides - self.window, 0) / 2
         centre = (
             np.clip(centre, sides / 2 - slack, sides / 2 + slack)
             + random.uniform(-1, 1, 2) * _SHIFT_WINDOWS * self.window
         )
-        return _cut_out(layers, centre, round(self.window * CANVAS_PER_WINDOW)), np.append(
-            True, case.known[index]
-        )
+        return _cut_out(layers, centre, round(self.window * CANVAS_PER_WINDOW)), np.append(True, case.known[index])
 
 
 def _cut_out(layers: Array, centre: Array, side: int) -> Array:

@@ -32,12 +32,7 @@ _VALIDATION_SLICES_PER_SECOND = 60
 
 
 def train_segmenter(
-    dataset: Dataset,
-    settings: TrainSettings,
-    output: Path,
-    cache: Path,
-    run: Run,
-    styles: StyleSet | None = None,
+    dataset: Dataset, settings: TrainSettings, output: Path, cache: Path, run: Run, styles: StyleSet | None = None
 ) -> None:
     accelerator = start_accelerator(settings.device)
     recipe = recipe_for(settings)
@@ -71,9 +66,7 @@ def train_segmenter(
     sampler = Sampler(lessons, structures, recipe.window, styles, settings.min_style_score)
     twins = sorted(each.id for choices in sampler.twins.values() for each in choices)
     if styles and not (twins and settings.plane in ("acquired", styles.card.slicing.plane)):
-        raise CausaugError(
-            f"{styles.folder} has no usable image for these masks in this plane; generate it again."
-        )
+        raise CausaugError(f"{styles.folder} has no usable image for these masks in this plane; generate it again.")
     if styles:
         run.say(f"Training with {len(twins)} styled images of {len(sampler.twins)} slices.")
 
@@ -87,8 +80,7 @@ def train_segmenter(
         key=digest(material.key, twins, settings.identity, parent and content_key(parent.path)),
         learner=method,
         optimizer=recipe.optimizer(method.parameters(), rate),
-        batch_size=settings.batch
-        or (recipe.gpu_batch if accelerator.device.type == "cuda" else recipe.batch),
+        batch_size=settings.batch or (recipe.gpu_batch if accelerator.device.type == "cuda" else recipe.batch),
         batch=lambda draws: method.views(sampler(draws), draws),
         rate=recipe.rate,
         review=lambda: _mean_dice(scores()),
@@ -113,7 +105,7 @@ def train_segmenter(
 
 
 def _lessons(material: Material, settings: TrainSettings, cache: Path) -> tuple[list[Slices], list[Slices]]:
-    """The slices to train and to validate on. Projections replace their volumes, unless other styles are asked for too."""
+    """The slices to train and to validate on. Projections replace their volumes, unless there are other styles too."""
     if "projection" not in settings.style:
         return list(material.training), list(material.validation)
     from napari_causaug.segmenter.styles.projection import projections
@@ -123,9 +115,7 @@ def _lessons(material: Material, settings: TrainSettings, cache: Path) -> tuple[
         for cases in (material.training, material.validation)
     )
     if set(lessons) <= set(material.training):
-        raise CausaugError(
-            "The projection style needs at least one volume whose mask is drawn on all slices."
-        )
+        raise CausaugError("The projection style needs at least one volume whose mask is drawn on all slices.")
     return lessons, checks
 
 

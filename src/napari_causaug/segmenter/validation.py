@@ -27,7 +27,7 @@ def validate(method: Method, card: Card, cases: Sequence[Slices], preview: Path)
         return method.predict(torch.from_numpy(slices).to(device)).float().cpu().numpy()
 
     counts: dict[str, dict[str, Array]] = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
-    tiles = []
+    tiles: list[Array] = []
     for case in cases:
         images, truth = case.read().swapaxes(0, 1)
         odds = probabilities(logits, images, case.spacing, at_once=card.whole_scan)
@@ -36,16 +36,12 @@ def validate(method: Method, card: Card, cases: Sequence[Slices], preview: Path)
         for index, structure in enumerate(card.structures, 1):
             known = case.known[:, index - 1]
             true, claimed = truth[known] == index, (classes[known] == index) & (truth[known] != IGNORED)
-            counts[structure.name][case.case.subject] += (
-                2 * np.sum(true & claimed),
-                true.sum() + claimed.sum(),
-            )
+            counts[structure.name][case.case.subject] += (2 * np.sum(true & claimed), true.sum() + claimed.sum())
         if len(tiles) < _PREVIEW_TILES:
             fullest = int(case.present.sum(axis=1).argmax())
             tiles.append(overlay(images[fullest], classes[fullest], card.structures))
     write_sheet(preview, [tiles])
     dice = {
-        name: [100 * both / either for both, either in subjects.values() if either]
-        for name, subjects in counts.items()
+        name: [100 * both / either for both, either in subjects.values() if either] for name, subjects in counts.items()
     }
     return {name: round(float(np.mean(scores)), 2) for name, scores in dice.items() if scores}

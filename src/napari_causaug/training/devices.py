@@ -18,9 +18,7 @@ def find_device(wanted: Device) -> str:
     if wanted == "auto":
         return next(name for name, present in found.items() if present)
     if not found[wanted]:
-        raise CausaugError(
-            f"torch finds no {wanted} device here; set the device to auto, or run `causaug doctor`."
-        )
+        raise CausaugError(f"torch finds no {wanted} device here; set the device to auto, or run `causaug doctor`.")
     return wanted
 
 

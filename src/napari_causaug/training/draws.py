@@ -11,9 +11,7 @@ class Draws:
     Every rank draws for the whole batch and keeps its own rows. Tensors are (sample, *shape).
     """
 
-    def __init__(
-        self, seed: int, step: int, batch: int, device: torch.device, rank: int = 0, ranks: int = 1
-    ) -> None:
+    def __init__(self, seed: int, step: int, batch: int, device: torch.device, rank: int = 0, ranks: int = 1) -> None:
         self.shared = np.random.default_rng([seed, step])
         """For choices that hold for the whole batch."""
         self.batch = batch

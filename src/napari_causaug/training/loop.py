@@ -79,7 +79,8 @@ class Loop:
     def __init__(self, task: Task, settings: LoopSettings, accelerator: Accelerator, run: Run) -> None:
         if task.batch_size % accelerator.num_processes:
             raise CausaugError(
-                f"A batch of {task.batch_size} cannot be shared by {accelerator.num_processes} processes; change the batch."
+                f"A batch of {task.batch_size} cannot be shared by {accelerator.num_processes} processes; change the "
+                "batch."
             )
         self.task, self.settings, self.accelerator, self.run = task, settings, accelerator, run
         self.peak_rates = [group["lr"] for group in task.optimizer.param_groups]
@@ -95,11 +96,7 @@ class Loop:
         """Resume if there is a checkpoint, and spend the budget. On `Cancelled`, a checkpoint is saved first."""
         self._resume(self.run.checkpoint)
         settings, leader = self.settings, self.accelerator.is_main_process
-        recording, saving, reviewing = (
-            _Chore(_RECORD_SECONDS),
-            _Chore(_CHECKPOINT_SECONDS),
-            _Chore(_REVIEW_SECONDS),
-        )
+        recording, saving, reviewing = (_Chore(_RECORD_SECONDS), _Chore(_CHECKPOINT_SECONDS), _Chore(_REVIEW_SECONDS))
         first_share, first_second = self.share, self.seconds
         while self.share < 1:
             self._take_step()
@@ -119,9 +116,7 @@ class Loop:
                 self.share, stop = total(word * leader).tolist()
             if not leader:
                 self.losses.clear()
-            elif stop or (
-                self.step % settings.checkpoint_every == 0 if settings.checkpoint_every else saving.due
-            ):
+            elif stop or (self.step % settings.checkpoint_every == 0 if settings.checkpoint_every else saving.due):
                 saving.do(self._save)
             elif recording.due or self.step == 1:
                 recording.do(self._record)
@@ -191,9 +186,7 @@ class Loop:
             "version": _CHECKPOINT_VERSION,
             "key": self.task.key,
             "place": (self.step, self.share, self.seconds),
-            "learner": {
-                name: values for name, values in self.task.learner.state_dict().items() if name not in frozen
-            },
+            "learner": {name: values for name, values in self.task.learner.state_dict().items() if name not in frozen},
             "optimizer": self.task.optimizer.state_dict(),
             "scaler": scaler.state_dict() if scaler else None,
         }

@@ -37,9 +37,7 @@ class Muon(torch.optim.AdamW):
         matrices: list[Tensor] = []
         others: list[Tensor] = []
         for each in parameters:
-            (matrices if each.ndim > 1 and min(len(each), each[0].numel()) >= _MIN_SIDE else others).append(
-                each
-            )
+            (matrices if each.ndim > 1 and min(len(each), each[0].numel()) >= _MIN_SIDE else others).append(each)
         groups: list[dict[str, Any]] = [{"params": others, "weight_decay": 0.0}, {"params": matrices}]
         super().__init__(groups, rate, betas=(0.9, 0.99), weight_decay=decay, foreach=True)
 
@@ -59,7 +57,5 @@ class Muon(torch.optim.AdamW):
             updates = _orthogonalised(torch.stack([ahead for _, ahead in pairs]))
             size = 0.2 * group["lr"] * max(updates.shape[1:]) ** 0.5
             for (weight, _), update in zip(pairs, updates, strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(
-                    update.reshape(weight.shape), alpha=size
-                )
+                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.reshape(weight.shape), alpha=size)
         super().step()

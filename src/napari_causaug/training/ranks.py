@@ -22,7 +22,7 @@ class _Total(torch.autograd.Function):
 
 def total(values: Tensor) -> Tensor:
     """The sum over ranks, with gradients."""
-    return _Total.apply(values) if rank_count() > 1 else values
+    return _Total.apply(values) if rank_count() > 1 else values  # type: ignore[no-untyped-call]
 
 
 def gathered(values: Tensor) -> Tensor:
@@ -30,9 +30,7 @@ def gathered(values: Tensor) -> Tensor:
     if rank_count() == 1:
         return values
     own = distributed.get_rank()
-    return total(
-        torch.cat([values if rank == own else torch.zeros_like(values) for rank in range(rank_count())])
-    )
+    return total(torch.cat([values if rank == own else torch.zeros_like(values) for rank in range(rank_count())]))
 
 
 def channel_moments(features: Tensor) -> tuple[Tensor, Tensor]:
@@ -55,6 +53,4 @@ class BatchNorm(nn.BatchNorm2d):
         self.running_mean.lerp_(mean.detach(), 0.1)
         self.running_var.lerp_(variance.detach() * count / (count - 1), 0.1)
         scale = self.weight * (variance + self.eps).rsqrt()
-        return (features * scale[:, None, None] + (self.bias - mean * scale)[:, None, None]).to(
-            features.dtype
-        )
+        return (features * scale[:, None, None] + (self.bias - mean * scale)[:, None, None]).to(features.dtype)

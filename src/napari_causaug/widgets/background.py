@@ -33,9 +33,7 @@ class Courier(QObject):
         with suppress(RuntimeError):  # The window has closed.
             self._arrived.emit(partial(call, *arguments))
 
-    def fetch(
-        self, work: Callable[[], T], then: Callable[[T], object], failed: Callable[[Exception], object]
-    ) -> None:
+    def fetch(self, work: Callable[[], T], then: Callable[[T], object], failed: Callable[[Exception], object]) -> None:
         def run() -> None:
             try:
                 self.send(then, work())
@@ -50,8 +48,8 @@ class Activity(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.courier, self._current = Courier(self), None
-        self._current: threading.Event | None
+        self.courier = Courier(self)
+        self._current: threading.Event | None = None
         self.bar, self.message = QProgressBar(), text()
         self.cancel_button = button("Cancel", self.cancel)
         self.picker: QInputDialog | None = None
@@ -113,9 +111,7 @@ class Activity(QWidget):
             self._end()
             if isinstance(error, SeveralScans):
                 self.picker = dialog = scan_picker(error, self)
-                dialog.accepted.connect(
-                    lambda: self.run(partial(work, **{error.option: picked(dialog)}), then)
-                )
+                dialog.accepted.connect(lambda: self.run(partial(work, **{error.option: picked(dialog)}), then))
                 dialog.open()
             else:
                 self.report(error)

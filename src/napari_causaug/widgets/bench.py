@@ -23,15 +23,7 @@ from napari_causaug.project.manifest import FILE_NAME
 from napari_causaug.project.project import Project
 from napari_causaug.widgets.autosave import Autosave
 from napari_causaug.widgets.background import Courier
-from napari_causaug.widgets.layers import (
-    KEY,
-    LayerData,
-    as_mask,
-    image_layer,
-    labels_layer,
-    naming,
-    scans_among,
-)
+from napari_causaug.widgets.layers import KEY, LayerData, as_mask, image_layer, labels_layer, naming, scans_among
 from napari_causaug.widgets.radiology import show_upright
 
 _WATCH_MS = 1500
@@ -72,7 +64,7 @@ class Opened:
             mask,
             image_layer(scan),
             layer,
-            mask.sizes(),
+            replace(mask, layers=()).sizes(),
             tuple(centre.tolist()),
             project,
             case,
@@ -166,12 +158,7 @@ class Bench(QObject):
         def take(found: tuple[Sequence[Case], Sequence[Structure]]) -> None:
             if self.project is project and self._seen == seen:
                 self.cases = found[0]
-                if (
-                    self.opened
-                    and self.opened.is_stored
-                    and self.labels
-                    and tuple(found[1]) != self.structures
-                ):
+                if self.opened and self.opened.is_stored and self.labels and tuple(found[1]) != self.structures:
                     self.set_structures(found[1])
                 self.changed.emit()
 
@@ -180,9 +167,7 @@ class Bench(QObject):
             self.courier.fetch(lambda: (project.cases, project.drawable), take, self.trouble.emit)
 
     def set_structures(self, structures: Sequence[Structure]) -> None:
-        if (largest := max((each.value for each in structures), default=0)) > np.iinfo(
-            self.labels.data.dtype
-        ).max:
+        if (largest := max((each.value for each in structures), default=0)) > np.iinfo(self.labels.data.dtype).max:
             self.labels.data = self.labels.data.astype(np.min_scalar_type(largest))
         for name, value in naming(self.labels.metadata[KEY].geometry, structures).items():
             setattr(self.labels, name, value)
@@ -200,9 +185,7 @@ class Bench(QObject):
         if not same_scan:
             self.leaving.emit()
             own = [layer for layer in self.viewer.layers if layer.metadata.get(KEY) is opened.scan]
-            self._layers["image"] = (
-                own[0] if own else self.viewer.add_image(opened.image[0], **opened.image[1])
-            )
+            self._layers["image"] = own[0] if own else self.viewer.add_image(opened.image[0], **opened.image[1])
             for layer in self.viewer.layers:
                 if KEY in layer.metadata:
                     layer.visible = layer is self.image

@@ -39,8 +39,7 @@ class CasesPanel(Panel):
         self.approve_button = button("Approve", self.approve)
         self.views, self.drawing = Views(self.bench), Drawing(self.bench, self.activity)
         new = button(
-            "New project…",
-            lambda: ask_folder(self, "Choose an empty folder for the project", self.create_project),
+            "New project…", lambda: ask_folder(self, "Choose an empty folder for the project", self.create_project)
         )
         open_ = button("Open…", lambda: ask_folder(self, "Choose a project's folder", self.open_project))
         add = button(
@@ -50,20 +49,14 @@ class CasesPanel(Panel):
         )
         steering = row(self.previous, self.next, self.modality, self.split, self.approve_button)
         self.arrange(
-            row(new, open_, add),
-            self.title,
-            self.hint,
-            self.table,
-            steering,
-            self.views,
-            self.drawing,
-            self.unsaved,
+            row(new, open_, add), self.title, self.hint, self.table, steering, self.views, self.drawing, self.unsaved
         )
 
     def refresh(self) -> None:
         bench, case = self.bench, self.bench.case
         self.title.setText(
-            f"{bench.project.folder.name}: {len(bench.cases)} cases, {sum(each.teaches for each in bench.cases)} to learn from"
+            f"{bench.project.folder.name}: {len(bench.cases)} cases, {sum(each.teaches for each in bench.cases)} to "
+            "learn from"
             if bench.project
             else "No project is open."
         )
@@ -101,9 +94,7 @@ class CasesPanel(Panel):
         self.unsaved.setVisible(bool(bench.recovery_file))
 
     def create_project(self, folder: Path, dropped: Sequence[Path] = ()) -> None:
-        self.activity.run(
-            lambda progress: Project.create(folder), lambda project: self._enter(project, dropped)
-        )
+        self.activity.run(lambda progress: Project.create(folder), lambda project: self._enter(project, dropped))
 
     def open_project(self, folder: Path) -> None:
         def work(progress: Progress) -> tuple[Project, Opened | None]:
@@ -128,9 +119,7 @@ class CasesPanel(Panel):
     def _show(self, found: tuple[Opened | None, Sequence[str]]) -> None:
         if found[0]:
             self.bench.show(found[0])
-        self.activity.say(
-            *dict.fromkeys(found[1][:6]), f"And {len(found[1]) - 6} more." if len(found[1]) > 6 else ""
-        )
+        self.activity.say(*dict.fromkeys(found[1][:6]), f"And {len(found[1]) - 6} more." if len(found[1]) > 6 else "")
 
     def open_case(self, name: str) -> None:
         project = self.bench.project
@@ -198,9 +187,7 @@ class CasesPanel(Panel):
     def _set_split(self, split: Split) -> None:
         project, case = self.bench.project, self.bench.case
         if project and case:
-            self.activity.run(
-                lambda progress: project.set_split(case.name, split), lambda _: self.bench.reload()
-            )
+            self.activity.run(lambda progress: project.set_split(case.name, split), lambda _: self.bench.reload())
 
     def _set_modality(self, modality: Modality) -> None:
         project, case, scan = self.bench.project, self.bench.case, self.bench.scan

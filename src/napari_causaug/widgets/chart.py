@@ -1,4 +1,4 @@
-"""Live curves of a job. Drawn by hand, since importing a plotting library would freeze the viewer for longer than a panel may take to open."""
+"""Live curves of a job. Drawn here, since importing a plotting library would freeze the viewer."""
 
 from collections.abc import Mapping
 
@@ -36,9 +36,7 @@ class Curve(QWidget):
             area.adjust(4, 4, -4, -4)
             painter.drawText(area, Qt.AlignmentFlag.AlignBottom, f"{low:.3g}")
             painter.drawText(area, Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignHCenter, f"{high:.3g}")
-            painter.drawText(
-                area, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter, f"step {last:.0f}"
-            )
+            painter.drawText(area, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter, f"step {last:.0f}")
             places = [
                 QPointF(
                     area.left() + step / last * area.width(),

@@ -34,9 +34,7 @@ class Drawing(QWidget):
         self._hidden: set[int] = set()
         self._layer: Any = None
         self.table = Table("Show", "", "Structure", "Size", wide=_NAME)
-        self.table.setToolTip(
-            "Click a structure to paint it. Double-click its name or colour to change that."
-        )
+        self.table.setToolTip("Click a structure to paint it. Double-click its name or colour to change that.")
         self.table.cellClicked.connect(self._pick)
         self.table.cellDoubleClicked.connect(self._edit)
         self.table.itemChanged.connect(self._changed)
@@ -45,8 +43,7 @@ class Drawing(QWidget):
         self.name.returnPressed.connect(self.add)
         self.add_button = button("Add", self.add)
         self.brushes = [
-            button(title, partial(self._use, mode))
-            for title, mode in (("Paint", "paint"), ("Erase", "erase"))
+            button(title, partial(self._use, mode)) for title, mode in (("Paint", "paint"), ("Erase", "erase"))
         ]
         self.brushes.append(button("Undo", lambda: bench.labels.undo()))
         self.tools = {name: button(title, partial(self.apply, name)) for name, (title, _) in _TOOLS.items()}
@@ -63,12 +60,8 @@ class Drawing(QWidget):
             self._layer, self._hidden = layer, set()
             if layer:
                 layer.events.selected_label.connect(self.refresh)
-        active = next(
-            (number for number, each in enumerate(structures) if each.value == layer.selected_label), None
-        )
-        self.table.fill(
-            [("", "", each.name, f"{sizes.get(each.name, 0):,.1f} {unit}") for each in structures], active
-        )
+        active = next((number for number, each in enumerate(structures) if each.value == layer.selected_label), None)
+        self.table.fill([("", "", each.name, f"{sizes.get(each.name, 0):,.1f} {unit}") for each in structures], active)
         self.table.blockSignals(True)
         for number, each in enumerate(structures):
             self.table.cell(number, _SHOWN).setCheckState(
@@ -108,16 +101,11 @@ class Drawing(QWidget):
         if item.column() == _NAME:
             self.change(value, name=item.text().strip())
             return
-        self._hidden = (
-            self._hidden - {value} if item.checkState() == Qt.CheckState.Checked else self._hidden | {value}
-        )
+        self._hidden = self._hidden - {value} if item.checkState() == Qt.CheckState.Checked else self._hidden | {value}
         colours = {
-            each.value: "transparent" if each.value in self._hidden else each.color
-            for each in self.bench.structures
+            each.value: "transparent" if each.value in self._hidden else each.color for each in self.bench.structures
         }
-        self.bench.labels.colormap = DirectLabelColormap(
-            color_dict={None: "#b0b0b0", 0: "transparent"} | colours
-        )
+        self.bench.labels.colormap = DirectLabelColormap(color_dict={None: "#b0b0b0", 0: "transparent"} | colours)
 
     def change(self, value: int, **fields: Any) -> None:
         self._restructure(
@@ -132,8 +120,7 @@ class Drawing(QWidget):
             self._pick([each.name for each in self.bench.structures].index(name), _NAME)
 
         self._restructure(
-            lambda known, ignore: [*known, Structure.named(free_value(known, ignore), name or " ")],
-            start_painting,
+            lambda known, ignore: [*known, Structure.named(free_value(known, ignore), name or " ")], start_painting
         )
 
     def _restructure(
@@ -154,9 +141,7 @@ class Drawing(QWidget):
         def work(progress: Progress) -> Sequence[Structure]:
             if not (opened.project and opened.is_stored):
                 return checked(shown, None)
-            opened.project.edit(
-                lambda manifest: {"structures": checked(manifest.structures, manifest.ignore)}
-            )
+            opened.project.edit(lambda manifest: {"structures": checked(manifest.structures, manifest.ignore)})
             return opened.project.drawable
 
         def show(structures: Sequence[Structure]) -> None:

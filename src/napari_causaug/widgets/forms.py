@@ -12,7 +12,7 @@ from napari_causaug.project.settings import Settings
 
 
 class Form(QWidget):
-    """Choices are lists and switches are boxes. All else is text, which the settings model checks; empty is its default."""
+    """All but choices and switches is text, which the settings model checks; empty is its default."""
 
     def __init__(self, kind: type[Settings], labels: Mapping[str, str], **choices: Sequence[str]) -> None:
         super().__init__()
@@ -27,9 +27,7 @@ class Form(QWidget):
                 get_args(field.annotation) if get_origin(field.annotation) is Literal else None
             )
             if listed:
-                widget = create_widget(
-                    field.default, widget_type="ComboBox", options={"choices": list(listed)}
-                )
+                widget = create_widget(field.default, widget_type="ComboBox", options={"choices": list(listed)})
             elif field.annotation is bool:
                 widget = create_widget(field.default, options={"text": ""})
             else:
@@ -67,13 +65,7 @@ class Form(QWidget):
 
 
 def _as_text(value: object) -> str:
-    return (
-        "; ".join(value)
-        if isinstance(value, tuple)
-        else f"{value:g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    return "; ".join(value) if isinstance(value, tuple) else f"{value:g}" if isinstance(value, float) else str(value)
 
 
 class StyleChoice(QWidget):

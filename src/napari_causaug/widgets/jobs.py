@@ -37,19 +37,14 @@ class Overview:
 
     @classmethod
     def read(cls, project: Project | None, selected: Job | None) -> "Overview":
-        jobs = {}
-        for job in [
-            *(Job.all_in(project.folder.resolve()) if project else ()),
-            *map(Job, Recent.load().jobs),
-        ]:
+        jobs: dict[Job, Status] = {}
+        for job in [*(Job.all_in(project.folder.resolve()) if project else ()), *map(Job, Recent.load().jobs)]:
             with suppress(CausaugError):  # It is being deleted, or is of a newer release.
                 jobs |= {job: job.status} if job.exists else {}
         selected = selected if selected in jobs else next(iter(jobs), None)
         if selected is None:
             return cls()
-        log = (
-            selected.log.read_bytes()[-_LOG_BYTES:].decode(errors="replace") if selected.log.is_file() else ""
-        )
+        log = selected.log.read_bytes()[-_LOG_BYTES:].decode(errors="replace") if selected.log.is_file() else ""
         return cls(
             jobs,
             selected,
@@ -80,11 +75,9 @@ class JobsPanel(Panel):
         self.use_button = button("Use this model", self.use_model)
         self._curves = row(self.loss, self.dice)
         self._details = column(self._curves, self.preview, fold("Log", self.log))
-        self.arrange(
-            self.table, row(self.stop_button, self.resume_button, self.use_button), self.detail, self._details
-        )
+        self.arrange(self.table, row(self.stop_button, self.resume_button, self.use_button), self.detail, self._details)
         timer = QTimer(self)
-        timer.timeout.connect(lambda: self.visibleRegion().isEmpty() or self.refresh())
+        timer.timeout.connect(lambda: None if self.visibleRegion().isEmpty() else self.refresh())
         timer.start(_POLL_MS)
         self._show(self.overview)
 
@@ -124,15 +117,10 @@ class JobsPanel(Panel):
             overview.jobs[job] if job else Status(state="done"),
             "" if job else "There are no jobs yet. Start one in the Train panel.",
         )
-        outcome = {
-            "done": f"Wrote {work and work.output}",
-            "stopped": "Stopped. Resume goes on from its checkpoint.",
-        }
+        outcome = {"done": f"Wrote {work and work.output}", "stopped": "Stopped. Resume goes on from its checkpoint."}
         self.detail.setText(none or status.describe() or outcome.get(status.state, ""))
         offer(
-            self.stop_button,
-            none or ("" if status.is_active else "It is not running."),
-            "Save a checkpoint, and end.",
+            self.stop_button, none or ("" if status.is_active else "It is not running."), "Save a checkpoint, and end."
         )
         offer(
             self.resume_button,
@@ -141,9 +129,7 @@ class JobsPanel(Panel):
         )
         offer(
             self.use_button,
-            ""
-            if work and work.stage == "train" and status.state == "done"
-            else "Select a finished training.",
+            "" if work and work.stage == "train" and status.state == "done" else "Select a finished training.",
             "Segment with it.",
         )
         self._details.setVisible(job is not None)
@@ -156,10 +142,7 @@ class JobsPanel(Panel):
             if picture.isNull()
             else QPixmap.fromImage(
                 picture.scaled(
-                    WIDTH - 60,
-                    200,
-                    Qt.AspectRatioMode.KeepAspectRatio,
-                    Qt.TransformationMode.SmoothTransformation,
+                    WIDTH - 60, 200, Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation
                 )
             )
         )

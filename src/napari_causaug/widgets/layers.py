@@ -61,9 +61,7 @@ def image_layer(scan: Scan) -> LayerData:
     fields = {
         "name": stem(scan.path) if scan.path else "scan",
         "rgb": False,
-        "contrast_limits": window_limits(
-            scan, "Abdomen" if brightness_curve(scan).limits[0] == -1000 else ""
-        ),
+        "contrast_limits": window_limits(scan, "Abdomen" if brightness_curve(scan).limits[0] == -1000 else ""),
         "interpolation2d": "linear",
         "metadata": {KEY: scan},
     }

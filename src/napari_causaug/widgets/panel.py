@@ -68,8 +68,6 @@ class Panel(QWidget):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        event.setDropAction(
-            Qt.DropAction.CopyAction
-        )  # A move would let the file manager delete the originals.
+        event.setDropAction(Qt.DropAction.CopyAction)  # A move would let the file manager delete the originals.
         event.accept()
         self.receive([Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()])

@@ -105,9 +105,7 @@ class Table(QTableWidget):
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.setWordWrap(False)
         self.setFixedHeight(
-            self.verticalHeader().defaultSectionSize() * rows
-            + self.horizontalHeader().sizeHint().height()
-            + 6
+            self.verticalHeader().defaultSectionSize() * rows + self.horizontalHeader().sizeHint().height() + 6
         )
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
 

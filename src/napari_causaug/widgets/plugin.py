@@ -33,7 +33,7 @@ def read(path: str | list[str]) -> list[LayerData]:
 
     layers, scan = [], next(reversed(scans_among(_open_layers())), None)
     for each in expand(map(Path, [path] if isinstance(path, str) else path), keep_masks=True):
-        found = picking(lambda each=each, scan=scan, **choice: read_either(each, scan, **choice))  # type: ignore[misc]
+        found = picking(lambda each=each, scan=scan, **choice: read_either(each, scan, **choice))
         for note in found.notes:
             show_info(note)
         if isinstance(found, Scan):
@@ -41,7 +41,7 @@ def read(path: str | list[str]) -> list[LayerData]:
         layers.append(image_layer(found) if isinstance(found, Scan) else labels_layer(found, stem(each)))
     if (viewer := napari.current_viewer()) and not viewer.layers:
         geometry = found.geometry
-        QTimer.singleShot(0, lambda: viewer.layers and show_upright(viewer, geometry))
+        QTimer.singleShot(0, lambda: show_upright(viewer, geometry) if viewer.layers else None)
     return layers
 
 

@@ -14,7 +14,7 @@ _PLACES = ("top_center", "bottom_center", "middle_left", "middle_right")
 
 
 def plane_on_screen(viewer: Any) -> Plane:
-    return list(PLANE_AXES)[viewer.dims.order[0]]
+    return list(PLANE_AXES)[int(viewer.dims.order[0])]
 
 
 def show_plane(viewer: Any, plane: Plane) -> None:

@@ -68,7 +68,7 @@ class Difference:
     def between(cls, mask: Mask, reference: Mask) -> "Difference":
         kinds = np.zeros(mask.labels.shape, np.uint8)
         for each, (_, values) in pair_up(mask, reference).items():
-            claimed, true = np.isin(mask.labels, values), reference.labels == each.value
+            claimed, true = mask.region(*values), reference.region(each.value)
             kinds[claimed & ~true] |= 1
             kinds[true & ~claimed] |= 2
         return cls(compare(mask, reference), mask.geometry.upright(kinds))

@@ -24,17 +24,7 @@ from napari_causaug.project.project import Project
 from napari_causaug.widgets.bench import Opened
 from napari_causaug.widgets.model_list import ModelList
 from napari_causaug.widgets.panel import NO_PROJECT, Panel
-from napari_causaug.widgets.parts import (
-    Table,
-    ask_files,
-    ask_folder,
-    button,
-    drop_zone,
-    fold,
-    offer,
-    row,
-    text,
-)
+from napari_causaug.widgets.parts import Table, ask_files, ask_folder, button, drop_zone, fold, offer, row, text
 from napari_causaug.widgets.review import Difference, Doubt
 
 _FORMATS = {
@@ -82,13 +72,9 @@ class SegmentPanel(Panel):
         self.doubt_box.clicked.connect(self._show_doubt)
         self.jump_button = button("Most doubtful slice", self.jump)
         self.compare_button = button(
-            "Compare…",
-            lambda: ask_files(self, "Choose a reference mask", lambda paths: self.compare_with(paths[0])),
+            "Compare…", lambda: ask_files(self, "Choose a reference mask", lambda paths: self.compare_with(paths[0]))
         )
-        self.save_button, self.approve_button = (
-            button("Save…", self._ask_to_save),
-            button("Approve", self.approve),
-        )
+        self.save_button, self.approve_button = (button("Save…", self._ask_to_save), button("Approve", self.approve))
         self.improve_button = button("Improve the model", self.improve)
         browse = button("Choose files…", lambda: ask_files(self, "Choose scans", self.receive))
         self.arrange(
@@ -116,9 +102,7 @@ class SegmentPanel(Panel):
         for name in names:
             each = scores.get(name)
             measures = (
-                (f"{each.dice:.1f}", "" if each.hd95 is None else f"{each.hd95:.1f} {each.unit}")
-                if each
-                else ("", "")
+                (f"{each.dice:.1f}", "" if each.hd95 is None else f"{each.hd95:.1f} {each.unit}") if each else ("", "")
             )
             rows.append((name, f"{sizes[name]:,.0f} {unit}" if name in sizes else "", *measures))
         self.table.fill(rows)
@@ -126,9 +110,7 @@ class SegmentPanel(Panel):
             self.table.cell(number, 0).setData(Qt.ItemDataRole.DecorationRole, QColor(structure.color))
         for across in (2, 3):
             self.table.setColumnHidden(across, not scores)
-        no_mask, no_result = (
-            "" if there else "Segment a scan first." for there in (bench.structures, self.result)
-        )
+        no_mask, no_result = ("" if there else "Segment a scan first." for there in (bench.structures, self.result))
         no_project = "" if bench.project else NO_PROJECT
         offer(self.segment_button, "" if bench.scan else "Open a scan first, or drop one here.")
         offer(self.doubt_box, no_result, "Bright where the model could not decide.")
@@ -137,9 +119,7 @@ class SegmentPanel(Panel):
         offer(self.compare_button, no_mask, "Score against a reference mask. You can also drop one here.")
         offer(self.save_button, no_mask, "As NIfTI, for 3D Slicer, for a PACS, as surfaces or as a table.")
         offer(
-            self.approve_button,
-            no_mask or no_project,
-            "The mask is right: keep it in the project, to be learned from.",
+            self.approve_button, no_mask or no_project, "The mask is right: keep it in the project, to be learned from."
         )
         offer(
             self.improve_button,
@@ -183,9 +163,7 @@ class SegmentPanel(Panel):
                 self.compare_with(found)
             else:
                 ask_folder(
-                    self,
-                    f"Choose a folder for the {len(found)} masks",
-                    lambda folder: self.segment_many(found, folder),
+                    self, f"Choose a folder for the {len(found)} masks", lambda folder: self.segment_many(found, folder)
                 )
 
         if dropped:
@@ -227,9 +205,7 @@ class SegmentPanel(Panel):
         notes = result.doubt.prediction.mask.notes
         self.activity.say(
             *notes,
-            "Compared with this case's own mask, which stays unless you approve this one."
-            if result.difference
-            else "",
+            "Compared with this case's own mask, which stays unless you approve this one." if result.difference else "",
             alarm=bool(notes),
         )
         self.refresh()
@@ -243,9 +219,7 @@ class SegmentPanel(Panel):
 
             check_folder(scans, folder)
             (job,) = plan.submit(
-                [work.Segment(scans=tuple(scans), output=folder, model=chosen)],
-                Placement.of(on="background"),
-                None,
+                [work.Segment(scans=tuple(scans), output=folder, model=chosen)], Placement.of(on="background"), None
             )
             home.Recent.load().with_job(job.folder).save()
             return job
@@ -265,8 +239,7 @@ class SegmentPanel(Panel):
     def compare_with(self, path: Path) -> None:
         if not self.bench.structures:
             self.activity.say(
-                f"{path} is a mask, not a scan; segment its scan first, and then drop it to compare.",
-                alarm=True,
+                f"{path} is a mask, not a scan; segment its scan first, and then drop it to compare.", alarm=True
             )
             return
         opened, scan, get_mask = self.bench.opened, self.bench.scan, self.bench.mask_getter()
@@ -344,6 +317,4 @@ class SegmentPanel(Panel):
         self.activity.run(work, show)
 
     def improve(self) -> None:
-        self.bring_up("Train").parent_model.choose(
-            self.models.chosen or (self.result and self.result.model.path)
-        )
+        self.bring_up("Train").parent_model.choose(self.models.chosen or (self.result and self.result.model.path))

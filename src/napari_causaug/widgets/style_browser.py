@@ -67,19 +67,14 @@ class StyleBrowser(QWidget):
                 return 0, 0, []
             structures, rejected = styles.card.structures, styles.rejected()
             entries = sorted(
-                (each for each in styles.entries() if not each.dropped),
-                key=lambda each: (each.score, each.id),
+                (each for each in styles.entries() if not each.dropped), key=lambda each: (each.score, each.id)
             )
             at = max(0, min(page, (len(entries) - 1) // _PAGE))
             return (
                 at,
                 len(entries),
                 [
-                    (
-                        each,
-                        overlay(styles.image(each), styles.classes(each), structures, fill=0),
-                        each.id in rejected,
-                    )
+                    (each, overlay(styles.image(each), styles.classes(each), structures, fill=0), each.id in rejected)
                     for each in entries[at * _PAGE :][:_PAGE]
                 ],
             )

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import napari
@@ -57,12 +58,9 @@ class StylesPanel(Panel):
         self.prompts.returnPressed.connect(self.preview_button.click)
         self.gallery, self.hint = Gallery(), text()
         self.gallery.itemDoubleClicked.connect(self.open_variant)
-        self.adapt = Form(
-            AdaptSettings, {"anatomy": "Anatomy", "base": "Base model", "lora": "Small GPU (LoRA)"}
-        )
+        self.adapt = Form(AdaptSettings, {"anatomy": "Anatomy", "base": "Base model", "lora": "Small GPU (LoRA)"})
         self.generate = Form(
-            GenerateSettings,
-            {"modality": "Modalities", "prompt": "Free prompts", "per_slice": "Images a slice"},
+            GenerateSettings, {"modality": "Modalities", "prompt": "Free prompts", "per_slice": "Images a slice"}
         )
         self.make_button, self.browser = (
             button("Make the style set", self.make_style_set),
@@ -70,7 +68,8 @@ class StylesPanel(Panel):
         )
         self._project: Project | None = None
         about = text(
-            "DreamBooth, ControlNet and generation, as jobs. With a GPU this downloads the paper's model of about 4 GB; without, it uses the low-resolution starter. Then tick diffusion in the Train panel."
+            "DreamBooth, ControlNet and generation, as jobs. With a GPU this downloads the paper's model of about 4 "
+            "GB; without, it uses the low-resolution starter. Then tick diffusion in the Train panel."
         )
         self.stages_fold, self.browser_fold = (
             fold("Diffusion stages", about, self.adapt, self.generate, self.make_button),
@@ -92,11 +91,7 @@ class StylesPanel(Panel):
 
     def refresh(self) -> None:
         project = self.bench.project
-        obstacle = (
-            ""
-            if self.bench.image and self.bench.labels
-            else "Open a scan in the Cases or Segment panel first."
-        )
+        obstacle = "" if self.bench.image and self.bench.labels else "Open a scan in the Cases or Segment panel first."
         for control in (self.preview_button, self.seed_button):
             offer(control, obstacle)
         self.hint.setText(
@@ -108,18 +103,14 @@ class StylesPanel(Panel):
             )
         )
         drawn = any(case.teaches and case.split == "train" for case in self.bench.cases)
-        offer(
-            self.make_button, NO_PROJECT if not project else "" if drawn else "Draw or approve a mask first."
-        )
+        offer(self.make_button, NO_PROJECT if not project else "" if drawn else "Draw or approve a mask first.")
         self.browser.refresh()
         if project and project is not self._project:
             self._project = project
             for form, stage in ((self.adapt, "adapt"), (self.generate, "generate")):
                 self.activity.courier.fetch(
-                    lambda form=form, stage=stage: project.settings(stage, form.kind),
-                    form.show_settings,
-                    self.activity.report,
-                )  # type: ignore[misc]
+                    partial(project.settings, stage, form.kind), form.show_settings, self.activity.report
+                )
 
     def reseed(self) -> None:
         self.seed = random.randrange(1, 10**6)
@@ -131,8 +122,7 @@ class StylesPanel(Panel):
         axis, structures = PLANE_AXES[plane][0], bench.structures
         at = crosshair(bench)[axis]
         voxels, labels = (
-            layer.data[(slice(None),) * axis + (slice(at, at + 1),)].copy()
-            for layer in (bench.image, bench.labels)
+            layer.data[(slice(None),) * axis + (slice(at, at + 1),)].copy() for layer in (bench.image, bench.labels)
         )
         affine = np.eye(4)
         affine[:3, :3] = UPRIGHT_DIRECTIONS.T * bench.image.scale
@@ -142,11 +132,7 @@ class StylesPanel(Panel):
             "translate": bench.image.data_to_world(np.eye(3)[axis] * at),
             "units": bench.image.units,
         }
-        own = (
-            bench.project.controlnet
-            if bench.project and (bench.project.controlnet / CARD).is_file()
-            else None
-        )
+        own = bench.project.controlnet if bench.project and (bench.project.controlnet / CARD).is_file() else None
         looks = [Look(style=name, seed=self.seed) for name in self.styles.chosen]
         looks += [
             Look(prompt=prompt.strip(), seed=self.seed, controlnet=own)
@@ -154,7 +140,7 @@ class StylesPanel(Panel):
             if prompt.strip()
         ]
         self.gallery.clear()
-        self.variants = variants = {}
+        self.variants = variants = dict[int, Variant]()
 
         def add(picture: Array, title: str, variant: Variant | None = None) -> None:
             if self.variants is variants:
@@ -164,23 +150,15 @@ class StylesPanel(Panel):
 
         def work(progress: Progress) -> list[str]:
             grid, notes = SliceGrid(scan.geometry, Slicing(plane, None, _SPAN)), []
-            image, classes = (
-                grid.images(scan)[0],
-                grid.classes(labels, [each.value for each in structures])[0],
-            )
-            self.activity.courier.send(
-                add, overlay(np.zeros_like(image), classes, structures, fill=1), "mask"
-            )
+            image, classes = (grid.images(scan)[0], grid.classes(labels, [each.value for each in structures])[0])
+            self.activity.courier.send(add, overlay(np.zeros_like(image), classes, structures, fill=1), "mask")
             self.activity.courier.send(add, overlay(image, classes, structures, fill=0), "source")
             for done, look in enumerate(looks):
                 progress(done / len(looks), "Restyling")
                 styled, said = self.previews.restyle(image, classes, structures, look)
                 title = look.style or look.prompt
                 self.activity.courier.send(
-                    add,
-                    overlay(styled, classes, structures, fill=0),
-                    title,
-                    Variant(title, styled, grid, placing),
+                    add, overlay(styled, classes, structures, fill=0), title, Variant(title, styled, grid, placing)
                 )
                 notes += said
             return notes
@@ -222,16 +200,12 @@ class StylesPanel(Panel):
             self.bench.save_edits()
             project.edit(change)
             return plan.submit(
-                plan.out_of_date(plan.diffusion_stages(project), project),
-                Placement.of(on="background"),
-                project,
+                plan.out_of_date(plan.diffusion_stages(project), project), Placement.of(on="background"), project
             )
 
         self.activity.run(
             work,
             lambda jobs: (
-                self.bring_up("Jobs").select(jobs[0])
-                if jobs
-                else self.activity.say("The style set is up to date.")
+                self.bring_up("Jobs").select(jobs[0]) if jobs else self.activity.say("The style set is up to date.")
             ),
         )

@@ -48,9 +48,7 @@ class TrainPanel(Panel):
         super().__init__(napari_viewer)
         self.summary, self.styles = text(), StyleChoice(list(STYLES), ["tissue"])
         self.form = Form(
-            TrainSettings,
-            {"minutes": "Minutes", "method": "Method", "device": "Device"},
-            method=list(METHODS),
+            TrainSettings, {"minutes": "Minutes", "method": "Method", "device": "Device"}, method=list(METHODS)
         )
         self.form.fields["minutes"].native.setPlaceholderText(f"{DEFAULT_MINUTES:g}")
         self.expert, self.gpus, self.cluster = (
@@ -68,16 +66,13 @@ class TrainPanel(Panel):
         self._project: Project | None = None
         rows = [
             row(label := text(title), control)
-            for title, control in (
-                ("Model name", self.name),
-                ("Start from", self.parent_model),
-                ("Run on", self.where),
-            )
+            for title, control in (("Model name", self.name), ("Start from", self.parent_model), ("Run on", self.where))
         ]
         for each in rows:
             each.findChild(type(label)).setFixedWidth(110)  # type: ignore[union-attr]
         about = text(
-            "Each slice is also shown in another look, so that the model learns anatomy and not the modality. For X-rays from CT, choose projection."
+            "Each slice is also shown in another look, so that the model learns anatomy and not the modality. For "
+            "X-rays from CT, choose projection."
         )
         self.arrange(
             self.summary,
@@ -135,10 +130,7 @@ class TrainPanel(Panel):
         def work(progress: Progress) -> list[Job]:
             if not values["style"]:
                 raise CausaugError("Tick at least one style.")
-            settings, placement = (
-                project.settings("train", TrainSettings).changed(**values),
-                Placement.of(**where),
-            )
+            settings, placement = (project.settings("train", TrainSettings).changed(**values), Placement.of(**where))
             self.bench.save_edits()
             project.edit(
                 lambda manifest: {
@@ -147,9 +139,7 @@ class TrainPanel(Panel):
                     )
                 }
             )
-            stages = plan.all_stages(
-                project, _unused(project, name), **({"start_from": str(parent)} if parent else {})
-            )
+            stages = plan.all_stages(project, _unused(project, name), **({"start_from": str(parent)} if parent else {}))
             return plan.submit([*plan.out_of_date(stages[:-1], project), stages[-1]], placement, project)
 
         def started(jobs: list[Job]) -> None:
@@ -162,6 +152,4 @@ class TrainPanel(Panel):
 def _unused(project: Project, name: str) -> Path:
     """A new run never replaces an earlier model, or its job."""
     paths = (project.models / f"{name}{f'-{number}' * (number > 1)}{SUFFIX}" for number in count(1))
-    return next(
-        path for path in paths if not path.exists() and not (project.jobs / f"{path.name}.job").exists()
-    )
+    return next(path for path in paths if not path.exists() and not (project.jobs / f"{path.name}.job").exists())

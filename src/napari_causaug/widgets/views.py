@@ -43,10 +43,7 @@ class SliceView(QWidget):
         ]
         zoom = min(self.width() / width, self.height() / height)
         return QRectF(
-            (self.width() - width * zoom) / 2,
-            (self.height() - height * zoom) / 2,
-            width * zoom,
-            height * zoom,
+            (self.width() - width * zoom) / 2, (self.height() - height * zoom) / 2, width * zoom, height * zoom
         )
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -77,14 +74,10 @@ class SliceView(QWidget):
         if bench.opened and bench.opened.scan.geometry.has_sides:
             painter.setPen(QColor("gold"))
             painter.drawText(
-                self.rect(),
-                Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignHCenter,
-                f"   {SIDES[axes[1]][0]}",
+                self.rect(), Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignHCenter, f"   {SIDES[axes[1]][0]}"
             )
             painter.drawText(
-                self.rect(),
-                Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter,
-                f"{SIDES[axes[2]][0]}\n",
+                self.rect(), Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter, f"{SIDES[axes[2]][0]}\n"
             )
 
     def _go(self, index: Array) -> None:
@@ -153,9 +146,7 @@ class Views(QWidget):
         if scan and scan is not self._scan:
             self._scan = scan
             self.windows.setCurrentText(
-                "Abdomen"
-                if tuple(self.bench.image.contrast_limits) == window_limits(scan, "Abdomen")
-                else "Automatic"
+                "Abdomen" if tuple(self.bench.image.contrast_limits) == window_limits(scan, "Abdomen") else "Automatic"
             )
             self.bench.image.events.contrast_limits.connect(self._moved)
         self.update()

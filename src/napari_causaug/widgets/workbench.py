@@ -18,9 +18,7 @@ PANELS = ("Cases", "Styles", "Train", "Jobs", "Segment")
 def arrange_panels(viewer: Any) -> dict[str, Any]:
     panels, docks = {}, []
     for name in PANELS:
-        dock, panels[name] = viewer.window.add_plugin_dock_widget(
-            "napari-causaug", name, tabify=True, area="right"
-        )
+        dock, panels[name] = viewer.window.add_plugin_dock_widget("napari-causaug", name, tabify=True, area="right")
         dock.setWindowTitle(name)
         docks.append(dock)
     window = docks[0].parent()
@@ -37,9 +35,7 @@ def open_workbench(viewer: Any, paths: Sequence[Path], *, segment: bool = False)
     elif len(paths) == 1 and Project.is_at(paths[0]):
         panels["Cases"].open_project(paths[0])
     elif any(map(is_dataset, paths)):
-        panels["Cases"].activity.say(
-            "A dataset needs a project: create one, and drop the dataset here.", alarm=True
-        )
+        panels["Cases"].activity.say("A dataset needs a project: create one, and drop the dataset here.", alarm=True)
     elif paths:
         panels["Cases"].look_at(paths)
     return panels

@@ -9,12 +9,7 @@ from pathlib import Path
 
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.files import is_hidden
-from napari_causaug.imaging.formats.stored import (
-    DEFLATE_MAX_RATIO,
-    DICOM_START_BYTES,
-    MAX_FILES,
-    starts_like_dicom,
-)
+from napari_causaug.imaging.formats.stored import DEFLATE_MAX_RATIO, DICOM_START_BYTES, MAX_FILES, starts_like_dicom
 
 MAX_UNPACKED_BYTES = 16 * 2**30
 
@@ -26,13 +21,13 @@ def unpacked(path: Path, progress: Progress) -> Iterator[Path]:
         members = [
             each
             for each in archive.infolist()
-            if not each.is_dir()
-            and not any(is_hidden(Path(part)) for part in each.filename.split("/") if part != "..")
+            if not each.is_dir() and not any(is_hidden(Path(part)) for part in each.filename.split("/") if part != "..")
         ]
         size = sum(each.file_size for each in members)
         if size > MAX_UNPACKED_BYTES or len(members) > MAX_FILES:
             raise CausaugError(
-                f"{path} claims over {MAX_UNPACKED_BYTES >> 30} GB or {MAX_FILES:,} files; unpack it, and open one study."
+                f"{path} claims over {MAX_UNPACKED_BYTES >> 30} GB or {MAX_FILES:,} files; unpack it, and open one "
+                "study."
             )
         if (
             size > path.stat().st_size * DEFLATE_MAX_RATIO

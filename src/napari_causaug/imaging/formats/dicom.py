@@ -27,9 +27,7 @@ def study_of(path: Path) -> object:
 def place_series(path: Path, series: Series, choice: Choice) -> tuple[Geometry, Array]:
     """The series' grid, and each slice's place along its first axis."""
     first = series.frames[0]
-    geometry, places = (
-        (_unplaced_geometry(first), np.zeros(1)) if first.position is None else _geometry(path, series)
-    )
+    geometry, places = (_unplaced_geometry(first), np.zeros(1)) if first.position is None else _geometry(path, series)
     check_size(path, geometry.shape)
     planes = tuple(places.round().astype(int).tolist()) if len(places) != geometry.shape[0] else ()
     return replace(geometry, dicom_source=(path.absolute(), choice.series), acquired_planes=planes), places
@@ -66,9 +64,7 @@ def _unplaced_geometry(frame: Frame) -> Geometry:
     has_sides = len(directions) == 2 and bool(np.cross(*directions).any())
     affine = slice_affine(frame, directions if has_sides else np.eye(3)[:2], np.zeros(3))
     shape = (1, header.Rows, header.Columns)
-    return Geometry(
-        shape, affine, has_size=frame.spacing is not None, has_position=False, has_sides=has_sides
-    )
+    return Geometry(shape, affine, has_size=frame.spacing is not None, has_position=False, has_sides=has_sides)
 
 
 def _geometry(path: Path, series: Series) -> tuple[Geometry, Array]:

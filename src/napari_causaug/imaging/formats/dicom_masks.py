@@ -16,7 +16,6 @@ from napari_causaug.imaging.formats.dicom import place_series
 from napari_causaug.imaging.formats.dicom_series import Series, read_header
 from napari_causaug.imaging.formats.dicom_source import files_in, opened
 from napari_causaug.imaging.formats.stored import Choice, Stored
-from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.mask import Mask
 
 _READERS = {"SEG": dicom_seg, "RTSTRUCT": rtstruct}
@@ -28,11 +27,7 @@ _MAY_BE_EMPTY = (
 
 def _mask_files(path: Path) -> list[tuple[Path, pydicom.Dataset]]:
     headers = [(file, read_header(file)) for file in (files_in(path) if path.is_dir() else [path])]
-    return [
-        (file, header)
-        for file, header in headers
-        if header is not None and header.get("Modality") in _READERS
-    ]
+    return [(file, header) for file, header in headers if header is not None and header.get("Modality") in _READERS]
 
 
 def holds_mask(path: Path) -> bool:
@@ -66,18 +61,15 @@ def _read(path: Path, choice: Choice) -> Stored:
     if grid is None or not grid.acquired_planes:
         return stored
     # Planes that were interpolated into an uneven series take the drawing of the nearest real slice.
-    labels = align(Mask(stored.voxels, stored.geometry, (), file), grid).labels
     real = np.array(grid.acquired_planes)
-    return replace(
-        stored,
-        voxels=labels[real[np.abs(np.arange(len(labels))[:, None] - real).argmin(axis=1)]],
-        geometry=grid,
-    )
+    nearest = real[np.abs(np.arange(grid.shape[0])[:, None] - real).argmin(axis=1)]
+    mask = align(replace(stored.mask, path=file), grid).mapped(lambda labels: labels[nearest], grid)
+    return replace(stored, voxels=mask.labels, layers=mask.layers, geometry=grid)
 
 
 @contextmanager
-def _on_source(stored: Stored) -> Iterator[tuple[Series, Array]]:
-    """The source series, and the mask's slice for each of its frames."""
+def _on_source(stored: Stored) -> Iterator[tuple[Series, Mask]]:
+    """The source series, and the mask with one slice for each of its frames."""
     if stored.geometry.dicom_source is None:
         raise CausaugError(
             "A DICOM mask refers to its DICOM series; give that series as the scan (--scan), or save as .nii.gz."
@@ -86,7 +78,6 @@ def _on_source(stored: Stored) -> Iterator[tuple[Series, Array]]:
     if not path.exists():
         raise CausaugError(f"{path}, which a DICOM mask refers to, is gone; put it back, or save as .nii.gz.")
     with opened(path, Choice(number)) as (series, _):
-        grid: Geometry
         grid, places = place_series(path, series, Choice(number))
         if not grid.matches(stored.geometry):
             raise CausaugError(f"{path} has changed since the mask was made on it; save as .nii.gz.")
@@ -94,7 +85,7 @@ def _on_source(stored: Stored) -> Iterator[tuple[Series, Array]]:
             for keyword in _MAY_BE_EMPTY:
                 frame.header.setdefault(keyword, "")
         try:
-            yield series, stored.voxels[places.round().astype(int)]
+            yield series, stored.mask.mapped(lambda labels: labels[places.round().astype(int)], grid)
         except (AttributeError, ValueError) as error:
             raise CausaugError(
                 f"{path} lacks what a DICOM mask must refer to ({first_line(error)}); save as .nii.gz."
@@ -103,5 +94,5 @@ def _on_source(stored: Stored) -> Iterator[tuple[Series, Array]]:
 
 def write(path: Path, stored: Stored) -> None:
     kind = rtstruct if path.name.lower().endswith(rtstruct.SUFFIXES) else dicom_seg
-    with _on_source(stored) as (series, slices):
-        kind.build(series, slices, stored.structures).save_as(path, enforce_file_format=True)
+    with _on_source(stored) as (series, mask):
+        kind.build(series, mask).save_as(path, enforce_file_format=True)

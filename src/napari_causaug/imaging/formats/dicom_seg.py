@@ -16,7 +16,7 @@ from napari_causaug.imaging.formats.dicom_series import SAME_SLICE_MM, Frame, Se
 from napari_causaug.imaging.formats.layers import Layers
 from napari_causaug.imaging.formats.stored import Choice, Stored, check_size
 from napari_causaug.imaging.geometry import Array, Geometry
-from napari_causaug.imaging.mask import Structure, name_key
+from napari_causaug.imaging.mask import Mask, Structure, name_key
 
 _SNOMED = {
     "liver": ("10200004", "Liver"),
@@ -32,10 +32,7 @@ _ON_PLANE_STEPS = 0.15
 
 
 def _group(header: pydicom.Dataset, frame: int, sequence: str) -> Any:
-    groups = [
-        header.PerFrameFunctionalGroupsSequence[frame],
-        *header.get("SharedFunctionalGroupsSequence", ()),
-    ]
+    groups = [header.PerFrameFunctionalGroupsSequence[frame], *header.get("SharedFunctionalGroupsSequence", ())]
     return next((group[sequence][0] for group in groups if group.get(sequence)), pydicom.Dataset())
 
 
@@ -66,8 +63,7 @@ def _stack(
         steps.insert(0, float(np.abs(normal @ grid.affine[:3, :3]).max()))
     steps = [step for step in steps if step > 0]
     step = next(
-        (step for step in steps if np.abs(rise / step - (rise / step).round()).max() < _ON_PLANE_STEPS),
-        steps[0],
+        (step for step in steps if np.abs(rise / step - (rise / step).round()).max() < _ON_PLANE_STEPS), steps[0]
     )
     planes = (rise / step).round().astype(int)
     stride = (last.position - first.position) / planes.max() if planes.max() else normal * step
@@ -80,13 +76,9 @@ def _structure(segment: pydicom.Dataset) -> Structure:
     from highdicom.color import CIELabColor
 
     kind = segment.get("SegmentedPropertyTypeCodeSequence") or [pydicom.Dataset()]
-    structure = Structure.named(
-        int(segment.SegmentNumber), segment.get("SegmentLabel") or kind[0].get("CodeMeaning")
-    )
+    structure = Structure.named(int(segment.SegmentNumber), segment.get("SegmentLabel") or kind[0].get("CodeMeaning"))
     if lab := segment.get("RecommendedDisplayCIELabValue"):
-        return replace(
-            structure, color="#" + bytes(CIELabColor.from_dicom_value(lab).to_rgb(clip=True)).hex()
-        )
+        return replace(structure, color="#" + bytes(CIELabColor.from_dicom_value(lab).to_rgb(clip=True)).hex())
     return structure
 
 
@@ -112,11 +104,12 @@ def long_string(text: str) -> str:
     return " ".join(text.replace("\\", "/").split()).encode()[:64].decode(errors="ignore")
 
 
-def build(series: Series, slices: Array, structures: Sequence[Structure]) -> pydicom.Dataset:
+def build(series: Series, mask: Mask) -> pydicom.Dataset:
     import highdicom
     from pydicom.sr.coding import Code
 
-    if not slices.any():
+    structures = mask.structures
+    if not mask.labels.any():
         raise CausaugError("The mask is empty, and a DICOM-SEG cannot be; save it as .nii.gz.")
     release = version("napari-causaug")
     algorithm = highdicom.AlgorithmIdentificationSequence(
@@ -136,7 +129,8 @@ def build(series: Series, slices: Array, structures: Sequence[Structure]) -> pyd
                 number, long_string(each.name), category, kind, "AUTOMATIC", algorithm, display_color=color
             )
         )
-    sources, pixels = list({frame.path: frame.header for frame in series.frames}.values()), numbers[slices]
+    sources = list({frame.path: frame.header for frame in series.frames}.values())
+    pixels = np.stack([mask.region(each.value) for each in structures], axis=3) if mask.layers else numbers[mask.labels]
     if len(sources) == 1:
         ordered = np.zeros((int(sources[0].get("NumberOfFrames") or 1), *pixels.shape[1:]), np.uint8)
         ordered[[frame.index for frame in series.frames]] = pixels

@@ -82,9 +82,7 @@ def frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
     count = int(header.get("NumberOfFrames") or 1)
     check_size(path, (header.Rows, header.Columns))
     if count > MAX_FILES:
-        raise CausaugError(
-            f"{path} claims {count:,} frames, over the limit of {MAX_FILES:,}; export it again."
-        )
+        raise CausaugError(f"{path} claims {count:,} frames, over the limit of {MAX_FILES:,}; export it again.")
     for index in range(count):
         groups = [*per_frame[index : index + 1], *shared]
 

@@ -8,13 +8,7 @@ from pathlib import Path
 from napari_causaug.errors import CausaugError, part_of
 from napari_causaug.files import is_hidden
 from napari_causaug.imaging.formats.archive import unpacked
-from napari_causaug.imaging.formats.dicom_series import (
-    Series,
-    plausible,
-    read_frames,
-    read_header,
-    sort_into_series,
-)
+from napari_causaug.imaging.formats.dicom_series import Series, plausible, read_frames, read_header, sort_into_series
 from napari_causaug.imaging.formats.stored import MAX_FILES, Choice, pick
 
 
@@ -63,9 +57,7 @@ def _find(path: Path, choice: Choice) -> tuple[Series, list[str]]:
             )
             raise CausaugError(f"{path} is not a scan: {kind}.")
         if len(frames) == 1 and frames[0].position is not None:
-            frames += read_frames(
-                [file for file in files_in(path.parent, nested=False) if file != path], listing
-            )
+            frames += read_frames([file for file in files_in(path.parent, nested=False) if file != path], listing)
         candidates = found = [
             each for each in sort_into_series(frames) if any(frame.path == path for frame in each.frames)
         ]

@@ -35,18 +35,14 @@ def read(path: Path, choice: Choice) -> Stored:
     size, dimension = reader.GetSize(), reader.GetDimension()
     frames = math.prod(size[3:]) * reader.GetNumberOfComponents()
     claimed = 0 if path.suffix.lower() in _DETACHED_HEADERS else math.prod(size[:3]) * frames
-    check_size(
-        path, [*size[:3], frames] if frames > 1 else size, claimed, path.stat().st_size * DEFLATE_MAX_RATIO
-    )
+    check_size(path, [*size[:3], frames] if frames > 1 else size, claimed, path.stat().st_size * DEFLATE_MAX_RATIO)
     header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
     segmented = slicer.has_segments(header)
     frame = 0 if segmented else pick_frame(path, choice, frames)
     image = reader.Execute()
     shape = (*size[:3], 1)[:3][::-1]
     voxels = sitk.GetArrayFromImage(image)
-    voxels = (
-        voxels.reshape(*shape, frames) if dimension <= 3 else np.moveaxis(voxels.reshape(-1, *shape), 0, -1)
-    )
+    voxels = voxels.reshape(*shape, frames) if dimension <= 3 else np.moveaxis(voxels.reshape(-1, *shape), 0, -1)
 
     axes = min(dimension, 3)
     affine = np.eye(4)
@@ -62,11 +58,13 @@ def read(path: Path, choice: Choice) -> Stored:
 
 def write(path: Path, stored: Stored) -> None:
     geometry = stored.geometry
-    image = sitk.GetImageFromArray(stored.voxels, isVector=False)
+    for_slicer = path.name.lower().endswith(".seg.nrrd")
+    layered = for_slicer and bool(stored.layers)
+    image = sitk.GetImageFromArray(np.stack(stored.layers, axis=3) if layered else stored.voxels, isVector=layered)
     image.SetSpacing(geometry.spacing[::-1].tolist())
     image.SetDirection((geometry.affine[:3, :3] / geometry.spacing)[:, ::-1].ravel().tolist())
     image.SetOrigin(geometry.affine[:3, 3].tolist())
-    if path.name.lower().endswith(".seg.nrrd"):
+    if for_slicer:
         for key, text in slicer.segment_fields(stored).items():
             image.SetMetaData(key, text)
     elif stored.structures:
@@ -79,3 +77,5 @@ def write(path: Path, stored: Stored) -> None:
         lower.unlink(missing_ok=True)
         raise OSError(errno.EIO, "the disk is full or the folder is read-only") from error
     lower.replace(path)
+    if layered:  # ITK has no way to ask for the kind that Slicer expects.
+        path.write_bytes(path.read_bytes().replace(b"\nkinds: vector", b"\nkinds: list", 1))

@@ -23,19 +23,14 @@ class Layers:
         self.path, self.geometry = path, geometry
         self._parts: dict[str, tuple[Structure, list[tuple[Box, Array]]]] = {}
 
-    def add(
-        self, structure: Structure, region: Array | None = None, corner: Sequence[int] = (0, 0, 0)
-    ) -> None:
+    def add(self, structure: Structure, region: Array | None = None, corner: Sequence[int] = (0, 0, 0)) -> None:
         """Add all or part of a structure, whose first voxel lies at `corner`. The same name is the same structure."""
         key = name_key(structure.name)
         if key not in self._parts:
             if len(self._parts) == MAX_STRUCTURES:
                 raise CausaugError(f"{self.path} holds over {MAX_STRUCTURES} structures; export fewer.")
             taken = {0, *(each.value for each, _ in self._parts.values())}
-            self._parts[key] = (
-                replace(structure, value=max(taken) + 1) if structure.value in taken else structure,
-                [],
-            )
+            self._parts[key] = (replace(structure, value=max(taken) + 1) if structure.value in taken else structure, [])
         if region is not None and (box := bounding_box(region)):
             placed = tuple(
                 slice(span.start + start, span.stop + start) for span, start in zip(box, corner, strict=True)
@@ -43,26 +38,24 @@ class Layers:
             self._parts[key][1].append((placed, region[box].copy()))
 
     def merged(self) -> Stored:
-        names = {each.value: each.name for each, _ in self._parts.values()}
         structures = tuple(each for each, _ in self._parts.values())
-        labels, overlaps = np.zeros(self.geometry.shape, label_type(structures)), dict[str, None]()
-        for each, parts in sorted(
-            self._parts.values(), key=lambda pair: -sum(np.count_nonzero(region) for _, region in pair[1])
-        ):
+        names, overlaps = {each.value: each.name for each in structures}, dict[str, None]()
+        labels, layers = np.zeros(self.geometry.shape, label_type(structures)), list[Array]()
+        by_size = sorted(self._parts.values(), key=lambda pair: -sum(np.count_nonzero(part) for _, part in pair[1]))
+        for each, parts in by_size:
             for box, region in parts:
                 under = labels[box][region]
-                overlaps |= {
-                    f"{each.name} over {names[value]}": None
-                    for value in np.unique(under[under != 0]).tolist()
-                    if value != each.value
-                }
+                covered = set(np.unique(under[under != 0]).tolist()) - {each.value}
+                overlaps |= {f"{each.name} over {names[value]}": None for value in sorted(covered)}
                 labels[box][region] = each.value
-        listed = ", ".join(list(overlaps)[:_OVERLAPS_NAMED]) + (
-            ", ..." if len(overlaps) > _OVERLAPS_NAMED else ""
-        )
-        notes = (
-            (f"Structures of {self.path.name} overlap, and the smaller one was kept: {listed}.",)
-            if overlaps
-            else ()
-        )
-        return Stored(labels, self.geometry, structures=structures, notes=notes)
+        if not overlaps:
+            return Stored(labels, self.geometry, structures=structures)
+        for each, parts in by_size:
+            free = (layer for layer in layers if not any(layer[box][region].any() for box, region in parts))
+            if (layer := next(free, None)) is None:
+                layers.append(layer := np.zeros(labels.shape, labels.dtype))
+            for box, region in parts:
+                layer[box][region] = each.value
+        listed = ", ".join(list(overlaps)[:_OVERLAPS_NAMED]) + ", ..." * (len(overlaps) > _OVERLAPS_NAMED)
+        note = f"Structures of {self.path.name} overlap, and a label map keeps the smaller one: {listed}."
+        return Stored(labels, self.geometry, structures=structures, notes=(note,), layers=tuple(layers))

@@ -38,10 +38,7 @@ def read(path: Path, choice: Choice) -> Stored:
     with igzip.open(path) if packed else path.open("rb") as stream:
         first = stream.read(4)
         stream.seek(0)
-        second_version = _NIFTI2_HEADER_BYTES in (
-            int.from_bytes(first, "little"),
-            int.from_bytes(first, "big"),
-        )
+        second_version = _NIFTI2_HEADER_BYTES in (int.from_bytes(first, "little"), int.from_bytes(first, "big"))
         header: Any = (nibabel.Nifti2Header if second_version else nibabel.Nifti1Header).from_fileobj(stream)
         lengths = (*header.get_data_shape(), 1, 1)
         shape, frames = lengths[:3], math.prod(lengths[3:])

@@ -28,17 +28,12 @@ _WHITE = 0xFFFFFF
 
 
 def read(path: Path, choice: Choice) -> Stored:
-    with (
-        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-        _open(path) as file,
-    ):
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), _open(path) as file:
         tags = dict(file.tag_v2) if isinstance(file, TiffImagePlugin.TiffImageFile) else {}
         check_size(path, (getattr(file, "n_frames", 1) if tags else 1, *file.size))
         fields = dict(re.findall(r"^(\w+)=(.*)$", str(tags.get(_DESCRIPTION_TAG, "")), re.MULTILINE))
         if "channels" in fields or "frames" in fields:
-            raise CausaugError(
-                f"{path} has several channels or time points; save one of them as a plain stack."
-            )
+            raise CausaugError(f"{path} has several channels or time points; save one of them as a plain stack.")
         pixels = np.stack(
             [
                 _pixels(ImageOps.exif_transpose(page), choice)
@@ -76,18 +71,14 @@ def _open(path: Path) -> Image.Image:
 
 
 def _pixels(page: Image.Image, choice: Choice) -> Array:
-    if (
-        page.mode in ("L", "I", "F")
-        or page.mode.startswith("I;16")
-        or (page.mode == "P" and choice.as_labels)
-    ):
+    if page.mode in ("L", "I", "F") or page.mode.startswith("I;16") or (page.mode == "P" and choice.as_labels):
         return np.asarray(page)
     colour = np.asarray(page.convert("RGBA"))
     return colour[..., :3] * (colour[..., 3:] > 0) if choice.as_labels else colour[..., :3]
 
 
 def _by_colour(path: Path, colour: Array) -> tuple[Array, tuple[Structure, ...]]:
-    """Each colour is a structure named after it, so that it matches across cases. Black, or else white, is background."""
+    """Each colour is a structure named after it, to match across cases. Black, or else white, is background."""
     packed = colour.astype(np.uint32) @ np.array([1 << 16, 1 << 8, 1], np.uint32)
     if packed.all():
         packed[packed == _WHITE] = 0
@@ -100,9 +91,7 @@ def _by_colour(path: Path, colour: Array) -> tuple[Array, tuple[Structure, ...]]
 def write(path: Path, stored: Stored) -> None:
     shape, as_png = stored.geometry.shape, path.suffix.lower() == ".png"
     if 1 not in shape and (as_png or stored.geometry.has_position):
-        raise CausaugError(
-            "A picture cannot hold this volume and its position; save it as .nii.gz, .nrrd or .mha."
-        )
+        raise CausaugError("A picture cannot hold this volume and its position; save it as .nii.gz, .nrrd or .mha.")
     pixels = stored.voxels.squeeze(shape.index(1))[None] if 1 in shape else stored.voxels
     if pixels.dtype.kind not in "ui" or pixels.min() < 0 or pixels.max() > 65535:
         raise CausaugError("A picture holds whole numbers from 0 to 65,535 only; save this as .nii.gz.")

@@ -1,7 +1,6 @@
 """RTSTRUCT: the outlines of a planning system."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -18,28 +17,14 @@ from napari_causaug.imaging.formats.dicom_series import Frame, Series
 from napari_causaug.imaging.formats.layers import Layers
 from napari_causaug.imaging.formats.stored import Stored
 from napari_causaug.imaging.geometry import Array, Geometry
-from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.outlines import filled, outlines
 
 SUFFIXES = (".rtstruct.dcm", ".rt.dcm")
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 _FROM_SOURCE = (
-    *(
-        "PatientName",
-        "PatientID",
-        "PatientBirthDate",
-        "PatientSex",
-        "StudyInstanceUID",
-        "StudyDate",
-        "StudyTime",
-    ),
-    *(
-        "StudyID",
-        "AccessionNumber",
-        "ReferringPhysicianName",
-        "FrameOfReferenceUID",
-        "PositionReferenceIndicator",
-    ),
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
+    *("StudyID", "AccessionNumber", "ReferringPhysicianName", "FrameOfReferenceUID", "PositionReferenceIndicator"),
 )
 
 
@@ -55,9 +40,7 @@ def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> Stored:
     total = inside = 0
     for number, roi in enumerate(header.ROIContourSequence, 1):
         closed = [
-            _points(each)
-            for each in roi.get("ContourSequence", ())
-            if each.ContourGeometricType.startswith("CLOSED")
+            _points(each) for each in roi.get("ContourSequence", ()) if each.ContourGeometricType.startswith("CLOSED")
         ]
         polygons = [points @ to_index[:3, :3].T + to_index[:3, 3] for points in closed if len(points) > 2]
         if not polygons:
@@ -85,27 +68,21 @@ def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> Stored:
     stored = layers.merged()
     return replace(
         stored,
-        notes=stored.notes
-        + ((f"{path.name} reaches beyond the scan, and was cut to it.",) if inside < total else ()),
+        notes=stored.notes + ((f"{path.name} reaches beyond the scan, and was cut to it.",) if inside < total else ()),
     )
 
 
 def _item(**fields: Any) -> pydicom.Dataset:
     item = pydicom.Dataset()
-    item.update(fields)
+    for keyword, value in fields.items():
+        setattr(item, keyword, value)
     return item
 
 
 def _reference(frame: Frame) -> pydicom.Dataset:
-    part = (
-        {"ReferencedFrameNumber": frame.index + 1}
-        if frame.header.get("PerFrameFunctionalGroupsSequence")
-        else {}
-    )
+    part = {"ReferencedFrameNumber": frame.index + 1} if frame.header.get("PerFrameFunctionalGroupsSequence") else {}
     return _item(
-        ReferencedSOPClassUID=frame.header.SOPClassUID,
-        ReferencedSOPInstanceUID=frame.header.SOPInstanceUID,
-        **part,
+        ReferencedSOPClassUID=frame.header.SOPClassUID, ReferencedSOPInstanceUID=frame.header.SOPInstanceUID, **part
     )
 
 
@@ -127,14 +104,14 @@ def _contours(frame: Frame, region: Array) -> list[pydicom.Dataset]:
     ]
 
 
-def build(series: Series, slices: Array, structures: Sequence[Structure]) -> pydicom.Dataset:
+def build(series: Series, mask: Mask) -> pydicom.Dataset:
     source, now = series.header, datetime.now()
     rois, contours, observations = [], [], []
-    for number, each in enumerate(structures, 1):
+    for number, each in enumerate(mask.structures, 1):
         drawn = [
             contour
-            for frame, labels in zip(series.frames, slices, strict=True)
-            for contour in _contours(frame, labels == each.value)
+            for frame, region in zip(series.frames, mask.region(each.value), strict=True)
+            for contour in _contours(frame, region)
         ]
         rois.append(
             _item(
@@ -152,16 +129,10 @@ def build(series: Series, slices: Array, structures: Sequence[Structure]) -> pyd
             )
         )
         observations.append(
-            _item(
-                ObservationNumber=number,
-                ReferencedROINumber=number,
-                RTROIInterpretedType="ORGAN",
-                ROIInterpreter="",
-            )
+            _item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType="ORGAN", ROIInterpreter="")
         )
     images = _item(
-        SeriesInstanceUID=source.SeriesInstanceUID,
-        ContourImageSequence=[_reference(frame) for frame in series.frames],
+        SeriesInstanceUID=source.SeriesInstanceUID, ContourImageSequence=[_reference(frame) for frame in series.frames]
     )
     study = _item(
         ReferencedSOPClassUID=_STUDY_CLASS,

@@ -18,18 +18,11 @@ def write(path: Path, stored: Stored) -> None:
         raise CausaugError(
             "A surface needs a drawn structure in a volume with a voxel size; save this mask as PNG or NIfTI."
         )
-    points, faces, *_ = marching_cubes(np.pad(stored.voxels[box] != 0, 1), 0.5, method="lorensen")  # type: ignore[no-untyped-call]
-    corners = ((points + np.array([span.start - 1 for span in box])) @ affine[:3, :3].T + affine[:3, 3])[
-        faces
-    ]
+    points, faces, *_ = marching_cubes(np.pad(stored.voxels[box] != 0, 1), 0.5, method="lorensen")
+    corners = ((points + np.array([span.start - 1 for span in box])) @ affine[:3, :3].T + affine[:3, 3])[faces]
     if np.linalg.det(corners - corners[0, 0]).sum() < 0:
         corners = corners[:, ::-1]  # Faces must look outwards.
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     triangles = np.zeros(len(corners), _TRIANGLE)
-    triangles["corners"], triangles["normal"] = (
-        corners,
-        normals / np.linalg.norm(normals, axis=1, keepdims=True),
-    )
-    path.write_bytes(
-        b"napari-causaug SPACE=LPS".ljust(80) + len(triangles).to_bytes(4, "little") + triangles.tobytes()
-    )
+    triangles["corners"], triangles["normal"] = (corners, normals / np.linalg.norm(normals, axis=1, keepdims=True))
+    path.write_bytes(b"napari-causaug SPACE=LPS".ljust(80) + len(triangles).to_bytes(4, "little") + triangles.tobytes())

@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, silent
 from napari_causaug.imaging.geometry import Array, Geometry
-from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.terms import Modality
 
 MAX_VOXELS = 512 * 512 * 8192
@@ -45,6 +45,11 @@ class Stored:
     modality: Modality | None = None
     structures: tuple[Structure, ...] = ()
     notes: tuple[str, ...] = ()
+    layers: tuple[Array, ...] = ()
+
+    @property
+    def mask(self) -> Mask:
+        return Mask(self.voxels, self.geometry, self.structures, None, self.notes, self.layers)
 
 
 class SeveralScans(CausaugError):
@@ -56,9 +61,7 @@ class SeveralScans(CausaugError):
         self.descriptions = list(descriptions)
         listed = "; ".join(f"{number}: {text}" for number, text in enumerate(descriptions[:12], 1))
         more = "; ..." if len(descriptions) > 12 else ""
-        super().__init__(
-            f"{path} holds {len(descriptions)} scans ({listed}{more}); pick one with --{option} N."
-        )
+        super().__init__(f"{path} holds {len(descriptions)} scans ({listed}{more}); pick one with --{option} N.")
 
 
 def pick(path: Path, option: str, number: int | None, descriptions: Sequence[str]) -> int:

@@ -30,6 +30,4 @@ class Csdg(Method):
     def forward(self, views: Views) -> Tensor:
         logits = self.network(views.joined)[0].unflatten(0, (4, -1))
         weight = _KL_WEIGHT if self.settings.consistency_weight is None else self.settings.consistency_weight
-        return 2 * self.source_and_style(logits[:2].flatten(0, 1), views.batch) + weight * disagreement(
-            logits[1:]
-        )
+        return 2 * self.source_and_style(logits[:2].flatten(0, 1), views.batch) + weight * disagreement(logits[1:])

@@ -35,9 +35,7 @@ class TwoNorms(nn.Module):
         self.distance = (mean - norm.running_mean).square().sum().sqrt() + (
             variance - norm.running_var
         ).square().sum().sqrt()
-        return (
-            centred * (norm.weight * (variance + norm.eps).rsqrt())[:, None, None] + norm.bias[:, None, None]
-        )
+        return centred * (norm.weight * (variance + norm.eps).rsqrt())[:, None, None] + norm.bias[:, None, None]
 
 
 class DualNorm(Method):
@@ -47,9 +45,7 @@ class DualNorm(Method):
         return self.recipe.network(classes, TwoNorms)
 
     def views(self, batch: Batch, draws: Draws) -> Views:
-        return Views(
-            [vary_intensity(style(batch, draws), draws) for style in (similar, dissimilar)], batch, draws
-        )
+        return Views([vary_intensity(style(batch, draws), draws) for style in (similar, dissimilar)], batch, draws)
 
     def forward(self, views: Views) -> Tensor:
         return self.source_and_style(self.network(views.joined)[0], views.batch)

@@ -26,9 +26,7 @@ def mix_styles(draws: Draws, stage: int, features: Tensor) -> Tensor:
     own = torch.tensor(draws.shared.beta(_ALPHA, _ALPHA, (draws.batch, 1, 1, 1))[draws.rows]).to(mean)
     other = torch.from_numpy(draws.shared.permutation(len(features)))
     scale = deviation[other].lerp(deviation, own) / deviation
-    return features * scale.to(features.dtype) + (mean[other].lerp(mean, own) - mean * scale).to(
-        features.dtype
-    )
+    return features * scale.to(features.dtype) + (mean[other].lerp(mean, own) - mean * scale).to(features.dtype)
 
 
 class MixStyle(Method):

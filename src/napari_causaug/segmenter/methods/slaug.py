@@ -21,9 +21,7 @@ def saliency(gradient: Tensor) -> Tensor:
     side = gradient.shape[-1]
     step = side // _CELLS
     places = (torch.arange(2 * step + 2, device=gradient.device) - 0.5) / step
-    return unit_range(
-        spline_field(functional.adaptive_avg_pool2d(gradient.abs(), _CELLS), places, side).float()
-    )
+    return unit_range(spline_field(functional.adaptive_avg_pool2d(gradient.abs(), _CELLS), places, side).float())
 
 
 class Slaug(Method):

@@ -20,14 +20,9 @@ class SwitchNorm(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.weight, self.bias = (
-            nn.Parameter(torch.ones(channels, 1, 1)),
-            nn.Parameter(torch.zeros(channels, 1, 1)),
-        )
+        self.weight, self.bias = (nn.Parameter(torch.ones(channels, 1, 1)), nn.Parameter(torch.zeros(channels, 1, 1)))
         self.mean_choice, self.variance_choice = nn.Parameter(torch.ones(3)), nn.Parameter(torch.ones(3))
-        self.register_buffer(
-            "running", torch.stack([torch.zeros(1, channels, 1, 1), torch.ones(1, channels, 1, 1)])
-        )
+        self.register_buffer("running", torch.stack([torch.zeros(1, channels, 1, 1), torch.ones(1, channels, 1, 1)]))
 
     def forward(self, features: Tensor) -> Tensor:
         variance, mean = torch.var_mean(features.float(), dim=(2, 3), correction=0, keepdim=True)
@@ -42,8 +37,7 @@ class SwitchNorm(nn.Module):
             self.running.lerp_(batch.detach(), 0.1)
         means, variances = self.mean_choice.softmax(dim=0), self.variance_choice.softmax(dim=0)
         scale = (
-            self.weight
-            * (variances[0] * variance + variances[1] * layer[1] + variances[2] * batch[1] + 1e-5).rsqrt()
+            self.weight * (variances[0] * variance + variances[1] * layer[1] + variances[2] * batch[1] + 1e-5).rsqrt()
         )
         shift = self.bias - scale * (means[0] * mean + means[1] * layer[0] + means[2] * batch[0])
         return torch.addcmul(shift.to(features.dtype), features, scale.to(features.dtype))
@@ -58,17 +52,11 @@ class PaperUNet(Network):
                 *(
                     layer
                     for inputs, outputs in pairwise(widths)
-                    for layer in (
-                        nn.Conv2d(inputs, outputs, 3, padding=1),
-                        norm(outputs),
-                        nn.ReLU(inplace=True),
-                    )
+                    for layer in (nn.Conv2d(inputs, outputs, 3, padding=1), norm(outputs), nn.ReLU(inplace=True))
                 )
             )
 
-        self.encoder = nn.ModuleList(
-            block(inputs, outputs, outputs) for inputs, outputs in pairwise((1, *_WIDTHS))
-        )
+        self.encoder = nn.ModuleList(block(inputs, outputs, outputs) for inputs, outputs in pairwise((1, *_WIDTHS)))
         self.decoder = nn.ModuleList(block(*widths) for widths in _DECODER)
         self.head = nn.Conv2d(_WIDTHS[0], classes, 1)
         self.feature_width = _WIDTHS[-1]
@@ -81,12 +69,7 @@ class PaperUNet(Network):
         for stage, skip in zip(self.decoder, skips[-2::-1], strict=True):
             features = stage(
                 torch.cat(
-                    [
-                        skip,
-                        functional.interpolate(
-                            features, scale_factor=2.0, mode="bilinear", align_corners=True
-                        ),
-                    ],
+                    [skip, functional.interpolate(features, scale_factor=2.0, mode="bilinear", align_corners=True)],
                     dim=1,
                 )
             )

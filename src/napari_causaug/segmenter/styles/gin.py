@@ -17,13 +17,9 @@ def _convolve(features: Tensor, weights: Tensor) -> Tensor:
     """Each sample with its own (output, input, row, column) kernel; far faster than a grouped convolution."""
     size, (rows, columns) = weights.shape[-1], features.shape[-2:]
     padded = functional.pad(features, [size // 2] * 4)
-    shifts = [
-        padded[..., row : row + rows, column : column + columns]
-        for row in range(size)
-        for column in range(size)
-    ]
-    return (weights.flatten(2) @ torch.stack(shifts, dim=2).flatten(3).flatten(1, 2)).unflatten(
-        2, (rows, columns)
+    shifts = [padded[..., row : row + rows, column : column + columns] for row in range(size) for column in range(size)]
+    return (weights.flatten(2) @ torch.stack(shifts, dim=2).flatten(3).flatten(1, 2)).view(
+        len(features), -1, rows, columns
     )
 
 
@@ -32,9 +28,7 @@ def random_network(images: Tensor, draws: Draws, share: Tensor | None = None) ->
     features = images
     for layer, (inputs, outputs) in enumerate(pairwise(_WIDTHS), 1):
         size = int(draws.shared.choice([1, 3]))
-        features = _convolve(features, draws.normal((outputs, inputs, size, size))) + draws.normal(
-            (outputs, 1, 1)
-        )
+        features = _convolve(features, draws.normal((outputs, inputs, size, size))) + draws.normal((outputs, 1, 1))
         if layer < len(_WIDTHS) - 1:
             features = functional.leaky_relu(features)
     mixed = images.lerp(features, draws.uniform(0, 1) if share is None else share)

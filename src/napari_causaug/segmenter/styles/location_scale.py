@@ -32,9 +32,7 @@ def _remapped(images: Tensor, regions: Tensor, inverted: Tensor, draws: Draws) -
 
 def whole(batch: Batch, draws: Draws) -> Tensor:
     """GLA: one upright curve."""
-    return _remapped(
-        batch.images, torch.zeros_like(batch.classes, dtype=torch.long), draws.chance(0, (1, 1)), draws
-    )
+    return _remapped(batch.images, torch.zeros_like(batch.classes, dtype=torch.long), draws.chance(0, (1, 1)), draws)
 
 
 def by_class(batch: Batch, draws: Draws) -> Tensor:

@@ -41,17 +41,12 @@ def _project(case: Slices, number: int) -> tuple[Array, Array, Array, Array]:
     random = np.random.default_rng([int(case.key[:8], 16), number])
     images, classes = case.read().swapaxes(0, 1)
     hounsfield = np.interp(np.arange(256) / 255, CT_CURVE.brightness, CT_CURVE.values)
-    density = (1 + hounsfield / 1000 + random.uniform(0, 3) * np.maximum(hounsfield - 150, 0) / 1000).astype(
-        np.float32
-    )
+    density = (1 + hounsfield / 1000 + random.uniform(0, 3) * np.maximum(hounsfield - 150, 0) / 1000).astype(np.float32)
     depth = (np.arange(len(images)) - len(images) / 2) * case.spacing[0] / case.spacing[1]
     shifts = (depth[:, None] * random.uniform(-1, 1, 2) * _MAX_SLOPES).round().astype(int)
     image = _summed(density[images], shifts)
     depths = np.stack(
-        [
-            ndimage.gaussian_filter(_summed(classes == index, shifts), 1)
-            for index in range(1, case.known.shape[1] + 1)
-        ]
+        [ndimage.gaussian_filter(_summed(classes == index, shifts), 1) for index in range(1, case.known.shape[1] + 1)]
     )
     shares = depths / np.maximum(depths.max(axis=(1, 2), keepdims=True), 1e-6)
     labels = np.where(shares.max(axis=0) > _THIN_SHARE, shares.argmax(axis=0) + 1, 0).astype(np.uint8)
@@ -70,7 +65,7 @@ def _project(case: Slices, number: int) -> tuple[Array, Array, Array, Array]:
     return (
         (image[None] * 255).round().astype(np.uint8),
         labels[None],
-        case.known.all(axis=0, keepdims=True),
+        case.known.min(axis=0, keepdims=True),
         case.spacing,
     )
 
@@ -82,11 +77,7 @@ def projections(cases: Sequence[Slices], cache: Path) -> list[Slices]:
 
     def view(case: Slices, number: int) -> Slices:
         made = cached(
-            case.case,
-            digest("projection", _VERSION, case.key, number),
-            "",
-            cache,
-            lambda: _project(case, number),
+            case.case, digest("projection", _VERSION, case.key, number), "", cache, lambda: _project(case, number)
         )
         return replace(made, content=made.key)
 
@@ -98,9 +89,7 @@ def projection(batch: Batch, draws: Draws) -> Tensor:
     images = batch.images
     image = images + (images - blur(images, draws.uniform(1, 6))) * draws.uniform(0, 2)
     haze = (
-        smooth_field(draws, images, 7)
-        + 0.5 * smooth_field(draws, images, 20)
-        + 0.3 * smooth_field(draws, images, 60)
+        smooth_field(draws, images, 7) + 0.5 * smooth_field(draws, images, 20) + 0.3 * smooth_field(draws, images, 60)
     ).clamp(min=0)
     hazy = image + (1 - image) * (haze * draws.uniform(0, 0.45)).clamp(max=0.8)
     return unit_range(hazy.clamp(0, 1) * (images > 0))

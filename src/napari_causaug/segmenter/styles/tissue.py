@@ -57,9 +57,7 @@ def _background(smooth: Tensor, levels: Tensor, draws: Draws) -> Tensor:
     knots = draws.uniform(0, 1, (_KNOTS,))
     # Other soft tissue often looks just like the structures.
     alike = draws.chance(0.5, (1,)) & draws.chance(0.6, (_KNOTS,))
-    knots = torch.where(
-        alike, levels[:, 1:].mean(dim=1, keepdim=True) + 0.08 * draws.normal((_KNOTS,)), knots
-    )
+    knots = torch.where(alike, levels[:, 1:].mean(dim=1, keepdim=True) + 0.08 * draws.normal((_KNOTS,)), knots)
     place = torch.linspace(0, 1, 64, device=smooth.device).expand(len(smooth), -1) * (_KNOTS - 1)
     steepness = 1 + draws.chance(0.5, (1,)) * draws.uniform(0, 4, (1,))
     stepped = place.floor() + ((place.frac() - 0.5) * steepness + 0.5).clamp(0, 1)
@@ -104,9 +102,5 @@ def _with_structures(styled: Tensor, batch: Batch, levels: Tensor, draws: Draws)
     painted = offset + gain * images + mottled * pattern
     painted, weight = blur(torch.cat([painted, inside], dim=1), draws.uniform(0.3, 0.8)).split(1, dim=1)
     # Often only a broken line of fat parts an organ from a neighbour that looks the same.
-    rim = (
-        ((depth + 0.1 * smooth_field(draws, images, 10) - 0.1) * 8).clamp_(0, 1)
-        * (depth > 0.02)
-        * draws.chance(0.4)
-    )
-    return styled.lerp(draws.uniform(0, 1).square(), rim) * (1 - weight) + painted
+    rim = ((depth + 0.1 * smooth_field(draws, images, 10) - 0.1) * 8).clamp_(0, 1) * (depth > 0.02) * draws.chance(0.4)
+    return torch.addcmul(painted, styled.lerp(draws.uniform(0, 1).square(), rim), 1 - weight)
