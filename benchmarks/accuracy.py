@@ -1,0 +1,65 @@
+"""Cross-modality Dice on whole scans, with the default settings.
+
+    CAUSAUG_DATA=... python benchmarks/accuracy.py [mri_to_ct] [plain] [ct_to_mri] [lungs] [spine]
+
+The budget is in minutes, so run nothing else meanwhile. A model in runs/benchmarks is scored again, not retrained.
+"""
+
+from statistics import fmean
+
+from common import WORK, data, report, run_parts
+
+from napari_causaug import Model, read_mask, segment, train
+from napari_causaug.imaging.measures import compare
+from napari_causaug.inference.score import Scores
+from napari_causaug.project.dataset import Case, read_dataset
+
+
+def trained(name: str, source: str, **settings: object) -> Model:
+    path = WORK / f"{name}.causaug"
+    model = Model.load(path) if path.exists() else train(data(source), path, **settings)
+    print(f"{name}: {model.card.training['steps']} steps in {model.card.training['minutes']} minutes")
+    return model
+
+
+def test(model: Model, title: str, cases: list[Case] | None = None, least: float | None = None, merged: bool = False) -> None:
+    cases = cases or read_dataset(data(title)).cases
+    scores = Scores({case.name: compare(segment(case.read(), model), read_mask(case.mask), merged=merged) for case in cases})
+    each = ", ".join(f"{name} {measures['dice']:.1f}" for name, measures in scores.structures.items())
+    report(f"  {title} ({each})", fmean(measures["dice"] for measures in scores.structures.values()), least=least)
+
+
+def test_on_ct(model: Model, least: float | None = None) -> None:
+    test(model, "abdomen-ct", least=least)
+    test(model, "validation MRI", [case for case in read_dataset(data("abdomen-mri")).cases if case.split == "validate"], 90)
+    test(model, "abdomen-ct-dicom", [Case("series", data("abdomen-ct-dicom/series"), data("abdomen-ct-dicom/liver.nii.gz"))])
+    test(model, "abdomen-ct-slices")
+
+
+def mri_to_ct() -> None:
+    test_on_ct(trained("mri-to-ct", "abdomen-mri"), least=85)
+
+
+def plain() -> None:
+    test_on_ct(trained("plain", "abdomen-mri", method="plain", minutes=3))
+
+
+def ct_to_mri() -> None:
+    test(trained("ct-to-mri", "abdomen-ct", minutes=5), "abdomen-mri", least=80)
+
+
+def lungs() -> None:
+    model = trained("ct-to-xray", "lung-ct", style="projection", minutes=3)
+    test(model, "lung-xray", least=91)
+    test(model, "lung-xray-unsided")
+
+
+def spine() -> None:
+    for source, target in (("spine-ct", "spine-mri"), ("spine-mri", "spine-ct")):
+        model = trained(source, source, plane="sagittal", minutes=2)
+        test(model, target)
+        test(model, target, merged=True)
+
+
+if __name__ == "__main__":
+    run_parts(mri_to_ct, plain, ct_to_mri, lungs, spine)

@@ -1,0 +1,107 @@
+"""Speed and peak memory of every stage at full size, on a Stable Diffusion 1.4 with random weights.
+
+    python benchmarks/gpu.py
+
+It needs no data and no download. The base is saved as the paper's is: .bin weights, a PNDM scheduler and a
+safety checker in its index. Without a CUDA GPU it takes two steps of each stage, to show that they run.
+"""
+
+import json
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import diffusers
+import numpy as np
+import torch
+import transformers
+from common import WORK, announce, report
+from stock import stock_images, stock_pipeline, stock_step_seconds
+
+from napari_causaug import read_scan, segment, write_mask
+from napari_causaug.imaging.io import write_scan
+from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.jobs.train import run_here
+from napari_causaug.jobs.work import Adapt, Control, Generate, Train
+from napari_causaug.project.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, TrainSettings
+
+HOME = WORK / "full-size"
+BASE, SOURCE, ADAPTED, CONTROLNET = (HOME / name for name in ("base", "source", "adapted", "controlnet"))
+GPU = torch.cuda.is_available()
+
+
+def make_base() -> None:
+    unet = diffusers.UNet2DConditionModel(sample_size=64, cross_attention_dim=768)
+    vae = diffusers.AutoencoderKL(3, 3, ("DownEncoderBlock2D",) * 4, ("UpDecoderBlock2D",) * 4, (128, 256, 512, 512), 2, sample_size=512)
+    text = transformers.CLIPTextModel(transformers.CLIPTextConfig(hidden_size=768, intermediate_size=3072, num_attention_heads=12))
+    for name, part in (("unet", unet), ("vae", vae)):
+        part.save_config(BASE / name)
+        torch.save(part.state_dict(), BASE / name / "diffusion_pytorch_model.bin")
+    text.config.save_pretrained(BASE / "text_encoder")
+    torch.save(text.state_dict(), BASE / "text_encoder/pytorch_model.bin")
+    transformers.CLIPTokenizer(model_max_length=77).train_new_from_iterator([["axial liver CT MRI"]], 999).save_pretrained(BASE / "tokenizer")
+    scheduler = diffusers.PNDMScheduler(1000, 0.00085, 0.012, "scaled_linear", skip_prk_steps=True, steps_offset=1)
+    diffusers.StableDiffusionPipeline(vae, text, None, unet, scheduler, None, None, requires_safety_checker=False).save_config(BASE)
+    scheduler.save_pretrained(BASE / "scheduler")
+    index = json.loads((BASE / "model_index.json").read_text())
+    index |= {"tokenizer": ["transformers", "CLIPTokenizer"], "safety_checker": ["stable_diffusion", "StableDiffusionSafetyChecker"]}
+    (BASE / "model_index.json").write_text(json.dumps(index))
+
+
+def make_source() -> None:
+    scan = read_scan(SAMPLE_CT)
+    mask = segment(scan)
+    fullest = np.arange(len(mask.labels)) == (mask.labels > 1).sum(axis=(1, 2)).argmax()
+    write_scan(scan, SOURCE / "images/ct.nii.gz")
+    write_mask(mask if GPU else replace(mask, labels=mask.labels * fullest[:, None, None]), SOURCE / "labels/ct.nii.gz")
+
+
+def stages() -> dict[str, object]:
+    short = {"steps": 12} if GPU else {"steps": 2, "batch": 1}
+    tuning = {"base": str(BASE), **short}
+    drawing = GenerateSettings(per_slice=2) if GPU else GenerateSettings(modality=("MRI",), sampling_steps=2)
+    return {
+        "adapt": Adapt(source=SOURCE, output=ADAPTED, settings=AdaptSettings(**tuning)),
+        "adapt-lora": Adapt(source=SOURCE, output=ADAPTED, settings=AdaptSettings(**tuning, lora=True)),
+        "control": Control(source=SOURCE, output=CONTROLNET, adapted=ADAPTED, settings=ControlSettings(**tuning)),
+        "generate": Generate(source=SOURCE, output=HOME / "styles", controlnet=CONTROLNET, settings=drawing),
+        "train-fast": Train(source=SOURCE, output=HOME / "fast.causaug", settings=TrainSettings(steps=200 if GPU else 2)),
+        "train-paper": Train(source=SOURCE, output=HOME / "paper.causaug", settings=TrainSettings(recipe="paper", **short)),
+    }
+
+
+def measure(name: str) -> None:
+    ticks = []
+    run_here(stages()[name], Placement(), None, lambda share, _: share and ticks.append(time.perf_counter()), print)
+    if len(ticks) > 1:
+        report(f"{name}: a step, or a batch of 8 images", float(np.median(np.diff(ticks))), "s")
+    if GPU:
+        report(f"{name}: peak GPU memory", torch.cuda.max_memory_allocated() / 2**30, "GB", most=None if name == "adapt" else 12)
+    else:
+        report(f"{name}: peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, "GB")
+
+
+def peers() -> None:
+    blank, pipeline = np.zeros((8, 512, 512), np.uint8), stock_pipeline(BASE, CONTROLNET, "cuda")
+    for _ in range(2):
+        began = time.perf_counter()
+        stock_images(pipeline, blank, ["axial liver CT"] * 8, 7.5)
+    report("stock pipeline: a batch of 8 images", time.perf_counter() - began, "s")
+    for stage, batch in (("control", 8), ("adapt", 2)):
+        report(f"the examples' {stage} step", stock_step_seconds(pipeline, stage, blank[:batch], blank[:batch], 5), "s")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        {"base": make_base, "source": make_source, "peers": peers}.get(sys.argv[1], lambda: measure(sys.argv[1]))()
+    else:
+        announce()
+        print(torch.cuda.get_device_name() if GPU else "No CUDA GPU")
+        shutil.rmtree(HOME, ignore_errors=True)
+        # Each in a process of its own, so that its peak memory is its own.
+        failed = [name for name in ("base", "source", *stages(), *["peers"] * GPU) if subprocess.run([sys.executable, __file__, name]).returncode]
+        shutil.rmtree(HOME)
+        sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

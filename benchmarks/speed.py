@@ -1,0 +1,186 @@
+"""Speed and memory of reading, segmenting and training.
+
+    CAUSAUG_DATA=... python benchmarks/speed.py [segmenting] [reading] [large] [starting] [augmenting] [stepping]
+                                                [jobs] [memory]
+"""
+
+import shutil
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from common import CAUSAUG, WORK, data, process_cost, report, run_parts, seconds
+
+from napari_causaug import Project, read_scan
+from napari_causaug.errors import CausaugError, silent
+from napari_causaug.imaging.geometry import Geometry
+from napari_causaug.imaging.io import write_scan
+
+SERIES = "abdomen-ct-dicom/series"
+
+
+def long_ct(slices: int) -> Path:
+    """The series, folded back and forth to this many 1 mm slices."""
+    path = WORK / f"ct-{slices}.nii.gz"
+    if not path.exists():
+        scan = read_scan(data(SERIES))
+        voxels = np.pad(scan.voxels.repeat(3, axis=0), ((0, slices), (0, 0), (0, 0)), "symmetric")[:slices]
+        affine = scan.geometry.affine / [scan.geometry.spacing[0], 1, 1, 1]
+        write_scan(replace(scan, voxels=voxels, geometry=Geometry(voxels.shape, affine)), path)
+    return path
+
+
+def segmenting() -> None:
+    ours = process_cost([*CAUSAUG, "segment", data(SERIES), "-o", WORK / "mask.nii.gz"], 7)
+    theirs = process_cost([sys.executable, Path(__file__).with_name("monai_script.py"), data(SERIES), WORK], 3)
+    report("causaug segment, 78 x 512 x 512 DICOM", ours[0], "s")
+    report("  peak memory", ours[1], "MB", most=1000)
+    report("MONAI script", theirs[0], "s")
+    report("  peak memory", theirs[1], "MB")
+    report("times as fast", theirs[0] / ours[0], least=20)
+    report("share of its memory", ours[1] / theirs[1], most=0.25)
+    xray = min(data("lung-xray/images").iterdir())
+    report("causaug segment, an X-ray", process_cost([*CAUSAUG, "segment", xray, "-o", WORK / "mask.png"], 5)[0], "s")
+
+
+def reading() -> None:
+    import SimpleITK as sitk
+
+    for name in (SERIES, "formats/ct-series-no-extension"):
+        folder = str(data(name))
+        theirs = seconds(lambda: sitk.GetArrayFromImage(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(folder))))  # noqa: B023
+        report(f"{name}: SimpleITK", theirs, "s")
+        report(f"{name}: read_scan", seconds(lambda: read_scan(folder)), "s", most=round(theirs, 3))  # noqa: B023
+    crowd = WORK / "crowd"
+    if not crowd.exists():
+        crowd.mkdir()
+        files = sorted(data(SERIES).iterdir())
+        for number in range(5000):
+            (crowd / str(number)).symlink_to(files[number % len(files)].resolve())
+
+    def listing() -> None:
+        with suppress(CausaugError):
+            read_scan(crowd, series=99)
+
+    report("listing 5,000 DICOM files", seconds(listing, 1), "s")
+
+
+def large() -> None:
+    for slices in (300, 1000):
+        took, peak = process_cost([*CAUSAUG, "segment", long_ct(slices), "-o", WORK / "mask.nii.gz"], 2)
+        report(f"causaug segment, {slices} x 512 x 512", took, "s")
+        report("  peak memory", peak, "MB", most=2500)
+
+
+def starting() -> None:
+    report("causaug --help", process_cost([*CAUSAUG, "--help"], 9)[0], "s", most=0.3)
+    from npe2 import PluginManifest
+
+    report("napari's reading of the manifest", 1000 * seconds(lambda: PluginManifest.from_distribution("napari-causaug")), "ms", most=50)
+
+
+def _sampler() -> tuple[object, object]:
+    import torch
+
+    from napari_causaug.project.dataset import read_dataset
+    from napari_causaug.project.material import WINDOW, gather
+    from napari_causaug.segmenter.sampler import Sampler
+    from napari_causaug.training.devices import start_accelerator
+    from napari_causaug.training.draws import Draws
+
+    start_accelerator("cpu")
+    material = gather(read_dataset(data("abdomen-mri")), WORK / "cache", silent, plane="acquired")
+    return Sampler(material.training, material.structures, WINDOW), Draws(0, 0, 32, torch.device("cpu"))
+
+
+def augmenting() -> None:
+    import torch
+    from monai import transforms as t
+
+    from napari_causaug.segmenter.augment import deform, vary_intensity
+
+    sampler, draws = _sampler()
+    batch = sampler(draws)
+    canvas = torch.nn.functional.pad(torch.cat([batch.images * 255, batch.classes], dim=1), [40] * 4).to(torch.uint8)
+    chain = t.Compose(
+        [
+            t.Rand2DElasticd(("image", "label"), 32, (0, 3), (160, 160), 1, 0.3, 0.1, None, 0.3, mode=("bilinear", "nearest")),
+            t.RandGaussianSmoothd("image", prob=1),
+            t.RandBiasFieldd("image", prob=1),
+            t.RandAdjustContrastd("image", prob=1),
+            t.RandScaleIntensityd("image", 0.25, prob=1),
+            t.RandShiftIntensityd("image", 0.06, prob=1),
+            t.RandGaussianNoised("image", prob=1),
+        ]
+    )
+    ours = seconds(lambda: vary_intensity(deform(canvas, 160, draws)[0], draws), 15)
+    theirs = seconds(lambda: [chain({"image": each[:1] / 255, "label": each[1:]}) for each in canvas])
+    report("augmenting 32 slices", 1000 * ours, "ms")
+    report("  times as fast as MONAI", theirs / ours, least=3)
+
+
+def stepping() -> None:
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from napari_causaug import train
+    from napari_causaug.project.settings import TrainSettings
+    from napari_causaug.segmenter.methods.causal import Causal
+    from napari_causaug.segmenter.recipes import FAST
+    from napari_causaug.training.devices import precision
+
+    sampler, draws = _sampler()
+    method = Causal(5, FAST, TrainSettings())
+    views = method.views(sampler(draws), draws)
+    with FlopCounterMode(display=False) as counter:
+        method(views).backward()
+    useful = counter.get_total_flops() * FAST.batch / draws.batch
+    square = torch.rand(2048, 2048).to(torch.bfloat16 if precision("cpu") == "bf16" else torch.float32)
+    peak = 2 * 2048**3 / seconds(lambda: square @ square)
+    ticks = []
+    train(data("abdomen-mri"), WORK / "steps.causaug", steps=60, device="cpu", progress=lambda share, _: share and ticks.append(time.perf_counter()))
+    step = float(np.median(np.diff(ticks)))
+    report("matrix multiply", peak / 1e9, "GFLOPS")
+    report("training step", step, "s")
+    report("  the network's operations, as a share of that rate", useful / step / peak, least=0.6)
+
+
+def jobs() -> None:
+    from napari_causaug.jobs.job import Job
+
+    shutil.rmtree(WORK / "project", ignore_errors=True)
+    project = Project.create(WORK / "project", data("abdomen-ct"))
+    job, rates = Job(project.jobs / "model.causaug.job"), {"here": [], "background": []}
+    for place in (*rates, *rates):
+        process_cost([*CAUSAUG, "train", project.folder, "--steps", 80, "--on", place])
+        job.wait()
+        (first, began), *_, (last, ended) = job.metrics("seconds").items()
+        rates[place].append((last - first) / (ended - began))
+    report("a job's speed, as a share of the foreground's", sum(rates["background"]) / sum(rates["here"]), least=0.97)
+
+
+def memory() -> None:
+    from napari_causaug.imaging.io import image_files
+
+    tenfold = WORK / "tenfold"
+    for path in [] if tenfold.exists() else image_files(data("abdomen-mri/images")):
+        scan = read_scan(path)
+        (tenfold / "labels").mkdir(parents=True, exist_ok=True)
+        for copy in range(10):
+            write_scan(replace(scan, voxels=scan.voxels.astype(np.int16) + copy), tenfold / "images" / f"{copy}{path.name}")
+            shutil.copy(data("abdomen-mri/labels") / path.name, tenfold / "labels" / f"{copy}{path.name}")
+    small, big = (process_cost([*CAUSAUG, "train", source, "-o", WORK / "m.causaug", "--steps", 20]) for source in (data("abdomen-mri"), tenfold))
+    report("training memory, 20 cases", small[1], "MB")
+    report("  at 200 cases, as a multiple", big[1] / small[1], most=1.5)
+    report("  more time to prepare them", big[0] - small[0], "s")
+    shutil.rmtree(WORK / "crowded", ignore_errors=True)
+    report("causaug new, 200 cases", process_cost([*CAUSAUG, "new", WORK / "crowded", "--from", tenfold])[0], "s")
+    project = Project(WORK / "crowded")
+    report("changing one of them", seconds(lambda: project.set_split(project.cases[0].name, "test")), "s")
+
+
+if __name__ == "__main__":
+    run_parts(segmenting, reading, large, starting, augmenting, stepping, jobs, memory)

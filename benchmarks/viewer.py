@@ -1,0 +1,101 @@
+"""How long each panel action takes, and for how long it holds up the event loop.
+
+    CAUSAUG_DATA=... xvfb-run python benchmarks/viewer.py
+
+Time inside napari's own calls that add, remove, slice or draw layers is counted apart.
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from functools import wraps
+
+import napari
+import numpy as np
+from common import WORK, announce, data, report
+from qtpy.QtWidgets import QApplication
+from speed import SERIES, long_ct
+from vispy.app.backends._qt import CanvasBackendDesktop
+
+from napari_causaug.widgets.workbench import PANELS
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.in_napari, self._depth, self.panels = 0.0, 0, {}
+        layers, viewer = napari.components.LayerList, napari.components.ViewerModel
+        for owner, names in ((viewer, ["_add_layer_from_data", "add_layer", "_update_layers", "reset_view"]), (layers, ["remove"]), (napari.layers.Layer, ["refresh"]), (CanvasBackendDesktop, ["paintGL"])):
+            for name in names:
+                setattr(owner, name, self._counted(getattr(owner, name)))
+
+    def _counted(self, call: Callable[..., object]) -> Callable[..., object]:
+        @wraps(call)
+        def counted(*arguments: object, **options: object) -> object:
+            began, self._depth = time.perf_counter(), self._depth + 1
+            try:
+                return call(*arguments, **options)
+            finally:
+                self._depth -= 1
+                self.in_napari += (time.perf_counter() - began) * (self._depth == 0)
+
+        return counted
+
+    def time(self, title: str, action: Callable[[], object], most: float | None = None, linger: float = 0.3) -> None:
+        began, took, stall, drawing = time.perf_counter(), None, 0.0, 0.0
+        while took is None or time.perf_counter() < began + took + linger:
+            before, self.in_napari = time.perf_counter(), 0.0
+            action()
+            action = QApplication.processEvents
+            stall, drawing = max(stall, time.perf_counter() - before - self.in_napari), max(drawing, self.in_napari)
+            if took is None and not any(panel.activity.busy for panel in self.panels.values()):
+                took = time.perf_counter() - began
+            time.sleep(0.004)
+        report(title, took, "s", most=most)
+        report(f"  longest stall (napari's own: {1000 * drawing:.0f} ms)", 1000 * stall, "ms", most=None if "panel" in title else 100)
+
+
+def main() -> None:
+    announce()
+    shutil.rmtree(WORK / "viewer", ignore_errors=True)
+    os.environ["CAUSAUG_STATE"] = str(WORK / "viewer/state")
+    large, watch, viewer = long_ct(300), Stopwatch(), napari.Viewer()
+    viewer.window.resize(1366, 768)
+    for _ in range(20):
+        QApplication.processEvents()
+    for name in PANELS:
+        watch.time(f"open the {name} panel", lambda name=name: watch.panels.update({name: viewer.window.add_plugin_dock_widget("napari-causaug", name, tabify=True)[1]}), 0.5)
+    cases, styles, train, jobs, segment = watch.panels.values()
+    for title in ("first", "next"):
+        watch.time(f"drop to mask, 78 slices, the {title} time", lambda: segment.receive([data(SERIES)]), 1.5)
+    cases.bring_up("Cases")
+    watch.time("new project", lambda: cases.create_project(WORK / "viewer/project"))
+    watch.time("add a 512 x 512 x 300 CT", lambda: cases.receive([large]))
+    watch.time("segment it", segment.segment_open_scan)
+    watch.time("most doubtful slice", segment.jump)
+    watch.time("turn to sagittal", cases.views.buttons["Sagittal"].click)
+    watch.time("turn to axial", cases.views.buttons["Axial"].click)
+    watch.time("a stroke and its autosave", lambda: cases.bench.labels.paint((150, 250, 250), 1), linger=2)
+    for tool in ("remove_islands", "fill_holes", "smooth"):
+        watch.time(tool, lambda tool=tool: cases.drawing.apply(tool), linger=1.5)
+    cases.bench.labels.data[np.arange(300) % 5 > 0] = 0
+    watch.time("fill_between, the liver from every fifth slice", lambda: cases.drawing.apply("fill_between"), linger=1.5)
+    watch.time("undo", cases.drawing.brushes[-1].click, linger=1.5)
+    watch.time("save", lambda: segment.save(WORK / "viewer/mask.nii.gz"))
+    watch.time("compare", lambda: segment.compare_with(WORK / "viewer/mask.nii.gz"))
+    watch.time("approve", segment.approve)
+    watch.time("switch case", lambda: cases.step(1))
+    styles.styles.choose(["tissue"])
+    watch.time("an instant style, cold", styles.preview)
+    watch.time("an instant style, warm", styles.reseed, 0.3)
+    styles.styles.choose([])
+    styles.prompts.setText("axial abdomen MRI")
+    watch.time("a prompt, cold", styles.preview)
+    watch.time("a prompt, warm", styles.reseed, 2)
+    watch.time("start training", train.start, 0.2)
+    watch.time("stop it", jobs.stop_button.click)
+    viewer.close()
+
+
+if __name__ == "__main__":
+    main()
