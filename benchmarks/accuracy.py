@@ -22,43 +22,56 @@ def trained(name: str, source: str, **settings: object) -> Model:
     return model
 
 
-def test(model: Model, title: str, cases: list[Case] | None = None, least: float | None = None, merged: bool = False) -> None:
+def evaluate(
+    model: Model, title: str, cases: list[Case] | None = None, least: float | None = None, merged: bool = False
+) -> None:
     cases = cases or read_dataset(data(title)).cases
-    scores = Scores({case.name: compare(segment(case.read(), model), read_mask(case.mask), merged=merged) for case in cases})
+    scores = Scores(
+        {case.name: compare(segment(case.read(), model), read_mask(case.mask), merged=merged) for case in cases}
+    )
     each = ", ".join(f"{name} {measures['dice']:.1f}" for name, measures in scores.structures.items())
     report(f"  {title} ({each})", fmean(measures["dice"] for measures in scores.structures.values()), least=least)
 
 
-def test_on_ct(model: Model, least: float | None = None) -> None:
-    test(model, "abdomen-ct", least=least)
-    test(model, "validation MRI", [case for case in read_dataset(data("abdomen-mri")).cases if case.split == "validate"], 90)
-    test(model, "abdomen-ct-dicom", [Case("series", data("abdomen-ct-dicom/series"), data("abdomen-ct-dicom/liver.nii.gz"))])
-    test(model, "abdomen-ct-slices")
+def evaluate_on_ct(model: Model, least: float | None = None) -> None:
+    evaluate(model, "abdomen-ct", least=least)
+    evaluate(
+        model,
+        "validation MRI",
+        [case for case in read_dataset(data("abdomen-mri")).cases if case.split == "validate"],
+        90,
+    )
+    evaluate(
+        model,
+        "abdomen-ct-dicom",
+        [Case("series", data("abdomen-ct-dicom/series"), data("abdomen-ct-dicom/liver.nii.gz"))],
+    )
+    evaluate(model, "abdomen-ct-slices")
 
 
 def mri_to_ct() -> None:
-    test_on_ct(trained("mri-to-ct", "abdomen-mri"), least=85)
+    evaluate_on_ct(trained("mri-to-ct", "abdomen-mri"), least=85)
 
 
 def plain() -> None:
-    test_on_ct(trained("plain", "abdomen-mri", method="plain", minutes=3))
+    evaluate_on_ct(trained("plain", "abdomen-mri", method="plain", minutes=3))
 
 
 def ct_to_mri() -> None:
-    test(trained("ct-to-mri", "abdomen-ct", minutes=5), "abdomen-mri", least=80)
+    evaluate(trained("ct-to-mri", "abdomen-ct", minutes=5), "abdomen-mri", least=80)
 
 
 def lungs() -> None:
     model = trained("ct-to-xray", "lung-ct", style="projection", minutes=3)
-    test(model, "lung-xray", least=91)
-    test(model, "lung-xray-unsided")
+    evaluate(model, "lung-xray", least=91)
+    evaluate(model, "lung-xray-unsided")
 
 
 def spine() -> None:
     for source, target in (("spine-ct", "spine-mri"), ("spine-mri", "spine-ct")):
         model = trained(source, source, plane="sagittal", minutes=2)
-        test(model, target)
-        test(model, target, merged=True)
+        evaluate(model, target)
+        evaluate(model, target, merged=True)
 
 
 if __name__ == "__main__":

@@ -62,7 +62,8 @@ def report(what: str, value: float, unit: str = "", *, least: float | None = Non
     target = ""
     if least is not None or most is not None:
         met = (least is None or value >= least) and (most is None or value <= most)
-        target = f"  [target {'>=' if most is None else '<='} {least if most is None else most}: {'met' if met else 'MISSED'}]"
+        bound = f">= {least}" if most is None else f"<= {most}"
+        target = f"  [target {bound}: {'met' if met else 'MISSED'}]"
     print(f"{what}: {value:.4g} {unit}{target}", flush=True)
 
 

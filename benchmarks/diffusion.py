@@ -1,6 +1,6 @@
 """Whether the starter keeps masks and obeys prompts, how fast it is, and what it does for a segmenter.
 
-    CAUSAUG_DATA=... python benchmarks/diffusion.py [quality] [ablation] [training_speed] [segmenter]
+CAUSAUG_DATA=... python benchmarks/diffusion.py [quality] [ablation] [training_speed] [segmenter]
 """
 
 import time
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accuracy import test, trained
+from accuracy import evaluate, trained
 from common import WORK, data, report, run_parts
 from stock import stock_images, stock_pipeline, stock_step_seconds
 
@@ -42,7 +42,9 @@ def unseen() -> Pairs:
     """The four validation subjects, which neither the starter, its ControlNet nor `abdomen` trained on."""
     dataset = read_dataset(data("abdomen-mri"))
     cases = tuple(replace(case, split="train") for case in dataset.cases if case.split == "validate")
-    return Pairs(replace(dataset, cases=cases), Base(BASE, torch.device("cpu")), "axial", "abdomen", WORK / "cache", silent)
+    return Pairs(
+        replace(dataset, cases=cases), Base(BASE, torch.device("cpu")), "axial", "abdomen", WORK / "cache", silent
+    )
 
 
 def framed(paths: list[Path]) -> np.ndarray:
@@ -61,10 +63,16 @@ def classifier() -> Callable[[np.ndarray], np.ndarray]:
     from napari_causaug.training.draws import Draws
 
     mri = image_files(data("abdomen-mri/images"))
-    real = [framed([data("abdomen-ct-dicom/series"), *image_files(data("abdomen-ct-slices/images"))]), framed(mri[:16])]
+    ct = image_files(data("abdomen-ct/images"))
+    volumes = [data("abdomen-ct-dicom/series"), ct[0], ct[3], *image_files(data("lung-ct/images"))[1:]]
+    real = [framed([*volumes, *image_files(data("abdomen-ct-slices/images"))]), framed(mri[:16])]
     torch.manual_seed(0)
     nn = torch.nn
-    layers = [part for pair in ((1, 16), (16, 32), (32, 32), (32, 32)) for part in (nn.Conv2d(*pair, 3, 2, 1), nn.BatchNorm2d(pair[1]), nn.ReLU())]
+    layers = [
+        part
+        for pair in ((1, 16), (16, 32), (32, 32), (32, 32))
+        for part in (nn.Conv2d(*pair, 3, 2, 1), nn.BatchNorm2d(pair[1]), nn.ReLU())
+    ]
     network = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 2))
     optimizer = torch.optim.AdamW(network.parameters(), 2e-3)
     for step in range(300):
@@ -77,18 +85,26 @@ def classifier() -> Callable[[np.ndarray], np.ndarray]:
     def classify(images: np.ndarray) -> np.ndarray:
         return network.eval()(torch.tensor(images, dtype=torch.float32)[:, None]).argmax(dim=1).numpy()
 
-    for kind, paths in enumerate((image_files(data("abdomen-ct/images")), mri[16:])):
-        report(f"the classifier on real {MODALITIES[kind]} of other subjects", 100 * np.mean(classify(framed(paths) / 255) == kind), "%")
+    for kind, paths in enumerate((ct[1:3], mri[16:])):
+        report(
+            f"the classifier on real {MODALITIES[kind]} of other subjects",
+            100 * np.mean(classify(framed(paths) / 255) == kind),
+            "%",
+        )
     return classify
 
 
-def judge(title: str, draw: Callable[[np.ndarray, list[str]], np.ndarray], batch: int = 32) -> tuple[float, list[np.ndarray]]:
+def judge(
+    title: str, draw: Callable[[np.ndarray, list[str]], np.ndarray], batch: int = 32
+) -> tuple[float, list[np.ndarray]]:
     """Report both quality figures, and return the images a second and the images."""
     pairs, model, took, drawn = unseen(), Model.load("abdomen"), 0.0, []
     classes = np.stack([pairs.classes(place) for place in pairs.places])
     for kind, modality in enumerate(MODALITIES):
         prompts, began = [pairs.prompt(place, modality) for place in pairs.places], time.perf_counter()
-        images = np.concatenate([draw(classes[at : at + batch], prompts[at : at + batch]) for at in range(0, len(classes), batch)])
+        images = np.concatenate(
+            [draw(classes[at : at + batch], prompts[at : at + batch]) for at in range(0, len(classes), batch)]
+        )
         took += time.perf_counter() - began
         dice = []
         for case in pairs.material.training:
@@ -96,9 +112,16 @@ def judge(title: str, draw: Callable[[np.ndarray, list[str]], np.ndarray], batch
             pixel = pairs.places[own[0]].frame.width * case.shape[2] * case.spacing[2] / images.shape[2]
             affine = Geometry.of_picture(1, 1).affine * [case.spacing[0], pixel, pixel, 1]
             found = segment(Scan(images[own], Geometry(images[own].shape, affine)), model).labels
-            dice += [200 * np.sum((found == value) & (classes[own] == value)) / (np.sum(found == value) + np.sum(classes[own] == value)) for value in range(1, 5)]
+            dice += [
+                200
+                * np.sum((found == value) & (classes[own] == value))
+                / (np.sum(found == value) + np.sum(classes[own] == value))
+                for value in range(1, 5)
+            ]
         report(f"{title}, {modality}: Dice of the recovered mask", np.mean(dice), least=70)
-        report(f"{title}, {modality}: taken for that modality", 100 * np.mean(classifier()(images) == kind), "%", least=85)
+        report(
+            f"{title}, {modality}: taken for that modality", 100 * np.mean(classifier()(images) == kind), "%", least=85
+        )
         drawn.append(images)
     rate = len(MODALITIES) * len(classes) / took
     report(f"{title}: images a second", rate)
@@ -120,12 +143,22 @@ def ablation() -> None:
     without = WORK / "no-dreambooth"
     if not without.exists():
         settings = ControlSettings(base=STARTER, anatomy="abdomen")
-        run_here(Control(source=data("abdomen-mri"), adapted=None, output=without, settings=settings), Placement(), None)
-    drawn = [judge(title, ours(folder))[1] for title, folder in (("no DreamBooth", without), ("DreamBooth", READY_CONTROLNET))]
+        run_here(
+            Control(source=data("abdomen-mri"), adapted=None, output=without, settings=settings), Placement(), None
+        )
+    drawn = [
+        judge(title, ours(folder))[1]
+        for title, folder in (("no DreamBooth", without), ("DreamBooth", READY_CONTROLNET))
+    ]
     pairs, rows = unseen(), []
     for images in (each[kind] for kind in range(2) for each in drawn):
         chosen = range(6, len(images), len(images) // 8)
-        rows.append([overlay(np.uint8(images[at] * 255), pairs.classes(pairs.places[at]), pairs.material.structures, 0) for at in chosen])
+        rows.append(
+            [
+                overlay(np.uint8(images[at] * 255), pairs.classes(pairs.places[at]), pairs.material.structures, 0)
+                for at in chosen
+            ]
+        )
     write_sheet(WORK / "ablation.png", rows)
 
 
@@ -133,7 +166,10 @@ def training_speed() -> None:
     pairs, ticks = unseen(), []
     images, classes = (np.stack([cut(place) for place in pairs.places[:16]]) for cut in (pairs.image, pairs.classes))
     common = {"source": data("abdomen-mri"), "output": WORK / "timed"}
-    for work in (Adapt(**common, settings=AdaptSettings(base=STARTER, steps=40)), Control(**common, adapted=None, settings=ControlSettings(base=STARTER, steps=40))):
+    for work in (
+        Adapt(**common, settings=AdaptSettings(base=STARTER, steps=40)),
+        Control(**common, adapted=None, settings=ControlSettings(base=STARTER, steps=40)),
+    ):
         theirs = stock_step_seconds(stock_pipeline(BASE, READY_CONTROLNET, "cpu"), work.stage, images, classes, 20)
         ticks.clear()
         run_here(work, Placement(), None, lambda share, _: share and ticks.append(time.perf_counter()))
@@ -142,10 +178,22 @@ def training_speed() -> None:
 
 def segmenter() -> None:
     styles = WORK / "styles"
-    run_here(Generate(source=data("abdomen-mri"), controlnet=READY_CONTROLNET, output=styles, settings=GenerateSettings(modality=("CT",))), Placement(), None, say=print)
+    run_here(
+        Generate(
+            source=data("abdomen-mri"),
+            controlnet=READY_CONTROLNET,
+            output=styles,
+            settings=GenerateSettings(modality=("CT",)),
+        ),
+        Placement(),
+        None,
+        say=print,
+    )
     for style in (["diffusion"], ["tissue"], ["diffusion", "tissue"]):
-        model = trained("+".join(style), "abdomen-mri", style=style, steps=600, style_set=styles if "diffusion" in style else None)
-        test(model, "abdomen-ct")
+        model = trained(
+            "+".join(style), "abdomen-mri", style=style, steps=600, style_set=styles if "diffusion" in style else None
+        )
+        evaluate(model, "abdomen-ct")
 
 
 if __name__ == "__main__":

@@ -35,19 +35,30 @@ GPU = torch.cuda.is_available()
 
 def make_base() -> None:
     unet = diffusers.UNet2DConditionModel(sample_size=64, cross_attention_dim=768)
-    vae = diffusers.AutoencoderKL(3, 3, ("DownEncoderBlock2D",) * 4, ("UpDecoderBlock2D",) * 4, (128, 256, 512, 512), 2, sample_size=512)
-    text = transformers.CLIPTextModel(transformers.CLIPTextConfig(hidden_size=768, intermediate_size=3072, num_attention_heads=12))
+    vae = diffusers.AutoencoderKL(
+        3, 3, ("DownEncoderBlock2D",) * 4, ("UpDecoderBlock2D",) * 4, (128, 256, 512, 512), 2, sample_size=512
+    )
+    text = transformers.CLIPTextModel(
+        transformers.CLIPTextConfig(hidden_size=768, intermediate_size=3072, num_attention_heads=12)
+    )
     for name, part in (("unet", unet), ("vae", vae)):
         part.save_config(BASE / name)
         torch.save(part.state_dict(), BASE / name / "diffusion_pytorch_model.bin")
     text.config.save_pretrained(BASE / "text_encoder")
     torch.save(text.state_dict(), BASE / "text_encoder/pytorch_model.bin")
-    transformers.CLIPTokenizer(model_max_length=77).train_new_from_iterator([["axial liver CT MRI"]], 999).save_pretrained(BASE / "tokenizer")
+    transformers.CLIPTokenizer(model_max_length=77).train_new_from_iterator(
+        [["axial liver CT MRI"]], 999
+    ).save_pretrained(BASE / "tokenizer")
     scheduler = diffusers.PNDMScheduler(1000, 0.00085, 0.012, "scaled_linear", skip_prk_steps=True, steps_offset=1)
-    diffusers.StableDiffusionPipeline(vae, text, None, unet, scheduler, None, None, requires_safety_checker=False).save_config(BASE)
+    diffusers.StableDiffusionPipeline(
+        vae, text, None, unet, scheduler, None, None, requires_safety_checker=False
+    ).save_config(BASE)
     scheduler.save_pretrained(BASE / "scheduler")
     index = json.loads((BASE / "model_index.json").read_text())
-    index |= {"tokenizer": ["transformers", "CLIPTokenizer"], "safety_checker": ["stable_diffusion", "StableDiffusionSafetyChecker"]}
+    index |= {
+        "tokenizer": ["transformers", "CLIPTokenizer"],
+        "safety_checker": ["stable_diffusion", "StableDiffusionSafetyChecker"],
+    }
     (BASE / "model_index.json").write_text(json.dumps(index))
 
 
@@ -68,8 +79,12 @@ def stages() -> dict[str, object]:
         "adapt-lora": Adapt(source=SOURCE, output=ADAPTED, settings=AdaptSettings(**tuning, lora=True)),
         "control": Control(source=SOURCE, output=CONTROLNET, adapted=ADAPTED, settings=ControlSettings(**tuning)),
         "generate": Generate(source=SOURCE, output=HOME / "styles", controlnet=CONTROLNET, settings=drawing),
-        "train-fast": Train(source=SOURCE, output=HOME / "fast.causaug", settings=TrainSettings(steps=200 if GPU else 2)),
-        "train-paper": Train(source=SOURCE, output=HOME / "paper.causaug", settings=TrainSettings(recipe="paper", **short)),
+        "train-fast": Train(
+            source=SOURCE, output=HOME / "fast.causaug", settings=TrainSettings(steps=200 if GPU else 2)
+        ),
+        "train-paper": Train(
+            source=SOURCE, output=HOME / "paper.causaug", settings=TrainSettings(recipe="paper", **short)
+        ),
     }
 
 
@@ -79,7 +94,12 @@ def measure(name: str) -> None:
     if len(ticks) > 1:
         report(f"{name}: a step, or a batch of 8 images", float(np.median(np.diff(ticks))), "s")
     if GPU:
-        report(f"{name}: peak GPU memory", torch.cuda.max_memory_allocated() / 2**30, "GB", most=None if name == "adapt" else 12)
+        report(
+            f"{name}: peak GPU memory",
+            torch.cuda.max_memory_allocated() / 2**30,
+            "GB",
+            most=None if name == "adapt" else 12,
+        )
     else:
         report(f"{name}: peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, "GB")
 
@@ -102,6 +122,10 @@ if __name__ == "__main__":
         print(torch.cuda.get_device_name() if GPU else "No CUDA GPU")
         shutil.rmtree(HOME, ignore_errors=True)
         # Each in a process of its own, so that its peak memory is its own.
-        failed = [name for name in ("base", "source", *stages(), *["peers"] * GPU) if subprocess.run([sys.executable, __file__, name]).returncode]
+        failed = [
+            name
+            for name in ("base", "source", *stages(), *["peers"] * GPU)
+            if subprocess.run([sys.executable, __file__, name]).returncode
+        ]
         shutil.rmtree(HOME)
         sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -1,7 +1,7 @@
 """Speed and memory of reading, segmenting and training.
 
-    CAUSAUG_DATA=... python benchmarks/speed.py [segmenting] [reading] [large] [starting] [augmenting] [stepping]
-                                                [jobs] [memory]
+CAUSAUG_DATA=... python benchmarks/speed.py [segmenting] [reading] [large] [starting] [augmenting] [stepping]
+                                            [jobs] [memory]
 """
 
 import shutil
@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -49,11 +50,13 @@ def segmenting() -> None:
 def reading() -> None:
     import SimpleITK as sitk
 
+    def with_itk(folder: Path) -> np.ndarray:
+        return sitk.GetArrayFromImage(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))))
+
     for name in (SERIES, "formats/ct-series-no-extension"):
-        folder = str(data(name))
-        theirs = seconds(lambda: sitk.GetArrayFromImage(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(folder))))  # noqa: B023
+        theirs = seconds(partial(with_itk, data(name)))
         report(f"{name}: SimpleITK", theirs, "s")
-        report(f"{name}: read_scan", seconds(lambda: read_scan(folder)), "s", most=round(theirs, 3))  # noqa: B023
+        report(f"{name}: read_scan", seconds(partial(read_scan, data(name))), "s", most=round(theirs, 3))
     crowd = WORK / "crowd"
     if not crowd.exists():
         crowd.mkdir()
@@ -79,7 +82,12 @@ def starting() -> None:
     report("causaug --help", process_cost([*CAUSAUG, "--help"], 9)[0], "s", most=0.3)
     from npe2 import PluginManifest
 
-    report("napari's reading of the manifest", 1000 * seconds(lambda: PluginManifest.from_distribution("napari-causaug")), "ms", most=50)
+    report(
+        "napari's reading of the manifest",
+        1000 * seconds(lambda: PluginManifest.from_distribution("napari-causaug")),
+        "ms",
+        most=50,
+    )
 
 
 def _sampler() -> tuple[object, object]:
@@ -107,7 +115,9 @@ def augmenting() -> None:
     canvas = torch.nn.functional.pad(torch.cat([batch.images * 255, batch.classes], dim=1), [40] * 4).to(torch.uint8)
     chain = t.Compose(
         [
-            t.Rand2DElasticd(("image", "label"), 32, (0, 3), (160, 160), 1, 0.3, 0.1, None, 0.3, mode=("bilinear", "nearest")),
+            t.Rand2DElasticd(
+                ("image", "label"), 32, (0, 3), (160, 160), 1, 0.3, 0.1, None, 0.3, mode=("bilinear", "nearest")
+            ),
             t.RandGaussianSmoothd("image", prob=1),
             t.RandBiasFieldd("image", prob=1),
             t.RandAdjustContrastd("image", prob=1),
@@ -141,7 +151,13 @@ def stepping() -> None:
     square = torch.rand(2048, 2048).to(torch.bfloat16 if precision("cpu") == "bf16" else torch.float32)
     peak = 2 * 2048**3 / seconds(lambda: square @ square)
     ticks = []
-    train(data("abdomen-mri"), WORK / "steps.causaug", steps=60, device="cpu", progress=lambda share, _: share and ticks.append(time.perf_counter()))
+    train(
+        data("abdomen-mri"),
+        WORK / "steps.causaug",
+        steps=60,
+        device="cpu",
+        progress=lambda share, _: share and ticks.append(time.perf_counter()),
+    )
     step = float(np.median(np.diff(ticks)))
     report("matrix multiply", peak / 1e9, "GFLOPS")
     report("training step", step, "s")
@@ -170,9 +186,14 @@ def memory() -> None:
         scan = read_scan(path)
         (tenfold / "labels").mkdir(parents=True, exist_ok=True)
         for copy in range(10):
-            write_scan(replace(scan, voxels=scan.voxels.astype(np.int16) + copy), tenfold / "images" / f"{copy}{path.name}")
+            write_scan(
+                replace(scan, voxels=scan.voxels.astype(np.int16) + copy), tenfold / "images" / f"{copy}{path.name}"
+            )
             shutil.copy(data("abdomen-mri/labels") / path.name, tenfold / "labels" / f"{copy}{path.name}")
-    small, big = (process_cost([*CAUSAUG, "train", source, "-o", WORK / "m.causaug", "--steps", 20]) for source in (data("abdomen-mri"), tenfold))
+    small, big = (
+        process_cost([*CAUSAUG, "train", source, "-o", WORK / "m.causaug", "--steps", 20])
+        for source in (data("abdomen-mri"), tenfold)
+    )
     report("training memory, 20 cases", small[1], "MB")
     report("  at 200 cases, as a multiple", big[1] / small[1], most=1.5)
     report("  more time to prepare them", big[0] - small[0], "s")

@@ -25,7 +25,12 @@ class Stopwatch:
     def __init__(self) -> None:
         self.in_napari, self._depth, self.panels = 0.0, 0, {}
         layers, viewer = napari.components.LayerList, napari.components.ViewerModel
-        for owner, names in ((viewer, ["_add_layer_from_data", "add_layer", "_update_layers", "reset_view"]), (layers, ["remove"]), (napari.layers.Layer, ["refresh"]), (CanvasBackendDesktop, ["paintGL"])):
+        for owner, names in (
+            (viewer, ["_add_layer_from_data", "add_layer", "_update_layers", "reset_view"]),
+            (layers, ["remove"]),
+            (napari.layers.Layer, ["refresh"]),
+            (CanvasBackendDesktop, ["paintGL"]),
+        ):
             for name in names:
                 setattr(owner, name, self._counted(getattr(owner, name)))
 
@@ -52,7 +57,12 @@ class Stopwatch:
                 took = time.perf_counter() - began
             time.sleep(0.004)
         report(title, took, "s", most=most)
-        report(f"  longest stall (napari's own: {1000 * drawing:.0f} ms)", 1000 * stall, "ms", most=None if "panel" in title else 100)
+        report(
+            f"  longest stall (napari's own: {1000 * drawing:.0f} ms)",
+            1000 * stall,
+            "ms",
+            most=None if "panel" in title else 100,
+        )
 
 
 def main() -> None:
@@ -64,7 +74,13 @@ def main() -> None:
     for _ in range(20):
         QApplication.processEvents()
     for name in PANELS:
-        watch.time(f"open the {name} panel", lambda name=name: watch.panels.update({name: viewer.window.add_plugin_dock_widget("napari-causaug", name, tabify=True)[1]}), 0.5)
+        watch.time(
+            f"open the {name} panel",
+            lambda name=name: watch.panels.update(
+                {name: viewer.window.add_plugin_dock_widget("napari-causaug", name, tabify=True)[1]}
+            ),
+            0.5,
+        )
     cases, styles, train, jobs, segment = watch.panels.values()
     for title in ("first", "next"):
         watch.time(f"drop to mask, 78 slices, the {title} time", lambda: segment.receive([data(SERIES)]), 1.5)
@@ -79,7 +95,9 @@ def main() -> None:
     for tool in ("remove_islands", "fill_holes", "smooth"):
         watch.time(tool, lambda tool=tool: cases.drawing.apply(tool), linger=1.5)
     cases.bench.labels.data[np.arange(300) % 5 > 0] = 0
-    watch.time("fill_between, the liver from every fifth slice", lambda: cases.drawing.apply("fill_between"), linger=1.5)
+    watch.time(
+        "fill_between, the liver from every fifth slice", lambda: cases.drawing.apply("fill_between"), linger=1.5
+    )
     watch.time("undo", cases.drawing.brushes[-1].click, linger=1.5)
     watch.time("save", lambda: segment.save(WORK / "viewer/mask.nii.gz"))
     watch.time("compare", lambda: segment.compare_with(WORK / "viewer/mask.nii.gz"))

@@ -85,7 +85,7 @@ def lungs() -> Plan:
         ct.structures,
         [*ct_train * 3, *xrays],
         {"42 X-rays": read_dataset(DATA / "lung-xray").cases, "1 CT volume (NSCLC-Radiomics)": ct_test},
-        TrainSettings(steps=1400, plane="coronal"),
+        TrainSettings(steps=1200, plane="coronal"),
         f"3 CT volumes (1 of them model-labelled) and {len(xrays)} chest X-rays, sided by position",
         "NSCLC-Radiomics (Aerts et al. 2014); the example scan of DiffDRR; COVID-19 image data collection "
         "(Cohen et al. 2020), with masks by V7 and CloudFactory, and by General Blockchain",

@@ -155,3 +155,26 @@ def test_overlapping_structures_stay_whole(tmp_path, name):
         assert np.array_equal(scan.geometry.upright(back.region(each.value)), regions[each.name])
     if name.endswith(".nrrd"):
         assert slicerio.read_segmentation(str(tmp_path / name))["voxels"].shape == (2, 56, 48, 12)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "vendors/siemens-enhanced/series",
+        "vendors/ge/series",
+        "vendors/jpeg/series",
+        "irregular/gantry-tilt",
+        "irregular/uneven-step",
+        "single-files/eCT_Supplemental.dcm",
+        "single-files/RG3_J2KI.dcm",
+        "ct-series-no-extension",
+    ],
+)
+def test_every_vendors_scan_takes_a_dicom_mask(data, tmp_path, name):
+    scan = read_scan(data / "formats" / name)
+    mask = Mask(np.zeros(scan.voxels.shape, np.uint8), scan.geometry, STRUCTURES)
+    mask.labels[0, 5:20, 10:40], mask.labels[-1, 25:40, 3:9] = 1, 2
+    acquired = list(scan.geometry.acquired_planes or range(len(mask.labels)))
+    for output in ("a.dcm", "a.rtstruct.dcm")[: 1 + scan.geometry.has_position]:
+        write_mask(mask, tmp_path / output)
+        assert np.array_equal(read_mask(tmp_path / output, scan).labels[acquired], mask.labels[acquired])

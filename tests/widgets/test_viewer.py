@@ -122,8 +122,9 @@ def test_views_are_linked_and_windowed(desk, dataset):
     desk.click(views.buttons["Sagittal"])
     assert letters(desk.viewer) == "SIAP"
     view = views.slices["axial"]
+    view.setFixedWidth(view.height())
     desk.qtbot.mouseClick(view, Qt.MouseButton.LeftButton, pos=QPoint(view.width() // 4, view.height() // 2))
-    assert crosshair(desk.bench)[2] == pytest.approx(14, abs=2)
+    assert crosshair(desk.bench)[2] == pytest.approx(14, abs=1)
     assert desk.viewer.dims.current_step[2] == crosshair(desk.bench)[2]
     views.set_window("Lung")
     assert desk.bench.image.contrast_limits == [-1200, 200]

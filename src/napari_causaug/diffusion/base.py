@@ -115,7 +115,7 @@ class Base:
         return kind.from_config(self.config("scheduler", kind))
 
     def unet(self, dtype: torch.dtype) -> Any:
-        return self._load(diffusers.UNet2DConditionModel, "unet", torch_dtype=dtype).to(
+        return self._load(diffusers.UNet2DConditionModel, "unet", dtype=dtype).to(
             self.device, memory_format=torch.channels_last
         )
 
@@ -123,7 +123,7 @@ class Base:
     def vae(self) -> Any:
         # Stable Diffusion's autoencoder overflows in fp16.
         dtype = torch.float32 if self.dtype == torch.float16 else self.dtype
-        return self._load(diffusers.AutoencoderKL, "vae", torch_dtype=dtype).to(
+        return self._load(diffusers.AutoencoderKL, "vae", dtype=dtype).to(
             self.device, memory_format=torch.channels_last
         )
 

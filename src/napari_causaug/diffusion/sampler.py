@@ -15,15 +15,15 @@ from napari_causaug.imaging.geometry import Array
 from napari_causaug.project.settings import SamplerSettings
 from napari_causaug.training.devices import find_device
 
-_GUIDED_SHARE = 0.5
-"""The fast sampler guides the noisier steps only, which decide layout and modality."""
+_GUIDANCE_EVERY, _CONTROL_EVERY = 3, 2
+"""The fast sampler renews the prompt's pull and the ControlNet's output after this many steps: both change slowly."""
 
 
 class Sampler:
     """Draws images from masks.
 
     The `paper` sampler equals diffusers' ControlNet pipeline. The `fast` one runs the ControlNet once for
-    both guidance branches, guides half of the steps, and computes in half precision.
+    both guidance branches, reuses its output and the guidance for a few steps, and computes in half precision.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class Sampler:
         self.unet = self.base.unet(self.dtype)
         with reading(controlnet, "a ControlNet"):
             self.controlnet = diffusers.ControlNetModel.from_pretrained(
-                controlnet, torch_dtype=self.dtype, use_safetensors=True
+                controlnet, dtype=self.dtype, use_safetensors=True
             )
         if any(
             self.controlnet.config[name] != self.unet.config[name]
@@ -63,23 +63,23 @@ class Sampler:
         )
         mask = self._embed_mask(one_hot(classes, len(self.card.structures), base.device).to(self.dtype))
         text, empty = (base.embed(each).to(self.dtype) for each in (prompts, [""] * len(prompts)))
-        both = torch.cat([empty, text])
+        both, pull = torch.cat([empty, text]), torch.zeros(())
         for step, time in enumerate(scheduler.timesteps):
             noisy = latents.to(self.dtype, memory_format=torch.channels_last)
-            guided = self.guidance > 1 and (not fast or step < _GUIDED_SHARE * len(scheduler.timesteps))
+            guided = self.guidance > 1 and not (fast and step % _GUIDANCE_EVERY)
             if guided and not fast:
                 down, middle = self.controlnet(_twice(noisy), time, both, _twice(mask), return_dict=False)
-            else:
+            elif not (fast and step % _CONTROL_EVERY):
                 down, middle = self.controlnet(noisy, time, text, mask, return_dict=False)
-                if guided:
-                    down, middle = [_twice(each) for each in down], _twice(middle)
+            *skips, bottom = (_twice(each) if guided and fast else each for each in (*down, middle))
             inputs = (_twice(noisy), time, both) if guided else (noisy, time, text)
             guess = self.unet(
-                *inputs, down_block_additional_residuals=down, mid_block_additional_residual=middle
+                *inputs, down_block_additional_residuals=skips, mid_block_additional_residual=bottom
             ).sample.float()
             if guided:
-                unprompted, prompted = guess.chunk(2)
-                guess = unprompted + self.guidance * (prompted - unprompted)
+                unprompted, guess = guess.chunk(2)
+                pull = (self.guidance - 1) * (guess - unprompted)
+            guess = guess + pull
             latents = scheduler.step(guess, time, latents).prev_sample
         return base.decode(latents)
 

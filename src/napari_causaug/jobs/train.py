@@ -50,7 +50,7 @@ def train(
         output: The model file to write; `models/model.causaug` in a project.
         style_set: A folder of diffusion images, if not the project's own.
         progress: Called as the work goes on.
-        settings: As in docs/settings.md, such as `minutes=5` or `style=["tissue", "gin"]`.
+        settings: As in docs/reference.md, such as `minutes=5` or `style=["tissue", "gin"]`.
     """
     folder = source.folder if isinstance(source, Project) else Path(source)
     if settings.get("start_from"):

@@ -1,8 +1,8 @@
 """A project: a folder that holds its own scans, masks, style set, models and jobs."""
 
-import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,18 +10,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, silent
-from napari_causaug.files import atomic, file_name, is_hidden
-from napari_causaug.imaging.io import read_mask, read_scan, stem, write_mask, write_scan
-from napari_causaug.imaging.mask import Mask, Structure, free_value, label_type
-from napari_causaug.imaging.naming import counterpart, renumber
+from napari_causaug.files import atomic, is_hidden
+from napari_causaug.imaging.io import read_mask, read_scan, stem, write_mask
+from napari_causaug.imaging.mask import Mask, Structure, label_type
+from napari_causaug.imaging.naming import renumber
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.project.dataset import Case, Dataset, Split, State, read_dataset
-from napari_causaug.project.manifest import FILE_NAME, CaseEntry, Manifest, read_manifest, write_manifest
+from napari_causaug.project.manifest import FILE_NAME, Manifest, read_manifest, write_manifest
 from napari_causaug.project.presets import PRESETS
 from napari_causaug.project.settings import Settings
+from napari_causaug.project.storing import Store, with_ignore
 from napari_causaug.project.style_set import StyleSet
 
-_COPIED_AS_THEY_ARE = (".nii.gz", ".nii", ".nrrd", ".mha", ".png", ".jpg", ".jpeg", ".tif", ".tiff")
 S = TypeVar("S", bound=Settings)
 
 
@@ -95,7 +95,8 @@ class Project:
     @property
     def drawable(self) -> tuple[Structure, ...]:
         """The structures, and the label for voxels that nobody annotated if the project has one."""
-        return _with_ignore(self.manifest)
+        manifest = self.manifest
+        return with_ignore(manifest.structures, manifest.ignore)
 
     @property
     def dataset(self) -> Dataset:
@@ -133,14 +134,24 @@ class Project:
             **{key: getattr(manifest, key) for key in ("plane", "anatomy") if key in kind.model_fields} | own
         )
 
-    def edit(self, change: Callable[[Manifest], dict[str, Any]]) -> None:
-        """Replace the fields that `change` returns. Nobody else writes between its reading and the writing."""
+    def _lock(self) -> AbstractContextManager[object]:
         from filelock import FileLock  # Slow to import.
 
-        with FileLock(self.folder / ".lock"):
+        return FileLock(self.folder / ".lock")
+
+    def edit(self, change: Callable[[Manifest], dict[str, Any]]) -> None:
+        """Replace the fields that `change` returns. Nobody else writes between its reading and the writing."""
+        with self._lock():
             manifest = self.manifest
-            if fields := change(manifest):
-                write_manifest(self.folder / FILE_NAME, manifest.changed(**fields))
+            write_manifest(self.folder / FILE_NAME, manifest.changed(**change(manifest)))
+
+    @contextmanager
+    def _storing(self) -> Iterator[Store]:
+        with self._lock():
+            manifest = self.manifest
+            yield (store := Store(self.folder, manifest))
+            if store.changes:
+                write_manifest(self.folder / FILE_NAME, manifest.changed(**store.changes))
 
     def update_case(self, name: str, **fields: Any) -> None:
         self.case(name)
@@ -168,57 +179,17 @@ class Project:
         """Copy a scan into the project as a new case, with its mask if one is given."""
         scan = scan if isinstance(scan, Scan) else read_scan(scan)
         drawn = mask if mask is None or isinstance(mask, Mask) else read_mask(mask, scan)
-        names = []
-
-        def change(manifest: Manifest) -> dict[str, Any]:
-            manifest = manifest.changed(structures=_joined(manifest, drawn.structures if drawn else ()))
-            entry = self._store(manifest, stem(scan.path) if scan.path else "scan", scan, drawn, state)
-            names.append(entry.name)
-            return {"structures": manifest.structures, "cases": [*manifest.cases, entry]}
-
-        self.edit(change)
-        return self.case(names[0])
+        with self._storing() as store:
+            name = store.add_scan(stem(scan.path) if scan.path else "scan", scan)
+            if drawn:
+                store.join(drawn.structures)
+                store.put_mask(name, drawn, state)
+        return self.case(name)
 
     def add_dataset(self, dataset: Dataset, progress: Progress = silent, *, keep_structures: bool = False) -> None:
         """Copy all cases, or none. With `keep_structures`, those that the project does not list are left out."""
-
-        def change(manifest: Manifest) -> dict[str, Any]:
-            manifest = manifest.changed(ignore=manifest.ignore or dataset.ignore)
-            if not keep_structures:
-                manifest = manifest.changed(structures=_joined(manifest, dataset.structures))
-            cases = list(manifest.cases)
-            splits = {each.subject or each.name: each.split for each in cases}
-            try:
-                for done, case in enumerate(dataset.cases):
-                    progress(done / len(dataset.cases), f"Copying scan {done + 1} of {len(dataset.cases)}")
-                    scan = case.read()
-                    mask = read_mask(case.mask, scan) if case.mask else None
-                    if mask and not keep_structures:
-                        manifest = manifest.model_copy(
-                            update={
-                                "structures": _joined(
-                                    manifest, [each for each in mask.structures if each.value != dataset.ignore]
-                                )
-                            }
-                        )
-                    if mask and dataset.ignore:
-                        mask = replace(
-                            mask,
-                            structures=tuple(
-                                replace(each, name="ignore") if each.value == dataset.ignore else each
-                                for each in mask.structures
-                            ),
-                        )
-                    entry = self._store(manifest.model_copy(update={"cases": cases}), case.name, scan, mask, case.state)
-                    subject = {} if case.subject == entry.name else {"subject": case.subject}
-                    cases.append(entry.changed(**subject, split=splits.get(case.subject, case.split)))
-            except BaseException:
-                for path in [name for each in cases[len(manifest.cases) :] for name in (each.scan, each.mask) if name]:
-                    (self.folder / path).unlink()
-                raise
-            return {"ignore": manifest.ignore, "structures": manifest.structures, "cases": cases}
-
-        self.edit(change)
+        with self._storing() as store:
+            store.add_dataset(dataset, progress, keep_structures=keep_structures)
 
     def read_scan(self, name: str, progress: Progress = silent) -> Scan:
         """The case's scan. If it came from DICOM, its masks can be written as DICOM for as long as that is in place."""
@@ -232,37 +203,17 @@ class Project:
 
     def read_mask(self, name: str, scan: Scan) -> Mask:
         """The case's mask in the project's values; an empty one if nothing is drawn."""
-        path, manifest = self.case(name).mask, self.manifest
+        path, structures = self.case(name).mask, self.drawable
         if path is None:
-            return Mask(
-                np.zeros(scan.geometry.shape, label_type(_with_ignore(manifest))), scan.geometry, _with_ignore(manifest)
-            )
-        return renumber(read_mask(path, scan), _with_ignore(manifest))
+            return Mask(np.zeros(scan.geometry.shape, label_type(structures)), scan.geometry, structures)
+        return renumber(read_mask(path, scan), structures)
 
     def save_mask(self, name: str, mask: Mask, state: State | None = None) -> None:
         """Store a mask that lies on the case's grid. Its new structures join the project."""
-
-        def change(manifest: Manifest) -> dict[str, Any]:
-            structures = _joined(
-                manifest,
-                [
-                    each
-                    for each in mask.structures
-                    if manifest.ignore != each.value or (each.has_name and each.name != "ignore")
-                ],
-            )
-            entry = next(each for each in manifest.cases if each.name == name)
-            drawn = state or ("partly drawn" if entry.state == "unlabelled" else entry.state)
-            new = entry.changed(
-                **self._store_mask(manifest.model_copy(update={"structures": structures}), entry, mask, drawn)
-            )
-            cases = [new if each is entry else each for each in manifest.cases]
-            return (
-                {} if (new, structures) == (entry, manifest.structures) else {"structures": structures, "cases": cases}
-            )
-
         self.case(name)
-        self.edit(change)
+        with self._storing() as store:
+            store.join(mask.structures)
+            store.put_mask(name, mask, state)
 
     def replace_mask(self, name: str, mask: Mask, state: State) -> list[str]:
         """Like `save_mask`, but an earlier mask is kept in `replaced`. Returns what to tell the user."""
@@ -273,74 +224,6 @@ class Project:
             notes.append(f"The earlier mask of {name} is kept as {kept}")
         self.save_mask(name, mask, state)
         return notes
-
-    def _store(self, manifest: Manifest, name: str, scan: Scan, mask: Mask | None, state: State) -> CaseEntry:
-        taken = {word.casefold() for each in manifest.cases for word in (each.name, stem(Path(each.scan)))}
-        name = file_name(name)
-        name = next(
-            each
-            for number in range(1, len(taken) + 2)
-            if (each := name if number == 1 else f"{name} {number}").casefold() not in taken
-        )
-        suffix = next(
-            (
-                each
-                for each in _COPIED_AS_THEY_ARE
-                if scan.path and scan.path.is_file() and scan.path.name.lower().endswith(each) and not scan.picked
-            ),
-            None,
-        )
-        unsized = ".png" if not scan.geometry.has_size and scan.geometry.is_flat else ".nii.gz"
-        entry = CaseEntry.of(
-            name=name,
-            scan=f"scans/{name}{suffix or unsized}",
-            modality=scan.modality,
-            split="train",
-            state="unlabelled",
-        )
-        if mask:
-            entry = entry.changed(**self._store_mask(manifest, entry, mask, state))
-        if suffix and scan.path:
-            with atomic(self.folder / entry.scan) as draft:
-                shutil.copyfile(scan.path, draft)
-        else:
-            voxels = (
-                scan.voxels
-                if unsized != ".png"
-                else np.interp(scan.voxels, (scan.voxels.min(), scan.voxels.max()), (0, 65535)).astype(np.uint16)
-            )
-            write_scan(replace(scan, voxels=voxels), self.folder / entry.scan)
-        return (
-            entry.changed(origin=str(scan.path.absolute()), series=scan.picked)
-            if scan.path and scan.geometry.dicom_source
-            else entry
-        )
-
-    def _store_mask(self, manifest: Manifest, entry: CaseEntry, mask: Mask, state: State) -> dict[str, Any]:
-        suffix = ".png" if entry.scan.endswith((".png", ".jpg", ".jpeg")) else ".nii.gz"
-        path = entry.mask or f"masks/{stem(Path(entry.scan))}{suffix}"
-        listed = _with_ignore(manifest)
-        mask = mask if set(mask.structures) <= set(listed) else renumber(mask, listed)
-        # Without names, so that renaming a structure in project.toml needs no change to the masks.
-        write_mask(replace(mask, structures=()), self.folder / path)
-        return {
-            "mask": path,
-            "state": state if mask.labels.any() or (mask.geometry.is_flat and state == "approved") else "unlabelled",
-        }
-
-
-def _with_ignore(manifest: Manifest) -> tuple[Structure, ...]:
-    return (*manifest.structures, *([Structure(manifest.ignore, "ignore", "#808080")] if manifest.ignore else []))
-
-
-def _joined(manifest: Manifest, new: Sequence[Structure]) -> tuple[Structure, ...]:
-    """The project's structures, and those of `new` that it lacks."""
-    structures = list(manifest.structures)
-    for each in new:
-        if not counterpart(each, manifest.structures, alone=len(new) == 1):
-            free = each.value not in {manifest.ignore, *(known.value for known in structures)}
-            structures.append(each if free else replace(each, value=free_value(structures, manifest.ignore)))
-    return tuple(structures)
 
 
 def open_source(path: Path) -> Dataset:

@@ -1,6 +1,7 @@
 """Choosing the device and the precision, before the long work."""
 
 import ctypes
+import os
 import platform
 
 import torch
@@ -31,6 +32,8 @@ def precision(device: str) -> str:
 
 def start_accelerator(wanted: Device) -> Accelerator:
     device = find_device(wanted)
+    if device == "cuda" and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > (found := torch.cuda.device_count()):
+        raise CausaugError(f"This computer has {found} GPUs; lower the number of GPUs.")
     if platform.libc_ver()[0] == "glibc":
         # By default every large tensor is mapped and zeroed afresh, which takes a third of a CPU step.
         libc = ctypes.CDLL(None)

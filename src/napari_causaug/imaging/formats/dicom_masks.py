@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+from pydicom.uid import CTImageStorage, MRImageStorage, generate_uid
 
 from napari_causaug.errors import CausaugError, first_line
 from napari_causaug.imaging.align import align
@@ -67,6 +68,27 @@ def _read(path: Path, choice: Choice) -> Stored:
     return replace(stored, voxels=mask.labels, layers=mask.layers, geometry=grid)
 
 
+def _complete(series: Series) -> None:
+    """Fill in, in memory, what anonymisers remove although a reference to the series needs it."""
+    first = series.header
+    seed = [str(first.get(keyword)) for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")]
+    shared = [
+        "StudyInstanceUID",
+        "SeriesInstanceUID",
+        *["FrameOfReferenceUID"] * (series.frames[0].position is not None),
+    ]
+    for header in (frame.header for frame in series.frames):
+        for keyword in _MAY_BE_EMPTY:
+            header.setdefault(keyword, "")
+        for keyword in shared:
+            setattr(header, keyword, first.get(keyword) or generate_uid(entropy_srcs=[keyword, *seed]))
+        by_modality = MRImageStorage if header.get("Modality") == "MR" else CTImageStorage
+        header.SOPClassUID = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID") or by_modality
+        header.SOPInstanceUID = (
+            header.get("SOPInstanceUID") or header.file_meta.get("MediaStorageSOPInstanceUID") or generate_uid()
+        )
+
+
 @contextmanager
 def _on_source(stored: Stored) -> Iterator[tuple[Series, Mask]]:
     """The source series, and the mask with one slice for each of its frames."""
@@ -81,12 +103,10 @@ def _on_source(stored: Stored) -> Iterator[tuple[Series, Mask]]:
         grid, places = place_series(path, series, Choice(number))
         if not grid.matches(stored.geometry):
             raise CausaugError(f"{path} has changed since the mask was made on it; save as .nii.gz.")
-        for frame in series.frames:
-            for keyword in _MAY_BE_EMPTY:
-                frame.header.setdefault(keyword, "")
+        _complete(series)
         try:
             yield series, stored.mask.mapped(lambda labels: labels[places.round().astype(int)], grid)
-        except (AttributeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise CausaugError(
                 f"{path} lacks what a DICOM mask must refer to ({first_line(error)}); save as .nii.gz."
             ) from error

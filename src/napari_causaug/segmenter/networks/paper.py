@@ -22,7 +22,7 @@ class SwitchNorm(nn.Module):
         super().__init__()
         self.weight, self.bias = (nn.Parameter(torch.ones(channels, 1, 1)), nn.Parameter(torch.zeros(channels, 1, 1)))
         self.mean_choice, self.variance_choice = nn.Parameter(torch.ones(3)), nn.Parameter(torch.ones(3))
-        self.register_buffer("running", torch.stack([torch.zeros(1, channels, 1, 1), torch.ones(1, channels, 1, 1)]))
+        self.register_buffer("running", torch.stack([torch.zeros(channels, 1, 1), torch.ones(channels, 1, 1)]))
 
     def forward(self, features: Tensor) -> Tensor:
         variance, mean = torch.var_mean(features.float(), dim=(2, 3), correction=0, keepdim=True)
@@ -33,7 +33,7 @@ class SwitchNorm(nn.Module):
 
         layer, batch = spread(moments.mean(dim=2, keepdim=True)), self.running
         if self.training:
-            batch = spread(total(moments.mean(dim=1, keepdim=True)) / rank_count())
+            batch = spread(total(moments.mean(dim=1)) / rank_count())
             self.running.lerp_(batch.detach(), 0.1)
         means, variances = self.mean_choice.softmax(dim=0), self.variance_choice.softmax(dim=0)
         scale = (

@@ -20,12 +20,14 @@ from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.fields import blur, smooth_field, unit_range
 from napari_causaug.training.draws import Draws
 
-_VERSION = 1
+_VERSION = 3
 _VIEWS = 256
 _MIN_VIEWS_PER_SCAN, _MAX_VIEWS_PER_SCAN = 4, 48
 _MAX_SLOPES = (0.2, 0.15)
-_THIN_SHARE = 0.2
+_THIN_SHARE = 0.06
 """Where a ray crosses less of a structure than this share of its depth, nobody would draw it."""
+_FLOOR_SHARE = 0.48
+"""Readers end a structure at the top of a dome that cuts into it from below, not in the recess behind."""
 
 
 def _summed(volume: Array, shifts: Array) -> Array:
@@ -49,6 +51,7 @@ def _project(case: Slices, number: int) -> tuple[Array, Array, Array, Array]:
         [ndimage.gaussian_filter(_summed(classes == index, shifts), 1) for index in range(1, case.known.shape[1] + 1)]
     )
     shares = depths / np.maximum(depths.max(axis=(1, 2), keepdims=True), 1e-6)
+    shares *= shares > _FLOOR_SHARE * np.maximum.accumulate(shares, axis=1)
     labels = np.where(shares.max(axis=0) > _THIN_SHARE, shares.argmax(axis=0) + 1, 0).astype(np.uint8)
     # An X-ray is framed around its anatomy, and its detector evens out the brightness.
     box = bounding_box(labels > 0) or tuple(slice(0, side) for side in labels.shape)

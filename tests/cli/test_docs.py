@@ -1,0 +1,66 @@
+"""The manual's commands and examples run, with their budgets cut to two steps."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+from phantoms import save_dataset, save_series
+
+from napari_causaug import read_scan
+from napari_causaug.cli import build_app
+from napari_causaug.imaging.sample import SAMPLE_CT
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def test_the_how_to_runs_from_top_to_bottom(dataset, tmp_path, monkeypatch, causaug):
+    monkeypatch.chdir(tmp_path)
+    scan = read_scan(SAMPLE_CT)
+    save_series(tmp_path / "series", scan.geometry.upright(scan.voxels)[-12:].clip(-1024), PixelSpacing=[3, 3])
+    for path in save_dataset(tmp_path / "other-modality", 7).glob("*/case[0-4].*"):
+        path.unlink()
+    for line in "".join(blocks(ROOT / "docs/how-to.md", "sh")).splitlines():
+        words = shlex.split(re.sub(r"--(minutes|steps) \d+", "--steps 2 --batch 2", line))[1:]
+        causaug(*words, *["--sampling-steps", 2] * ("generate" in words or "--prompt" in words))
+    exec(blocks(ROOT / "docs/how-to.md", "python")[0].replace("minutes=10", "steps=2"))
+    for name in (
+        "for-pacs.dcm",
+        "better.causaug",
+        "as-mri.nii.gz",
+        "my-base/unet",
+        "report/examples.png",
+        "my-study/models/model.causaug",
+    ):
+        assert (tmp_path / name).exists()
+
+
+def test_every_other_command_parses():
+    lines = [
+        line.partition("  #")[0]
+        for page in PAGES
+        for block in blocks(page, "console")
+        for line in block.splitlines()
+        if line.startswith("causaug")
+    ]
+    assert len(lines) > 3
+    for line in lines:
+        assert build_app().parse_args(shlex.split(line)[1:], exit_on_error=False)
+
+
+def test_the_reference_is_current():
+    tool = runpy.run_path(str(ROOT / "tools/make_reference.py"))
+    assert tool["page"]() == tool["PAGE"].read_text("utf-8"), "run tools/make_reference.py"
+
+
+def test_links_lead_somewhere():
+    links = [
+        page.parent / link for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    ]
+    assert len(links) > 10
+    assert [link for link in links if not link.exists()] == []
