@@ -104,6 +104,21 @@ def long_string(text: str) -> str:
     return " ".join(text.replace("\\", "/").split()).encode()[:64].decode(errors="ignore")
 
 
+def _state_measures(header: pydicom.Dataset, series: Series, grid: Geometry) -> None:
+    """Put slice step and orientation where highdicom looks: headers omit them, or keep them for each frame."""
+    first, holder = series.frames[0], header
+    if first.position is None:
+        return
+    if header.get("PerFrameFunctionalGroupsSequence"):
+        header.SharedFunctionalGroupsSequence = header.get("SharedFunctionalGroupsSequence") or [pydicom.Dataset()]
+        shared, holder = header.SharedFunctionalGroupsSequence[0], pydicom.Dataset()
+        shared.PixelMeasuresSequence = [holder]
+        shared.PlaneOrientationSequence = [_group(header, first.index, "PlaneOrientationSequence")]
+    step = round(abs(float(np.linalg.det(grid.affine))) / grid.spacing[1:].prod(), 6)
+    holder.PixelSpacing = header.get("PixelSpacing") or [round(each, 8) for each in grid.spacing[1:]]
+    holder.SliceThickness, holder.SpacingBetweenSlices = header.get("SliceThickness") or step, step
+
+
 def build(series: Series, mask: Mask) -> pydicom.Dataset:
     import highdicom
     from pydicom.sr.coding import Code
@@ -137,6 +152,7 @@ def build(series: Series, mask: Mask) -> pydicom.Dataset:
         pixels = ordered
     for header in sources:
         header.decode()
+        _state_measures(header, series, mask.geometry)
     dataset = highdicom.seg.Segmentation(
         sources,
         pixels,
