@@ -2,14 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 ON_A_SCREEN := $(if $(filter Linux,$(shell uname)),xvfb-run --auto-servernum --server-args="-screen 0 1400x900x24")
 
-.PHONY: demo test lint
+.PHONY: demo test lint pytest test-packages
 
 demo: .venv/.installed
 	$(if $(DISPLAY),tools/system_packages.sh viewer)
 	$(BIN)/causaug demo
 
-test: lint
+test: lint pytest
+
+test-packages:
 	tools/system_packages.sh tests
+
+pytest: test-packages .venv/.installed-dev
 	$(ON_A_SCREEN) $(BIN)/pytest
 
 lint: .venv/.installed-dev

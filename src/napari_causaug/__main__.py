@@ -1,5 +1,5 @@
 """`python -m napari_causaug`, the same as `causaug`."""
 
-from napari_causaug.cli import main
+from napari_causaug.cli import run
 
-raise SystemExit(main())
+raise SystemExit(run())

@@ -112,3 +112,12 @@ def test_scores_match_structures_by_name_and_join_sides(tmp_path):
     ]
     with pytest.raises(CausaugError, match="share no structure"):
         score(predicted, replace(joined, structures=(Structure.named(1, "heart"),)))
+
+
+def test_an_xray_gets_the_lungs_model_also_with_a_made_up_pixel_size(data, tmp_path):
+    path = min((data / "lung-xray/images").iterdir())
+    mask = segment(path)
+    assert score(mask, data / "lung-xray/labels" / f"{path.stem}.png").mean["dice"] > 85
+    large = np.kron(read_scan(path).voxels[0], np.ones((3, 3), np.uint8))
+    converted = segment(save_nifti(tmp_path / "a.nii", large.T, np.diag([-1, -1, 1, 1])))
+    assert dice(converted.labels[:, ::3, ::3] == 1, mask.labels == 1) > 97

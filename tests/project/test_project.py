@@ -9,7 +9,7 @@ import pytest
 from phantoms import NAMES, body, save_nifti, save_series
 from PIL import Image
 
-from napari_causaug import CausaugError, Project, write_mask
+from napari_causaug import CausaugError, Project, read_mask, read_scan, write_mask
 from napari_causaug.errors import silent
 from napari_causaug.project.dataset import read_dataset
 from napari_causaug.project.intake import take_in
@@ -167,3 +167,11 @@ def test_dropped_masks_find_their_scans_and_replace_nothing_for_good(project, tm
     assert len(list((project.folder / "replaced").iterdir())) == 1
     write_mask(project.read_mask("visit", project.read_scan("visit")), tmp_path / "back.dcm")
     assert (tmp_path / "back.dcm").is_file()
+
+
+def test_a_dataset_may_be_dicom_with_rtstructs(tmp_path):
+    scan = read_scan(save_series(tmp_path / "images/a", IMAGE))
+    write_mask(read_mask(save_nifti(tmp_path / "mask.nii", LABELS), scan), tmp_path / "a.rtstruct.dcm")
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "a.rtstruct.dcm").rename(tmp_path / "labels/a.dcm")
+    assert material(read_dataset(tmp_path), tmp_path / ".cache").training[0].present.any(axis=0).tolist() == [True, True]

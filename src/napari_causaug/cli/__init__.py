@@ -1,5 +1,6 @@
 """The `causaug` command. Each command's module loads only when it is called."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -36,6 +37,14 @@ def build_app() -> App:
     for place, (name, (target, summary)) in enumerate(_COMMANDS.items()):
         app.command(f"{__name__}.{target}", name=name, help=summary, sort_key=place)
     return app
+
+
+def run() -> int:
+    """As a process of its own. Collecting garbage during the imports and at the exit takes a tenth of a short command."""
+    gc.set_threshold(200_000)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -35,6 +35,12 @@ class Slicing:
     """Cuts each pixel into this many a side, and leaves the slices where they are."""
 
 
+def _is_made_up(spacing: Array, extent: Array, geometry: Geometry, slicing: Slicing) -> bool:
+    """Converters give a picture pixels of exactly 1 mm. That shows when the patient is then far from the usual size."""
+    usual = slicing.pixel_mm and 0.7 < extent.max() / slicing.pixel_mm / slicing.span < 1.4
+    return geometry.is_flat and bool(np.allclose(spacing, 1)) and not usual
+
+
 class SliceGrid:
     """One scan's slices: (slice, row, column), in the radiological view, over the scan's whole extent.
 
@@ -49,7 +55,7 @@ class SliceGrid:
         """The array axes that serve as slice, row and column."""
         spacing = geometry.spacing[self.axes]
         extent = spacing * np.array(geometry.shape)[self.axes]
-        sized = geometry.has_size and slicing.pixel_mm
+        self.has_size = sized = geometry.has_size and not _is_made_up(spacing[1:], extent[1:], geometry, slicing)
         pixel = slicing.pixel_mm if sized and slicing.pixel_mm else fill * extent[1:].max() / slicing.span
         step = max(spacing[0], SLAB_PIXELS * pixel) if slabs else spacing[0]
         # Rounded twice, so that float noise in a header cannot tip a half to either side.
@@ -62,7 +68,7 @@ class SliceGrid:
     def of(cls, scan: Scan, slicing: Slicing, *, slabs: bool = True) -> "SliceGrid":
         """The grid for `scan`. Without a size in mm, the patient's own width sets the scale."""
         grid = cls(scan.geometry, slicing, slabs=slabs)
-        if scan.geometry.has_size and slicing.pixel_mm:
+        if grid.has_size and slicing.pixel_mm:
             return grid
         frame = Frame.around(grid.images(scan))
         return cls(

@@ -44,7 +44,7 @@ def gather(
     for done, case in enumerate(cases):
         progress(0, f"Reading mask {done + 1} of {len(cases)}")
         if case.mask and case.split == "train":
-            surveys.append(survey(case.mask, dataset.ignore, cache))
+            surveys.append(survey(case, dataset.ignore, cache))
             if surveys[-1].is_rectangle or not surveys[-1].structures:
                 flagged["only a filled rectangle" if surveys[-1].structures else "empty"].append(case.name)
     notes = [f"Check these masks, which are {flaw}: {', '.join(names)}." for flaw, names in flagged.items() if names]

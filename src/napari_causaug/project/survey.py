@@ -11,13 +11,14 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.files import write_text
 from napari_causaug.imaging.coverage import coverage
 from napari_causaug.imaging.geometry import PLANE_AXES
-from napari_causaug.imaging.io import read_mask
+from napari_causaug.imaging.io import DICOM, format_of, read_mask
 from napari_causaug.imaging.labels import MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, name_key
 from napari_causaug.imaging.resize import bounding_box
 from napari_causaug.imaging.slicing import Slicing
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.project.cache import content_key, digest
+from napari_causaug.project.dataset import Case
 
 _VERSION = 2
 _WINDOW_PER_ANATOMY = 1.3
@@ -47,13 +48,16 @@ class Survey(BaseModel):
     """The box around the smallest."""
 
 
-def survey(path: Path, ignore: int | None, cache: Path) -> Survey:
+def survey(case: Case, ignore: int | None, cache: Path) -> Survey:
+    path = case.mask
+    assert path
     # The names may come from the dataset.json above the mask.
     names = path.parent.parent / "dataset.json"
     stored = cache / f"{digest(_VERSION, content_key(path), names.is_file() and content_key(names), ignore)}.json"
     if stored.is_file():
         return Survey.model_validate_json(stored.read_bytes())
-    mask = read_mask(path)
+    # An RTSTRUCT has no grid of its own, and other masks are not worth reading the scan for.
+    mask = read_mask(path, case.read() if format_of(path) in (None, DICOM) else None)
     geometry = mask.geometry
     boxes = {
         each: box

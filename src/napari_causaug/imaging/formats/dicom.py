@@ -1,5 +1,8 @@
 """A DICOM series as one volume, placed by its slices' own positions."""
 
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +10,7 @@ import numpy as np
 from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
 from napari_causaug.errors import CausaugError, Progress, reading
+from napari_causaug.imaging.formats.dicom_codecs import plugin_for
 from napari_causaug.imaging.formats.dicom_series import Frame, Series, heights, read_header
 from napari_causaug.imaging.formats.dicom_source import opened
 from napari_causaug.imaging.formats.stored import Choice, Stored, check_size, grey
@@ -15,6 +19,7 @@ from napari_causaug.imaging.terms import Modality
 
 _MODALITIES: dict[str, Modality] = {"CT": "CT", "MR": "MRI", "CR": "X-ray", "DX": "X-ray", "RF": "X-ray"}
 _LETTERS = {"L": (1, 0, 0), "R": (-1, 0, 0), "P": (0, 1, 0), "A": (0, -1, 0), "H": (0, 0, 1), "F": (0, 0, -1)}
+_DECODED_AT_ONCE = 32
 _ON_GRID_STEPS = 0.1
 """A slice this near to a grid plane lies on it: scanners round positions."""
 
@@ -102,7 +107,7 @@ def _pixels(frame: Frame) -> Array:
     """One frame in its physical unit, with dense tissue bright."""
     header = frame.header
     with reading(frame.path, "a DICOM image that can be decoded"):
-        pixels = pixel_array(header, index=frame.index)
+        pixels = pixel_array(header, index=frame.index, decoding_plugin=plugin_for(header))
         if header.PhotometricInterpretation == "PALETTE COLOR":
             pixels = apply_color_lut(pixels, header)
         if pixels.ndim == 3:
@@ -118,13 +123,21 @@ def _pixels(frame: Frame) -> Array:
     return pixels.astype(np.float32) * frame.slope + frame.intercept
 
 
+def _decoded(series: Series) -> Iterator[Array]:
+    if not plugin_for(series.header):
+        yield from map(_pixels, series.frames)
+        return
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _DECODED_AT_ONCE)) as pool:
+        for start in range(0, len(series.frames), _DECODED_AT_ONCE):
+            yield from pool.map(_pixels, series.frames[start : start + _DECODED_AT_ONCE])
+
+
 def _voxels(series: Series, geometry: Geometry, places: Array, progress: Progress) -> Array:
     """Decode each frame into its plane; planes between frames are interpolated."""
     voxels: Array = np.empty(geometry.shape, np.int16)
     previous, plane = None, 0
-    for done, (frame, place) in enumerate(zip(series.frames, places, strict=True)):
+    for done, (frame, pixels, place) in enumerate(zip(series.frames, _decoded(series), places, strict=True)):
         progress(0.5 + done / len(places) / 2, "Reading the scan")
-        pixels = _pixels(frame)
         if not frame.header.get("NumberOfFrames"):
             del frame.header.PixelData  # Or the headers would hold a second copy of the scan.
         if pixels.dtype.kind == "f" and voxels.dtype.kind != "f":
