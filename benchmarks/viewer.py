@@ -16,7 +16,7 @@ import numpy as np
 from common import WORK, announce, data, report
 from qtpy.QtWidgets import QApplication
 from speed import SERIES, long_ct
-from vispy.app.backends._qt import CanvasBackendDesktop
+from vispy.app import use_app
 
 from napari_causaug.widgets.workbench import PANELS
 
@@ -29,7 +29,7 @@ class Stopwatch:
             (viewer, ["_add_layer_from_data", "add_layer", "_update_layers", "reset_view"]),
             (layers, ["remove"]),
             (napari.layers.Layer, ["refresh"]),
-            (CanvasBackendDesktop, ["paintGL"]),
+            (use_app().backend_module.CanvasBackend, ["paintGL"]),
         ):
             for name in names:
                 setattr(owner, name, self._counted(getattr(owner, name)))
@@ -69,7 +69,8 @@ def main() -> None:
     announce()
     shutil.rmtree(WORK / "viewer", ignore_errors=True)
     os.environ["CAUSAUG_STATE"] = str(WORK / "viewer/state")
-    large, watch, viewer = long_ct(300), Stopwatch(), napari.Viewer()
+    large, viewer = long_ct(300), napari.Viewer()
+    watch = Stopwatch()
     viewer.window.resize(1366, 768)
     for _ in range(20):
         QApplication.processEvents()

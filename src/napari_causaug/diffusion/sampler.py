@@ -15,15 +15,15 @@ from napari_causaug.imaging.geometry import Array
 from napari_causaug.project.settings import SamplerSettings
 from napari_causaug.training.devices import find_device
 
-_GUIDANCE_EVERY, _CONTROL_EVERY = 3, 2
-"""The fast sampler renews the prompt's pull and the ControlNet's output after this many steps: both change slowly."""
+_GUIDANCE_EVERY = 3
+"""The fast sampler renews the prompt's pull after this many steps, since it changes slowly."""
 
 
 class Sampler:
     """Draws images from masks.
 
     The `paper` sampler equals diffusers' ControlNet pipeline. The `fast` one runs the ControlNet once for
-    both guidance branches, reuses its output and the guidance for a few steps, and computes in half precision.
+    both guidance branches, reuses the guidance for a few steps, and computes in half precision.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Sampler:
             guided = self.guidance > 1 and not (fast and step % _GUIDANCE_EVERY)
             if guided and not fast:
                 down, middle = self.controlnet(_twice(noisy), time, both, _twice(mask), return_dict=False)
-            elif not (fast and step % _CONTROL_EVERY):
+            else:
                 down, middle = self.controlnet(noisy, time, text, mask, return_dict=False)
             *skips, bottom = (_twice(each) if guided and fast else each for each in (*down, middle))
             inputs = (_twice(noisy), time, both) if guided else (noisy, time, text)
