@@ -26,7 +26,7 @@ class Stopwatch:
         self.in_napari, self._depth, self.panels = 0.0, 0, {}
         layers, viewer = napari.components.LayerList, napari.components.ViewerModel
         for owner, names in (
-            (viewer, ["_add_layer_from_data", "add_layer", "_update_layers", "reset_view"]),
+            (viewer, ["add_image", "add_labels", "_update_layers", "reset_view"]),
             (layers, ["remove"]),
             (napari.layers.Layer, ["refresh"]),
             (use_app().backend_module.CanvasBackend, ["paintGL"]),
@@ -83,7 +83,8 @@ def main() -> None:
             0.5,
         )
     cases, styles, train, jobs, segment = watch.panels.values()
-    for title in ("first", "next"):
+    watch.time("a second without action", str, linger=1.5)
+    for title in ("first", "second", "third"):
         watch.time(f"drop to mask, 78 slices, the {title} time", lambda: segment.receive([data(SERIES)]), 1.5)
     cases.bring_up("Cases")
     watch.time("new project", lambda: cases.create_project(WORK / "viewer/project"))

@@ -153,9 +153,15 @@ def test_a_zip_writes_only_to_its_scratch_folder_and_may_not_lie(tmp_path, monke
 def test_our_decoder_gives_what_pydicoms_own_give(data):
     from napari_causaug.imaging.formats.dicom_codecs import plugin_for
 
-    files = [*(data / "formats/single-files").iterdir(), *(data / "formats/vendors").glob("jpeg*/series/*"), min((data / "formats/ct-series-no-extension").iterdir())]
+    files = [
+        *(data / "formats/single-files").iterdir(),
+        *(data / "formats/vendors").glob("jpeg*/series/*"),
+        min((data / "formats/ct-series-no-extension").iterdir()),
+    ]
     headers = [header for header in map(pydicom.dcmread, files) if plugin_for(header)]
     assert len({header.file_meta.TransferSyntaxUID for header in headers}) >= 4
     for header in headers:
-        ours, theirs = (pydicom.pixels.pixel_array(header, decoding_plugin=name) for name in (plugin_for(header), "pylibjpeg"))
+        ours, theirs = (
+            pydicom.pixels.pixel_array(header, decoding_plugin=name) for name in (plugin_for(header), "pylibjpeg")
+        )
         assert np.abs(ours.astype(int) - theirs).max() <= (header.file_meta.TransferSyntaxUID == pydicom.uid.JPEG2000)

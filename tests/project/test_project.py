@@ -174,4 +174,7 @@ def test_a_dataset_may_be_dicom_with_rtstructs(tmp_path):
     write_mask(read_mask(save_nifti(tmp_path / "mask.nii", LABELS), scan), tmp_path / "a.rtstruct.dcm")
     (tmp_path / "labels").mkdir()
     (tmp_path / "a.rtstruct.dcm").rename(tmp_path / "labels/a.dcm")
-    assert material(read_dataset(tmp_path), tmp_path / ".cache").training[0].present.any(axis=0).tolist() == [True, True]
+    assert material(read_dataset(tmp_path), tmp_path / ".cache").training[0].present.any(axis=0).tolist() == [
+        True,
+        True,
+    ]

@@ -5,6 +5,7 @@ import nibabel
 import numpy as np
 import pytest
 from phantoms import UPRIGHT_RAS, body, dice, save_nifti, save_series
+from PIL import Image
 from qtpy.QtCore import QPoint, Qt
 from scipy.spatial.transform import Rotation
 
@@ -129,6 +130,14 @@ def test_views_are_linked_and_windowed(desk, dataset):
     views.set_window("Lung")
     assert desk.bench.image.contrast_limits == [-1200, 200]
 
+    Image.fromarray(np.uint8(IMAGE[6].clip(0, 200))).save(dataset / "picture.png")
+    desk.drop(desk.cases, dataset / "picture.png")
+    image, labels = desk.viewer.layers
+    assert (image.name, image.visible, image.data.shape, letters(desk.viewer)) == ("picture", True, (1, 48, 56), "    ")
+    assert 150 < image.contrast_limits[1] <= 200
+    assert np.array_equal(image.extent.world, labels.extent.world)
+    assert np.array_equal(image._slice.image.raw, image.data[0])
+
 
 def test_review_against_a_reference_and_a_batch(desk, data, dataset, tmp_path):
     desk.drop(desk.segment, data / "abdomen-ct-dicom/series")
@@ -218,7 +227,8 @@ def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_pa
 def test_the_viewer_never_loads_torch():
     code = """if True:
         import sys, napari
-        from qtpy.QtWidgets import QApplication
+        from PIL import Image
+from qtpy.QtWidgets import QApplication
         from napari_causaug.imaging.sample import SAMPLE_CT
         from napari_causaug.widgets.workbench import open_workbench
         viewer = napari.Viewer()

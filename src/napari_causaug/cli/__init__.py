@@ -40,7 +40,7 @@ def build_app() -> App:
 
 
 def run() -> int:
-    """As a process of its own. Collecting garbage during the imports and at the exit takes a tenth of a short command."""
+    """As a process of its own. Collecting garbage at the start and the exit takes a tenth of a short command."""
     gc.set_threshold(200_000)
     code = main()
     gc.freeze()

@@ -84,7 +84,11 @@ class Base:
 
     def _load(self, kind: Any, part: str, **options: Any) -> Any:
         with reading(self.folder / part, _EXPECTED):
-            return kind.from_pretrained(self.folder, subfolder=part, local_files_only=True, **options)
+            # Left to find old .bin weights by itself, diffusers first reports an error.
+            safe = any((self.folder / part).glob("*.safetensors"))
+            return kind.from_pretrained(
+                self.folder, subfolder=part, local_files_only=True, use_safetensors=safe, **options
+            )
 
     @cached_property
     def card(self) -> BaseCard | None:

@@ -1,9 +1,11 @@
 """What the five panels of one viewer share: the project, and the scan and mask on screen."""
 
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +25,26 @@ from napari_causaug.project.manifest import FILE_NAME
 from napari_causaug.project.project import Project
 from napari_causaug.widgets.autosave import Autosave
 from napari_causaug.widgets.background import Courier
-from napari_causaug.widgets.layers import KEY, LayerData, as_mask, image_layer, labels_layer, naming, scans_among
+from napari_causaug.widgets.layers import (
+    KEY,
+    LayerData,
+    as_mask,
+    image_layer,
+    labels_layer,
+    naming,
+    refill,
+    scans_among,
+)
 from napari_causaug.widgets.radiology import show_upright
 
 _WATCH_MS = 1500
+_WARM_UP_MS = 300
+
+
+def _load_libraries() -> None:
+    """While the user looks for a scan to drop."""
+    for name in ("napari_causaug.imaging.formats.dicom_masks", "napari_causaug.imaging.formats.nifti", "onnxruntime"):
+        import_module(name)
 
 
 @dataclass(frozen=True)
@@ -102,6 +120,7 @@ class Bench(QObject):
         watch = QTimer(self)
         watch.timeout.connect(self.reload)
         watch.start(_WATCH_MS)
+        QTimer.singleShot(_WARM_UP_MS, threading.Thread(target=_load_libraries, daemon=True).start)
         if (last := Recent.load().project) and Project.is_at(last):
             self.set_project(Project(last))
 
@@ -181,14 +200,10 @@ class Bench(QObject):
     def show(self, opened: Opened) -> None:
         """Put a scan and its mask on screen, in place of the last."""
         same_scan = self.opened is not None and self.opened.scan is opened.scan
-        self._remove([role for role in self._layers if not (same_scan and role == "image")])
+        self._remove([role for role in self._layers if role != "image"])
         if not same_scan:
             self.leaving.emit()
-            own = [layer for layer in self.viewer.layers if layer.metadata.get(KEY) is opened.scan]
-            self._layers["image"] = own[0] if own else self.viewer.add_image(opened.image[0], **opened.image[1])
-            for layer in self.viewer.layers:
-                if KEY in layer.metadata:
-                    layer.visible = layer is self.image
+            self._show_image(opened)
         self.opened, self.sizes, self.recovery_file = opened, opened.sizes, None
         labels = self._layers["labels"] = self.viewer.add_labels(opened.labels[0], **opened.labels[1])
         labels.selected_label = opened.mask.structures[0].value if opened.mask.structures else 1
@@ -201,6 +216,19 @@ class Bench(QObject):
             show_upright(self.viewer, opened.scan.geometry, opened.centre)
         self.reload()
         self.changed.emit()
+
+    def _show_image(self, opened: Opened) -> None:
+        voxels, fields, _ = opened.image
+        if own := [layer for layer in self.viewer.layers if layer.metadata.get(KEY) is opened.scan]:
+            self._remove(["image"])
+            self._layers["image"] = own[0]
+        elif self.image:
+            refill(self.image, voxels, fields)
+        else:
+            self._layers["image"] = self.viewer.add_image(voxels, **fields)
+        for layer in self.viewer.layers:
+            if KEY in layer.metadata:
+                layer.visible = layer is self.image
 
     def _store_for(self, opened: Opened) -> Callable[[Mask], object]:
         project, case, scan = opened.project, opened.case, opened.scan

@@ -68,6 +68,16 @@ def image_layer(scan: Scan) -> LayerData:
     return scan.geometry.upright(scan.voxels), fields | placing(scan.geometry), "image"
 
 
+def refill(layer: Any, voxels: Array, fields: Mapping[str, Any]) -> None:
+    """Give an image layer another scan, in a fraction of the time that napari takes to replace it."""
+    layer.visible = False  # So that it is not drawn after each change.
+    layer.data = voxels
+    for name in ("name", "metadata", "scale", "translate", "units"):
+        setattr(layer, name, fields[name])
+    layer.contrast_limits_range = fields["contrast_limits"]
+    layer.contrast_limits = fields["contrast_limits"]
+
+
 def naming(geometry: Geometry, structures: Sequence[Structure]) -> dict[str, Any]:
     from napari.utils.colormaps import DirectLabelColormap
 
