@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 
 import nibabel
 import numpy as np
@@ -104,6 +105,11 @@ def test_no_stroke_is_lost_by_switching_undoing_predicting_or_closing(desk, data
     desk.click(desk.segment.segment_button)
     assert np.array_equal(stored("case1"), body(1)[1])
     desk.click(desk.cases.next)
+    desk.cases.open_case("case2")
+    time.sleep(1)  # The case has been read again, but is not on screen yet.
+    desk.bench.labels.paint((4, 5, 5), 2)
+    desk.wait()
+    assert desk.bench.labels.data[4, 5, 5] == 2
     desk.bench.labels.paint((3, 5, 5), 1)
     desk.viewer.close()
     assert stored("case2")[3, 5, 5] == 1

@@ -42,6 +42,7 @@ def build_app() -> App:
 def run() -> int:
     """As a process of its own. Collecting garbage at the start and the exit takes a tenth of a short command."""
     gc.set_threshold(200_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = main()
     gc.freeze()
     return code

@@ -215,6 +215,13 @@ class Project:
             store.join(mask.structures)
             store.put_mask(name, mask, state)
 
+    def approve(self, name: str, mask: Mask) -> None:
+        """A stored mask is not written again, since it may have had a newer stroke than `mask`."""
+        if self.case(name).mask:
+            self.update_case(name, state="approved")
+        else:
+            self.save_mask(name, mask, "approved")
+
     def replace_mask(self, name: str, mask: Mask, state: State) -> list[str]:
         """Like `save_mask`, but an earlier mask is kept in `replaced`. Returns what to tell the user."""
         case, notes = self.case(name), []

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ from napari_causaug.files import file_name
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.io import stem, write_mask
 from napari_causaug.imaging.mask import Mask, Structure
-from napari_causaug.imaging.resize import bounding_box
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.jobs.home import Recent, state_folder
 from napari_causaug.project.dataset import Case
@@ -25,16 +24,8 @@ from napari_causaug.project.manifest import FILE_NAME
 from napari_causaug.project.project import Project
 from napari_causaug.widgets.autosave import Autosave
 from napari_causaug.widgets.background import Courier
-from napari_causaug.widgets.layers import (
-    KEY,
-    LayerData,
-    as_mask,
-    image_layer,
-    labels_layer,
-    naming,
-    refill,
-    scans_among,
-)
+from napari_causaug.widgets.layers import KEY, as_mask, naming, refill, scans_among
+from napari_causaug.widgets.opened import Opened
 from napari_causaug.widgets.radiology import show_upright
 
 _WATCH_MS = 1500
@@ -45,53 +36,6 @@ def _load_libraries() -> None:
     """While the user looks for a scan to drop."""
     for name in ("napari_causaug.imaging.formats.dicom_masks", "napari_causaug.imaging.formats.nifti", "onnxruntime"):
         import_module(name)
-
-
-@dataclass(frozen=True)
-class Opened:
-    """A scan and its mask, made ready for the screen off the event loop."""
-
-    scan: Scan
-    mask: Mask
-    image: LayerData
-    labels: LayerData
-    sizes: tuple[dict[str, float], str]
-    centre: tuple[float, ...] | None
-    project: Project | None = None
-    case: str | None = None
-    is_stored: bool = False
-    """Whether this is the case's own mask, so that edits go into the project."""
-
-    @classmethod
-    def of(
-        cls,
-        scan: Scan,
-        mask: Mask | None = None,
-        project: Project | None = None,
-        case: str | None = None,
-        *,
-        is_stored: bool = False,
-    ) -> "Opened":
-        mask = mask or Mask(np.zeros(scan.geometry.shape, np.uint8), scan.geometry, ())
-        labels, fields, _ = layer = labels_layer(mask)
-        box = bounding_box(labels[::2, ::2, ::2] != 0)
-        middle = [span.start + span.stop - 1 for span in box] if box else np.array(labels.shape) // 2
-        centre = np.minimum(middle, np.array(labels.shape) - 1) * fields["scale"] + fields["translate"]
-        return cls(
-            scan,
-            mask,
-            image_layer(scan),
-            layer,
-            replace(mask, layers=()).sizes(),
-            tuple(centre.tolist()),
-            project,
-            case,
-            is_stored,
-        )
-
-    @classmethod
-    def of_case(cls, project: Project, name: str, scan: Scan) -> "Opened":
-        return cls.of(scan, project.read_mask(name, scan), project, name, is_stored=True)
 
 
 class Bench(QObject):
@@ -197,14 +141,21 @@ class Bench(QObject):
         if self._autosave:
             self._autosave.save()
 
-    def show(self, opened: Opened) -> None:
-        """Put a scan and its mask on screen, in place of the last."""
-        same_scan = self.opened is not None and self.opened.scan is opened.scan
+    def show_scan(self, opened: Opened) -> None:
+        """Put a scan on screen in place of the last, as yet without a mask."""
         self._remove([role for role in self._layers if role != "image"])
-        if not same_scan:
+        if not (self.opened and self.opened.scan is opened.scan and self.image):
             self.leaving.emit()
             self._show_image(opened)
+            show_upright(self.viewer, opened.scan.geometry)
         self.opened, self.sizes, self.recovery_file = opened, opened.sizes, None
+        self.changed.emit()
+
+    def show(self, opened: Opened) -> None:
+        """Put a scan and its mask on screen. The view goes to the mask, unless the scan showed one already."""
+        stays = bool(self.opened and self.opened.scan is opened.scan and any(self.sizes[0].values()))
+        self.show_scan(opened)
+        self.opened = opened = opened.current()
         labels = self._layers["labels"] = self.viewer.add_labels(opened.labels[0], **opened.labels[1])
         labels.selected_label = opened.mask.structures[0].value if opened.mask.structures else 1
         self._autosave = Autosave(
@@ -212,8 +163,8 @@ class Bench(QObject):
         )
         self._autosave.saved.connect(self._saved)
         self._autosave.failed.connect(self.trouble)
-        if not same_scan:
-            show_upright(self.viewer, opened.scan.geometry, opened.centre)
+        if not stays:
+            self.viewer.dims.point = opened.centre
         self.reload()
         self.changed.emit()
 

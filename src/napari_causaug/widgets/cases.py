@@ -16,8 +16,8 @@ from napari_causaug.inference.batch import expand
 from napari_causaug.project.dataset import Split, is_dataset
 from napari_causaug.project.intake import take_in
 from napari_causaug.project.project import Project
-from napari_causaug.widgets.bench import Opened
 from napari_causaug.widgets.drawing import Drawing
+from napari_causaug.widgets.opened import Opened
 from napari_causaug.widgets.panel import Panel
 from napari_causaug.widgets.parts import Table, ask_files, ask_folder, button, drop_zone, offer, row, text
 from napari_causaug.widgets.views import Views
@@ -28,7 +28,7 @@ class CasesPanel(Panel):
         super().__init__(napari_viewer)
         self.setAcceptDrops(True)
         self.title, self.hint, self.unsaved = text(), drop_zone(""), text()
-        self.table = Table("Case", "Modality", "Split", "State")
+        self.table = Table("Case", "Modality", "Split", "State", rows=6)
         self.table.cellClicked.connect(lambda number, _: self.open_case(self.bench.cases[number].name))
         self.previous, self.next = button("<", lambda: self.step(-1)), button(">", lambda: self.step(1))
         self.modality, self.split = QComboBox(), QComboBox()
@@ -54,12 +54,8 @@ class CasesPanel(Panel):
 
     def refresh(self) -> None:
         bench, case = self.bench, self.bench.case
-        self.title.setText(
-            f"{bench.project.folder.name}: {len(bench.cases)} cases, {sum(each.teaches for each in bench.cases)} to "
-            "learn from"
-            if bench.project
-            else "No project is open."
-        )
+        counts = f"Cases: {len(bench.cases)}. To learn from: {sum(each.teaches for each in bench.cases)}."
+        self.title.setText(f"{bench.project.folder.name}. {counts}" if bench.project else "No project is open.")
         self.hint.setText(
             "Drop scans, masks or a whole dataset here."
             if bench.project
@@ -180,7 +176,7 @@ class CasesPanel(Panel):
             mask = get_mask()
             if not (mask.labels.any() or mask.geometry.is_flat):
                 raise CausaugError("Nothing is drawn on this scan yet.")
-            project.save_mask(case.name, mask, "approved")
+            project.approve(case.name, mask)
 
         self.activity.run(work, lambda _: self.bench.reload())
 

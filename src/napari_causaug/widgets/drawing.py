@@ -33,7 +33,7 @@ class Drawing(QWidget):
         self.bench, self.activity = bench, activity
         self._hidden: set[int] = set()
         self._layer: Any = None
-        self.table = Table("Show", "", "Structure", "Size", wide=_NAME)
+        self.table = Table("Show", "", "Structure", "Size", rows=5, wide=_NAME)
         self.table.setToolTip("Click a structure to paint it. Double-click its name or colour to change that.")
         self.table.cellClicked.connect(self._pick)
         self.table.cellDoubleClicked.connect(self._edit)

@@ -41,7 +41,7 @@ def letter_sides(viewer: Any, has_sides: bool) -> None:
         overlays[name].update({"text": letter, "visible": flat})
 
 
-def show_upright(viewer: Any, geometry: Geometry, centre: tuple[float, ...] | None = None) -> None:
+def show_upright(viewer: Any, geometry: Geometry) -> None:
     """Turn to the plane that a scan was acquired in, and keep the side letters true from then on."""
     from napari_causaug.widgets.layers import scans_among
 
@@ -59,6 +59,6 @@ def show_upright(viewer: Any, geometry: Geometry, centre: tuple[float, ...] | No
             event.connect(reletter)
     viewer.dims.axis_labels = ("S-I", "A-P", "R-L")
     show_plane(viewer, geometry.acquired_plane)
-    viewer.dims.point = centre or tuple(np.mean(viewer.layers.extent.world, axis=0))
+    viewer.dims.point = tuple(np.mean(viewer.layers.extent.world, axis=0))
     viewer.canvas.overlays.scale_bar.visible = geometry.has_size
     reletter()

@@ -11,7 +11,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QCheckBox, QFileDialog
 
-from napari_causaug.errors import CausaugError, Progress, part_of
+from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.imaging.finding import read_either
 from napari_causaug.imaging.io import read_mask, refuse_overwriting, stem, write_mask
 from napari_causaug.imaging.mask import Mask
@@ -21,8 +21,8 @@ from napari_causaug.inference.model import SUFFIX, Model, Models
 from napari_causaug.inference.segment import predict
 from napari_causaug.project.dataset import Case
 from napari_causaug.project.project import Project
-from napari_causaug.widgets.bench import Opened
 from napari_causaug.widgets.model_list import ModelList
+from napari_causaug.widgets.opened import Opened
 from napari_causaug.widgets.panel import NO_PROJECT, Panel
 from napari_causaug.widgets.parts import Table, ask_files, ask_folder, button, drop_zone, fold, offer, row, text
 from napari_causaug.widgets.review import Difference, Doubt
@@ -145,20 +145,19 @@ class SegmentPanel(Panel):
             self.bench.scan,
         )
 
-        def work(progress: Progress, **choice: Any) -> Result | list[Path] | Path:
+        def work(progress: Progress, **choice: Any) -> Opened | list[Path] | Path:
             found = expand(dropped, keep_masks=True)
             if len(found) > 1:
                 return found
-            scan = read_either(found[0], shown, progress=part_of(progress, 0, 0.4), **choice)
-            return (
-                self._segment(scan, chosen, None, None, part_of(progress, 0.4, 1))
-                if isinstance(scan, Scan)
-                else found[0]
-            )
+            scan = read_either(found[0], shown, progress=progress, **choice)
+            self.bench.save_edits()
+            return Opened.of(scan) if isinstance(scan, Scan) else found[0]
 
-        def then(found: Result | list[Path] | Path) -> None:
-            if isinstance(found, Result):
-                self._show(found)
+        def then(found: Opened | list[Path] | Path) -> None:
+            if isinstance(found, Opened):
+                # Started first, so that the model works while napari draws the scan.
+                self.activity.run(lambda progress: self._segment(found.scan, chosen, None, None, progress), self._show)
+                self.bench.show_scan(found)
             elif isinstance(found, Path):
                 self.compare_with(found)
             else:
@@ -299,7 +298,7 @@ class SegmentPanel(Panel):
                 raise CausaugError("This mask is empty, so there is nothing to approve.")
             name, notes = opened.case or project.add_scan(opened.scan).name, []
             if opened.is_stored:
-                project.save_mask(name, mask, "approved")
+                project.approve(name, mask)
             else:
                 notes = project.replace_mask(name, mask, "approved")
             return Opened.of_case(project, name, opened.scan), [

@@ -23,6 +23,7 @@ class Gallery(QListWidget):
         self.setViewMode(QListView.ViewMode.IconMode)
         self.setMovement(QListView.Movement.Static)
         self.setResizeMode(QListView.ResizeMode.Adjust)
+        self.setTextElideMode(Qt.TextElideMode.ElideLeft)  # A prompt ends in its modality.
         self.setIconSize(QSize(_TILE, _TILE))
         self.setGridSize(QSize(_TILE + 6, _TILE + self.fontMetrics().height() + 10))
         self.setFixedHeight(2 * self.gridSize().height() + 10)

@@ -96,10 +96,10 @@ class TrainPanel(Panel):
             else "Draw on a scan in the Cases panel, or approve a prediction, first."
         )
         waiting = sum(case.state == "predicted" for case in self.bench.cases)
-        left_out = f" {waiting} predictions are not approved, and are left out." if waiting else ""
+        left_out = f" Left out, as not approved: {waiting}." if waiting else ""
         self.summary.setText(
             obstacle
-            or f"{project and project.folder.name}: learns from {training} scans, and checks on {checking}.{left_out}"
+            or f"{project and project.folder.name}. Scans to learn from: {training}. To check on: {checking}.{left_out}"
         )
         offer(self.start_button, obstacle, "Training goes on when you close the viewer.")
         if project and project is not self._project:
@@ -146,7 +146,8 @@ class TrainPanel(Panel):
             self.activity.say(f"Started {jobs[-1].name}. It goes on when you close the viewer.")
             self.bring_up("Jobs").select(jobs[0])
 
-        self.activity.run(work, started)
+        if not self.activity.busy:  # A double click is one start.
+            self.activity.run(work, started)
 
 
 def _unused(project: Project, name: str) -> Path:
