@@ -1,6 +1,6 @@
 """Whether the starter keeps masks and obeys prompts, how fast it is, and what it does for a segmenter.
 
-CAUSAUG_DATA=... python benchmarks/diffusion.py [quality] [ablation] [training_speed] [segmenter]
+CAUSAUG_DATA=... python benchmarks/diffusion.py [quality] [ablation] [picture] [training_speed] [segmenter]
 """
 
 import time
@@ -25,6 +25,7 @@ from napari_causaug.imaging.frame import Frame
 from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.io import image_files, read_scan
 from napari_causaug.imaging.overlay import overlay, write_sheet
+from napari_causaug.imaging.sample import SAMPLE_CT
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 from napari_causaug.inference.model import READY_FOLDER
@@ -94,11 +95,9 @@ def classifier() -> Callable[[np.ndarray], np.ndarray]:
     return classify
 
 
-def judge(
-    title: str, draw: Callable[[np.ndarray, list[str]], np.ndarray], batch: int = 32
-) -> tuple[float, list[np.ndarray]]:
-    """Report both quality figures, and return the images a second and the images."""
-    pairs, model, took, drawn = unseen(), Model.load("abdomen"), 0.0, []
+def judge(title: str, draw: Callable[[np.ndarray, list[str]], np.ndarray], batch: int = 32) -> float:
+    """Report both quality figures, and return the images a second."""
+    pairs, model, took = unseen(), Model.load("abdomen"), 0.0
     classes = np.stack([pairs.classes(place) for place in pairs.places])
     for kind, modality in enumerate(MODALITIES):
         prompts, began = [pairs.prompt(place, modality) for place in pairs.places], time.perf_counter()
@@ -122,10 +121,9 @@ def judge(
         report(
             f"{title}, {modality}: taken for that modality", 100 * np.mean(classifier()(images) == kind), "%", least=85
         )
-        drawn.append(images)
     rate = len(MODALITIES) * len(classes) / took
     report(f"{title}: images a second", rate)
-    return rate, drawn
+    return rate
 
 
 def ours(controlnet: Path) -> Callable[[np.ndarray, list[str]], np.ndarray]:
@@ -135,8 +133,8 @@ def ours(controlnet: Path) -> Callable[[np.ndarray, list[str]], np.ndarray]:
 
 def quality() -> None:
     pipeline = stock_pipeline(BASE, READY_CONTROLNET, "cpu")
-    theirs = judge("stock pipeline", lambda classes, prompts: stock_images(pipeline, classes, prompts, 3.0))[0]
-    report("times as fast, at the same batch", judge("fast sampler", ours(READY_CONTROLNET))[0] / theirs, least=2)
+    theirs = judge("stock pipeline", lambda classes, prompts: stock_images(pipeline, classes, prompts, 3.0))
+    report("times as fast, at the same batch", judge("fast sampler", ours(READY_CONTROLNET)) / theirs, least=2)
 
 
 def ablation() -> None:
@@ -146,20 +144,27 @@ def ablation() -> None:
         run_here(
             Control(source=data("abdomen-mri"), adapted=None, output=without, settings=settings), Placement(), None
         )
-    drawn = [
-        judge(title, ours(folder))[1]
-        for title, folder in (("no DreamBooth", without), ("DreamBooth", READY_CONTROLNET))
-    ]
-    pairs, rows = unseen(), []
-    for images in (each[kind] for kind in range(2) for each in drawn):
-        chosen = range(6, len(images), len(images) // 8)
+    for title, folder in (("no DreamBooth", without), ("DreamBooth", READY_CONTROLNET)):
+        judge(title, ours(folder))
+
+
+def picture() -> None:
+    """The ablation for the docs, on the masks that `abdomen` finds in the demo scan."""
+    scan = read_scan(SAMPLE_CT)
+    mask, grid = segment(scan), SliceGrid(scan.geometry, Slicing("axial", None, 192))
+    slices, classes = grid.images(scan), grid.classes(mask.labels, [each.value for each in mask.structures])
+    masks = np.stack([Frame.around(slices).cut(each, 96, labels=True) for each in classes[-9:-1:2]])
+    rows = []
+    for folder in (WORK / "no-dreambooth", READY_CONTROLNET):
+        prompts = [f"axial abdomen {modality}" for modality in MODALITIES for _ in masks]
+        images = ours(folder)(np.concatenate([masks, masks]), prompts)
         rows.append(
             [
-                overlay(np.uint8(images[at] * 255), pairs.classes(pairs.places[at]), pairs.material.structures, 0)
-                for at in chosen
+                overlay(np.uint8(image * 255), each, mask.structures, 0)
+                for image, each in zip(images, [*masks, *masks], strict=True)
             ]
         )
-    write_sheet(WORK / "ablation.png", rows)
+    write_sheet(Path("docs/images/ablation.png"), rows)
 
 
 def training_speed() -> None:
@@ -197,4 +202,4 @@ def segmenter() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(quality, ablation, training_speed, segmenter)
+    run_parts(quality, ablation, picture, training_speed, segmenter)

@@ -92,7 +92,11 @@ def measure(name: str) -> None:
     ticks = []
     run_here(stages()[name], Placement(), None, lambda share, _: share and ticks.append(time.perf_counter()), print)
     if len(ticks) > 1:
-        report(f"{name}: a step, or a batch of 8 images", float(np.median(np.diff(ticks))), "s")
+        report(
+            f"{name}: {'a batch of 8 images' if name == 'generate' else 'a step'}",
+            float(np.median(np.diff(ticks))),
+            "s",
+        )
     if GPU:
         report(
             f"{name}: peak GPU memory",
