@@ -233,8 +233,7 @@ def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_pa
 def test_the_viewer_never_loads_torch():
     code = """if True:
         import sys, napari
-        from PIL import Image
-from qtpy.QtWidgets import QApplication
+        from qtpy.QtWidgets import QApplication
         from napari_causaug.imaging.sample import SAMPLE_CT
         from napari_causaug.widgets.workbench import open_workbench
         viewer = napari.Viewer()
