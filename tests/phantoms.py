@@ -26,6 +26,11 @@ def body(seed=0, shape=(12, 48, 56)):
     return (image + random.normal(0, 8, shape)).astype(np.int16), labels
 
 
+def as_other_modality(image):
+    """The two organs trade their brightness, and air is 0."""
+    return np.interp(image, (-500, -80, 40, 100, 180), (0, 150, 700, 720, 450)).astype(np.int16)
+
+
 UPRIGHT_RAS = np.array([[0, 0, -6.0, 150], [0, -6.0, 0, 120], [-12.0, 0, 0, 40], [0, 0, 0, 1]])
 
 

@@ -1,20 +1,19 @@
 import numpy as np
 import pytest
 import torch
-from phantoms import body, dice, save_nifti
+from phantoms import as_other_modality, body, dice, save_nifti
 
 from napari_causaug import CausaugError, read_scan, score, segment, train
 from napari_causaug.project.catalog import METHODS
 from napari_causaug.segmenter import train as stage
 
 
-def test_a_model_learned_on_one_look_segments_the_opposite_one(dataset, tmp_path):
+def test_a_model_learned_on_one_look_segments_another(dataset, tmp_path):
     model = train(dataset, tmp_path / "m.causaug", steps=150, batch=4)
     image, labels = body(99)
-    other = read_scan(save_nifti(tmp_path / "mri.nii", np.where(image > -500, 600 - 2 * image, 0)))
+    other = read_scan(save_nifti(tmp_path / "mri.nii", as_other_modality(image)))
     found = other.geometry.upright(segment(other, model).labels)
-    assert dice(found == 1, labels == 1) > 75
-    assert dice(found == 2, labels == 2) > 40
+    assert min(dice(found == value, labels == value) for value in (1, 2)) > 70
     assert model.card.habits["liver"].one_piece
     assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["dataset", "m.causaug", "mri.nii"]
 

@@ -5,7 +5,7 @@ import time
 import nibabel
 import numpy as np
 import pytest
-from phantoms import UPRIGHT_RAS, body, dice, save_nifti, save_series
+from phantoms import UPRIGHT_RAS, as_other_modality, body, dice, save_nifti, save_series
 from PIL import Image
 from qtpy.QtCore import QPoint, Qt
 from scipy.spatial.transform import Rotation
@@ -202,7 +202,7 @@ def test_the_whole_story(open_desk, tmp_path):
     desk.click(desk.jobs.use_button)
     assert desk.jobs.loss.values
     image, labels = bodies[2]
-    desk.drop(desk.segment, save_nifti(tmp_path / "mri.nii.gz", np.where(image > -500, 600 - 2 * image, 0)))
+    desk.drop(desk.segment, save_nifti(tmp_path / "mri.nii.gz", as_other_modality(image)))
     assert dice(desk.bench.labels.data[6:16] == 1, labels[6:16] == 1) > 75
     paint(desk.bench.labels, labels != 1, 0)
     paint(desk.bench.labels, labels == 1, 1)
