@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from phantoms import body, save_nifti
 
 from napari_causaug import Model, Project
 from napari_causaug.diffusion.cards import TunedCard
@@ -14,7 +15,11 @@ from napari_causaug.jobs.job import Job
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda path: path.name)
 def project(request, tmp_path):
-    return Project(shutil.copytree(request.param, tmp_path / "project"))
+    """Its scan and mask are plain NIfTI, so they are made here and not kept."""
+    folder = shutil.copytree(request.param, tmp_path / "project")
+    for kind, voxels in zip(("scans", "masks"), body(), strict=True):
+        save_nifti(folder / kind / "case0.nii.gz", voxels[7:8])
+    return Project(folder)
 
 
 def test_the_project_opens_with_its_mask(project):
