@@ -111,7 +111,8 @@ def test_two_ranks_save_before_the_time_limit_and_are_requeued(slurm, dataset, t
     )
     assert job.status.state == "queued", job.log.read_text()
     saved = max(job.metrics("loss"))
-    ask("scontrol", "update", f"JobId={number}", "StartTime=now")
+    # Slurm would wait two minutes. A start within a second of the requeue can die before its script runs.
+    ask("scontrol", "update", f"JobId={number}", "StartTime=now+5")
     assert job.wait().state == "done", job.log.read_text()
     assert Model.load(output).card.training["steps"] > saved > 1
     assert job.metrics_file.read_text().count('"step": 1,') == 1
