@@ -60,7 +60,7 @@ def compare(
     if {"method", "seed"} & {*given(settings)}:
         raise CausaugError("compare takes --methods and --seeds, not --method or --seed.")
     tested = open_source(test)
-    taught = {content_key(case.scan) for case in open_source(source).cases if case.teaches and case.split == "train"}
+    taught = {content_key(case.scan) for case in open_source(source).cases if case.trains}
     if shared := next((case for case in tested.cases if content_key(case.scan) in taught), None):
         raise CausaugError(f"{shared.scan} is a training scan too; test on other scans.")
     trials = comparison.of_methods(source, output, methods, seeds, style_set, **given(settings))

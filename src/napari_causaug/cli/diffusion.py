@@ -30,10 +30,12 @@ app = App(name="diffusion", help="The paper's diffusion stages: pretrain, adapt,
 S = TypeVar("S", bound=Settings)
 
 
-def _stage(source: Path, stage: str, kind: type[S], typed: S | None) -> tuple[Project | None, S]:
-    open_source(source)
-    project = project_at(source)
-    return project, (project.settings(stage, kind) if project else kind.of()).changed(**given(typed))
+def _stage(source: Path, stage: str, kind: type[S], typed: S | None) -> tuple[Project | None, Path, S]:
+    """The project if there is one, the source's folder, and the settings."""
+    open_source(source)  # A bad source is refused before a job is made.
+    if project := project_at(source):
+        return project, project.folder, project.settings(stage, kind).changed(**given(typed))
+    return None, source, kind.of(**given(typed))
 
 
 def _either(path: Path | None, in_project: Path | None, option: str) -> Path:
@@ -79,18 +81,9 @@ def adapt(
         source: A dataset or a project.
         output: A folder for the adapted U-Net, if not the project's own.
     """
-    project, chosen = _stage(source, "adapt", AdaptSettings, settings)
-    carry_out(
-        [
-            Adapt(
-                source=project.folder if project else source,
-                output=_either(output, project.adapted if project else None, "-o"),
-                settings=chosen,
-            )
-        ],
-        where,
-        project,
-    )
+    project, source, chosen = _stage(source, "adapt", AdaptSettings, settings)
+    output = _either(output, project.adapted if project else None, "-o")
+    carry_out([Adapt(source=source, output=output, settings=chosen)], where, project)
 
 
 @app.command(sort_key=2)
@@ -112,20 +105,10 @@ def control(
         adapted: The output of adapt, if not the project's own.
         no_dreambooth: Train against the base's own U-Net, as the paper's ablation does.
     """
-    project, chosen = _stage(source, "control", ControlSettings, settings)
+    project, source, chosen = _stage(source, "control", ControlSettings, settings)
     adapted = None if no_dreambooth else _either(adapted, project.adapted if project else None, "--adapted")
-    carry_out(
-        [
-            Control(
-                source=project.folder if project else source,
-                output=_either(output, project.controlnet if project else None, "-o"),
-                adapted=adapted,
-                settings=chosen,
-            )
-        ],
-        where,
-        project,
-    )
+    output = _either(output, project.controlnet if project else None, "-o")
+    carry_out([Control(source=source, output=output, adapted=adapted, settings=chosen)], where, project)
 
 
 @app.command(sort_key=3)
@@ -147,16 +130,10 @@ def generate(
         output: A folder for the style set, if not the project's own.
         controlnet: The output of control, if not the project's own; or starter, for the ready abdomen one.
     """
-    project, chosen = _stage(source, "generate", GenerateSettings, settings)
-    output, controlnet = (
-        _either(output, project.styles.folder if project else None, "-o"),
-        _either(_controlnet(controlnet), project.controlnet if project else None, "--controlnet"),
-    )
-    carry_out(
-        [Generate(source=project.folder if project else source, output=output, controlnet=controlnet, settings=chosen)],
-        where,
-        project,
-    )
+    project, source, chosen = _stage(source, "generate", GenerateSettings, settings)
+    output = _either(output, project.styles.folder if project else None, "-o")
+    controlnet = _either(_controlnet(controlnet), project.controlnet if project else None, "--controlnet")
+    carry_out([Generate(source=source, output=output, controlnet=controlnet, settings=chosen)], where, project)
 
 
 def restyle(

@@ -9,12 +9,12 @@ from cyclopts import Parameter
 from napari_causaug.cli.console import note, print_table, progress_bar
 from napari_causaug.cli.options import Output
 from napari_causaug.errors import CausaugError, part_of
-from napari_causaug.imaging.io import FORMATS, read_scan, refuse_overwriting, writable_format, write_mask
+from napari_causaug.imaging.io import FORMATS, refuse_overwriting, writable_format, write_mask
 from napari_causaug.imaging.measures import TOLERANCE
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.inference.batch import VOLUMES, Outcome, check_folder, expand, segment_into, write_volumes
 from napari_causaug.inference.model import Models, find_model
-from napari_causaug.inference.segment import predict
+from napari_causaug.inference.segment import segment_file
 
 
 def print_sizes(outcome: Outcome) -> None:
@@ -57,10 +57,7 @@ def segment(
         writable_format(output)
         refuse_overwriting(paths[0], output)
         with progress_bar() as progress:
-            scan = read_scan(
-                paths[0], modality=modality, series=series, frame=frame, progress=part_of(progress, 0, 0.4)
-            )
-            mask = predict(scan, models.for_scan(scan), part_of(progress, 0.4, 1)).mask
+            mask = segment_file(paths[0], models, progress, modality=modality, series=series, frame=frame)
             print(*write_mask(mask, output), sep="\n")
         print_sizes(Outcome("", *mask.sizes(), mask.notes))
         return

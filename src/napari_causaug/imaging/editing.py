@@ -18,6 +18,10 @@ _ISLAND_SHARE = 0.1
 _SMOOTHING_PIXELS = 1.5
 
 
+def _drawn_slices(region: Array, axis: int) -> Array:
+    return np.asarray(region.any(axis=tuple({0, 1, 2} - {axis})))
+
+
 def _depth(plane: Array, spacing: Array) -> Array:
     """Distance to the outline: positive inside."""
     padded = np.pad(plane, 1)
@@ -29,7 +33,7 @@ def _depth(plane: Array, spacing: Array) -> Array:
 
 def fill_between(region: Array, spacing: Array) -> Array:
     """Morph each drawn slice into the next, along the axis on which the most slices were skipped."""
-    drawn = [np.flatnonzero(region.any(axis=tuple({0, 1, 2} - {axis}))) for axis in range(3)]
+    drawn = [np.flatnonzero(_drawn_slices(region, axis)) for axis in range(3)]
     axis = int(np.argmin([len(each) / (np.ptp(each) + 1) for each in drawn]))
     gaps = [(first, last) for first, last in pairwise(drawn[axis]) if last > first + 1]
     if not gaps:
@@ -61,7 +65,7 @@ def fill_holes(region: Array, spacing: Array) -> Array:
     """Fill what is enclosed, in the volume or on a slice that was drawn alone."""
     result = _filled(region)
     for axis in range(3):
-        drawn = np.pad(region.any(axis=tuple({0, 1, 2} - {axis})), 1)
+        drawn = np.pad(_drawn_slices(region, axis), 1)
         for index in np.flatnonzero(drawn[1:-1] & ~drawn[:-2] & ~drawn[2:]):
             plane = np.moveaxis(result, axis, 0)[index]
             plane[:] = _filled(plane)
@@ -75,7 +79,7 @@ def _filled(region: Array) -> Array:
 
 def smooth(region: Array, spacing: Array) -> Array:
     """Round the outline. Along an axis with skipped slices nothing is blended, so that no drawn slice is lost."""
-    drawn = [np.flatnonzero(region.any(axis=tuple({0, 1, 2} - {axis}))) for axis in range(3)]
+    drawn = [np.flatnonzero(_drawn_slices(region, axis)) for axis in range(3)]
     solid = np.array([len(each) > 2 and len(each) > 0.7 * (np.ptp(each) + 1) for each in drawn])
     sigma = _SMOOTHING_PIXELS * spacing[solid].min(initial=spacing.max()) / spacing * solid
     return np.asarray(ndimage.gaussian_filter(region.astype(np.float32), sigma, mode="nearest", truncate=3) > 0.5)

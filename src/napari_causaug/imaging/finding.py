@@ -39,14 +39,19 @@ def is_mask(path: Path) -> bool:
         return False
 
 
-def read_either(path: Path, under: Scan | None, **options: Any) -> Scan | Mask:
-    """A scan, or a mask on the grid of the scan `under` it. A file that does not say is judged by its values."""
+def scan_unless_mask(path: Path, **options: Any) -> Scan | None:
+    """None for a mask. A file that does not say is judged by its values."""
     known = format_of(path)
     # Volumes are too large to be read twice, and a mask among them shows by its values anyway.
     if not (known and known.module in ("nifti", "itk")) and is_mask(path):
-        return read_mask(path, under)
+        return None
     scan = read_scan(path, **options)
-    return read_mask(path, under) if not scan.geometry.dicom_source and looks_like_labels(scan.voxels) else scan
+    return None if not scan.geometry.dicom_source and looks_like_labels(scan.voxels) else scan
+
+
+def read_either(path: Path, under: Scan | None, **options: Any) -> Scan | Mask:
+    """A scan, or a mask on the grid of the scan `under` it."""
+    return scan_unless_mask(path, **options) or read_mask(path, under)
 
 
 def scans_in(folder: Path) -> list[Path]:

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from napari_causaug.errors import CausaugError, Progress, part_of
+from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.files import write_csv
 from napari_causaug.imaging.finding import is_mask, scans_in
-from napari_causaug.imaging.io import read_scan, refuse_overwriting, stem, write_mask
+from napari_causaug.imaging.io import refuse_overwriting, stem, write_mask
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.inference.model import Models
-from napari_causaug.inference.segment import predict
+from napari_causaug.inference.segment import segment_file
 from napari_causaug.project.dataset import by_case, is_dataset, read_dataset
 
 VOLUMES = "volumes.csv"
@@ -60,9 +60,8 @@ def segment_into(
 ) -> Outcome:
     """One scan of a batch. A bad one is reported, and does not stop the others."""
     try:
-        scan = read_scan(path, modality=modality, series=series, frame=frame, progress=part_of(progress, 0, 0.4))
-        mask = predict(scan, models.for_scan(scan), part_of(progress, 0.4, 1)).mask
-        target = folder / f"{stem(path)}{'.png' if scan.geometry.is_flat else '.nii.gz'}"
+        mask = segment_file(path, models, progress, modality=modality, series=series, frame=frame)
+        target = folder / f"{stem(path)}{'.png' if mask.geometry.is_flat else '.nii.gz'}"
         refuse_overwriting(path, target)
         write_mask(mask, target)
     except CausaugError as error:

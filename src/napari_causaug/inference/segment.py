@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,12 @@ def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction
     return Prediction(Mask(labels, scan.geometry, card.structures, notes=notes), grid, odds)
 
 
+def segment_file(path: str | Path, models: Models, progress: Progress, **reading: Any) -> Mask:
+    """`reading` is passed to `read_scan`."""
+    scan = read_scan(path, progress=part_of(progress, 0, 0.4), **reading)
+    return predict(scan, models.for_scan(scan), part_of(progress, 0.4, 1)).mask
+
+
 def segment(scan: Scan | str | Path, model: Model | str | Path | None = None, *, progress: Progress = silent) -> Mask:
     """Segment a scan, and return the mask on the scan's own grid.
 
@@ -62,5 +69,5 @@ def segment(scan: Scan | str | Path, model: Model | str | Path | None = None, *,
     """
     models = Models(model)
     if not isinstance(scan, Scan):
-        scan, progress = read_scan(scan, progress=part_of(progress, 0, 0.4)), part_of(progress, 0.4, 1)
+        return segment_file(scan, models, progress)
     return predict(scan, models.for_scan(scan), progress).mask

@@ -19,6 +19,7 @@ from napari_causaug.jobs.work import Work
 from napari_causaug.project.project import Project
 from napari_causaug.project.settings import Placement
 from napari_causaug.project.versioned import Versioned
+from napari_causaug.training.run import Run
 
 SUFFIX = ".job"
 _SILENCE_SECONDS = 20
@@ -144,7 +145,7 @@ class Job:
 
     @property
     def preview(self) -> Path:
-        return self.folder / "preview.png"
+        return Run(self.folder).preview
 
     @property
     def stop_file(self) -> Path:

@@ -24,7 +24,7 @@ def training(source: Path, output: Path | None = None, styles: Path | None = Non
     """A project supplies the settings that are not given, the style set and the output."""
     project = project_at(source)
     settings = (project.settings("train", TrainSettings) if project else TrainSettings.of()).changed(**given)
-    if not any(case.teaches and case.split == "train" for case in open_source(source).cases):
+    if not any(case.trains for case in open_source(source).cases):
         raise CausaugError(
             f"{source} has no training case with a drawn or approved mask; draw or approve at least one."
         )

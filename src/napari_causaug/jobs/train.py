@@ -13,6 +13,7 @@ from napari_causaug.jobs.work import Work
 from napari_causaug.jobs.worker import Worker
 from napari_causaug.project.project import Project
 from napari_causaug.project.settings import Placement
+from napari_causaug.training.run import Run
 
 
 def run_here(
@@ -26,7 +27,7 @@ def run_here(
     job = Job.create(work, placement, project=project)
     claim(job)
     status = Worker(job, progress=progress, say=say).run()
-    resumable = any(job.folder.glob("checkpoint.pt")) or any(job.folder.glob("base-*"))
+    resumable = Run(job.folder).checkpoint.exists() or any(job.folder.glob("base-*"))
     if not project and (status.state == "done" or not (resumable or status.message.endswith("details."))):
         job.delete()
     if status.state == "failed":

@@ -44,6 +44,10 @@ class Case:
         """Whether a person stands behind its mask. A prediction that nobody approved is never learned from."""
         return self.mask is not None and self.state in ("partly drawn", "approved")
 
+    @property
+    def trains(self) -> bool:
+        return self.teaches and self.split == "train"
+
     def read(self) -> Scan:
         return read_scan(self.scan, modality=self.modality, series=self.series)
 

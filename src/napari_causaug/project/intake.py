@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError, Progress, part_of
-from napari_causaug.imaging.finding import is_mask, read_either, scans_in
+from napari_causaug.imaging.finding import is_mask, scan_unless_mask, scans_in
 from napari_causaug.imaging.formats.stored import SeveralScans
 from napari_causaug.imaging.io import read_mask
-from napari_causaug.imaging.scan import Scan
 from napari_causaug.project.dataset import case_key, is_dataset, read_dataset
 from napari_causaug.project.project import Project
 
@@ -32,14 +31,8 @@ def take_in(
         notes += dataset.notes
     for done, path in enumerate(singles):
         try:
-            found = (
-                None
-                if is_mask(path)
-                else read_either(
-                    path, None, progress=part_of(progress, done / len(singles), (done + 1) / len(singles)), **choice
-                )
-            )
-            if isinstance(found, Scan):
+            share = part_of(progress, done / len(singles), (done + 1) / len(singles))
+            if found := scan_unless_mask(path, progress=share, **choice):
                 project.add_scan(found)
                 notes += found.notes
             else:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from napari.utils.colormaps import DirectLabelColormap
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QLineEdit, QTableWidgetItem, QVBoxLayout, QWidget
@@ -16,6 +15,7 @@ from napari_causaug.imaging.labels import MAX_LABEL
 from napari_causaug.imaging.mask import Structure, check_structures, free_value
 from napari_causaug.widgets.background import Activity
 from napari_causaug.widgets.bench import Bench
+from napari_causaug.widgets.layers import colormap
 from napari_causaug.widgets.parts import Table, button, offer, row
 
 _TOOLS = {
@@ -102,10 +102,7 @@ class Drawing(QWidget):
             self.change(value, name=item.text().strip())
             return
         self._hidden = self._hidden - {value} if item.checkState() == Qt.CheckState.Checked else self._hidden | {value}
-        colours = {
-            each.value: "transparent" if each.value in self._hidden else each.color for each in self.bench.structures
-        }
-        self.bench.labels.colormap = DirectLabelColormap(color_dict={None: "#b0b0b0", 0: "transparent"} | colours)
+        self.bench.labels.colormap = colormap(self.bench.structures, self._hidden)
 
     def change(self, value: int, **fields: Any) -> None:
         self._restructure(

@@ -4,7 +4,7 @@ napari paints in the wrong place on a tilted layer, so a layer gets upright voxe
 geometry stays beside it.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.geometry import UPRIGHT_DIRECTIONS, Array, Geometry
-from napari_causaug.imaging.intensity import brightness_curve
+from napari_causaug.imaging.intensity import CT_CURVE, brightness_curve
 from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.labels import name_values, used_values
 from napari_causaug.imaging.mask import Mask, Structure
@@ -58,10 +58,11 @@ def window_limits(scan: Scan, name: str) -> tuple[float, float]:
 
 
 def image_layer(scan: Scan) -> LayerData:
+    curve = brightness_curve(scan)
     fields = {
         "name": stem(scan.path) if scan.path else "scan",
         "rgb": False,
-        "contrast_limits": window_limits(scan, "Abdomen" if brightness_curve(scan).limits[0] == -1000 else ""),
+        "contrast_limits": window_limits(scan, "Abdomen") if curve is CT_CURVE else curve.limits,
         "interpolation2d": "linear",
         "metadata": {KEY: scan},
     }
@@ -78,13 +79,16 @@ def refill(layer: Any, voxels: Array, fields: Mapping[str, Any]) -> None:
     layer.contrast_limits = fields["contrast_limits"]
 
 
-def naming(geometry: Geometry, structures: Sequence[Structure]) -> dict[str, Any]:
+def colormap(structures: Sequence[Structure], hidden: Container[int] = ()) -> Any:
     from napari.utils.colormaps import DirectLabelColormap
 
+    colours = {each.value: "transparent" if each.value in hidden else each.color for each in structures}
+    return DirectLabelColormap(color_dict={None: "#b0b0b0", 0: "transparent"} | colours)
+
+
+def naming(geometry: Geometry, structures: Sequence[Structure]) -> dict[str, Any]:
     return {
-        "colormap": DirectLabelColormap(
-            color_dict={None: "#b0b0b0", 0: "transparent"} | {each.value: each.color for each in structures}
-        ),
+        "colormap": colormap(structures),
         "features": {
             "index": [0, *(each.value for each in structures)],
             "name": ["background", *(each.name for each in structures)],

@@ -102,7 +102,7 @@ class StylesPanel(Panel):
                 else "Go to a slice with a mask, and press Preview."
             )
         )
-        drawn = any(case.teaches and case.split == "train" for case in self.bench.cases)
+        drawn = any(case.trains for case in self.bench.cases)
         offer(self.make_button, NO_PROJECT if not project else "" if drawn else "Draw or approve a mask first.")
         self.browser.refresh()
         if project and project is not self._project:

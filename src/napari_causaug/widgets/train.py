@@ -64,12 +64,11 @@ class TrainPanel(Panel):
         self.where.currentIndexChanged.connect(self.cluster.setVisible)
         self.start_button = button("Start training", self.start)
         self._project: Project | None = None
-        rows = [
-            row(label := text(title), control)
-            for title, control in (("Model name", self.name), ("Start from", self.parent_model), ("Run on", self.where))
-        ]
-        for each in rows:
-            each.findChild(type(label)).setFixedWidth(110)  # type: ignore[union-attr]
+        rows = []
+        for title, control in (("Model name", self.name), ("Start from", self.parent_model), ("Run on", self.where)):
+            label = text(title)
+            label.setFixedWidth(110)
+            rows.append(row(label, control))
         about = text(
             "Each slice is also shown in another look, so that the model learns anatomy and not the modality. For "
             "X-rays from CT, choose projection."

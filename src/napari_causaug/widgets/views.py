@@ -1,6 +1,5 @@
 """The viewing controls, and three small views that a crosshair links to napari's canvas."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -165,8 +164,7 @@ class Views(QWidget):
             show_3d(self.bench.viewer)
 
 
-def _follow_cursor(viewer: Any, event: Any) -> Iterator[None] | None:
+def _follow_cursor(viewer: Any, event: Any) -> None:
     """As in 3D Slicer, the crosshair follows the mouse while Shift is down."""
     if "Shift" in event.modifiers and viewer.dims.ndisplay == 2:
         viewer.dims.point = tuple(event.position)
-    return None

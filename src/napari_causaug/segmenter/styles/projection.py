@@ -4,7 +4,6 @@ Projecting changes the geometry, so it is done before training, and both views a
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -79,10 +78,8 @@ def projections(cases: Sequence[Slices], cache: Path) -> list[Slices]:
     count = int(np.clip(_VIEWS // max(len(volumes), 1), _MIN_VIEWS_PER_SCAN, _MAX_VIEWS_PER_SCAN))
 
     def view(case: Slices, number: int) -> Slices:
-        made = cached(
-            case.case, digest("projection", _VERSION, case.key, number), "", cache, lambda: _project(case, number)
-        )
-        return replace(made, content=made.key)
+        key = digest("projection", _VERSION, case.key, number)
+        return cached(case.case, key, key, cache, lambda: _project(case, number))
 
     return [view(case, number) for case in volumes for number in range(count)]
 
