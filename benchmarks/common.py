@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import compileall
 import os
 import platform
 import subprocess
@@ -21,6 +22,7 @@ def data(name: str) -> Path:
 
 def announce() -> None:
     WORK.mkdir(parents=True, exist_ok=True)
+    compileall.compile_dir("src", quiet=1)  # As pip does for an installed package, and did for the peers.
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 
 

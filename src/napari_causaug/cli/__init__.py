@@ -1,6 +1,7 @@
 """The `causaug` command. Each command's module loads only when it is called."""
 
 import gc
+import os
 import sys
 from collections.abc import Sequence
 
@@ -42,6 +43,7 @@ def build_app() -> App:
 def run() -> int:
     """As a process of its own. Collecting garbage at the start and the exit takes a tenth of a short command."""
     gc.set_threshold(200_000)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # Or its idle threads spin, and slow the network's.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = main()
     gc.freeze()

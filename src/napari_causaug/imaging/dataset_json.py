@@ -24,10 +24,19 @@ class DatasetInfo:
     channels: int = 1
 
 
-def read_dataset_json(folder: Path) -> DatasetInfo:
-    """What `folder`'s dataset.json says; nothing if there is none."""
+def dataset_json_in(folder: Path) -> Path | None:
     path = folder / "dataset.json"
-    if not path.is_file():
+    return path if path.is_file() else None
+
+
+def dataset_json_of(mask: Path) -> Path | None:
+    """The one beside the mask's `labels` or `masks` folder."""
+    folder = mask.absolute().parent
+    return dataset_json_in(folder.parent) if folder.name.lower().startswith(("label", "mask")) else None
+
+
+def read_dataset_json(path: Path | None) -> DatasetInfo:
+    if path is None:
         return DatasetInfo()
     with reading(path, "a dataset.json with a list of labels"):
         try:

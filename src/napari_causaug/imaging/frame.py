@@ -33,7 +33,7 @@ class Frame:
         top, left = ((span.start + span.stop - side) / 2 for span in box)
         return cls(top / rows, left / columns, side / rows, side / columns)
 
-    def jittered(self, random: np.random.Generator) -> "Frame":
+    def jittered(self, random: "np.random.Generator") -> "Frame":
         zoom = np.exp(random.uniform(-0.12, 0.1) + random.uniform(-0.08, 0.08, 2))
         size = zoom * (self.height, self.width)
         centre = (

@@ -10,7 +10,7 @@ import numpy as np
 from napari_causaug.errors import CausaugError, Progress, reading, silent
 from napari_causaug.files import atomic, file_name, is_hidden
 from napari_causaug.imaging.align import align
-from napari_causaug.imaging.dataset_json import read_dataset_json
+from napari_causaug.imaging.dataset_json import dataset_json_of, read_dataset_json
 from napari_causaug.imaging.formats.layers import Layers
 from napari_causaug.imaging.formats.stored import Choice, Stored
 from napari_causaug.imaging.intensity import looks_like_ct, sample
@@ -144,10 +144,9 @@ def read_mask(path: str | Path, scan: Scan | None = None) -> Mask:
     stored = _read_folder(path, choice) if path.is_dir() and image_files(path) else _read(path, choice)
     labels, values = clean_labels(path, stored.voxels)
     known = stored.structures
-    folder = path.absolute().parent
     by_colour = bool(known) and all(each.name == each.color for each in known)
-    if (by_colour or not known) and folder.name.lower().startswith(("label", "mask")):
-        listed = read_dataset_json(folder.parent).structures
+    if by_colour or not known:
+        listed = read_dataset_json(dataset_json_of(path)).structures
         if by_colour and listed and not len(listed) == len(known) == 1:
             raise CausaugError(
                 f"{path} is in colour, but dataset.json numbers its structures; save the mask with those numbers, or "

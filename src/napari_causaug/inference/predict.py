@@ -7,12 +7,13 @@ import numpy as np
 from napari_causaug.errors import Progress, silent
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.resize import Box, bounding_box
+from napari_causaug.inference.brightness import weigh_by_brightness
 
 Logits = Callable[[Array], Array]
 
 _MULTIPLE = 32
 _MIN_SIDE = 96
-_BATCH_PIXELS = 400_000
+_BATCH_PIXELS = 200_000
 _AIR_BRIGHTNESS = 12
 _SPECK_SHARE = 0.01
 _SMOOTHING_PIXELS = 2.0
@@ -34,31 +35,37 @@ def _patient(images: Array) -> Box:
 def probabilities(
     logits: Logits, images: Array, spacing: Array, progress: Progress = silent, *, at_once: bool = False
 ) -> Array:
-    """uint8 (class, slice, row, column), where 255 is certain, smoothed across slices."""
+    """uint8 (class, slice, row, column), where 255 is certain."""
     # The air around the patient is not worth computing.
     box = _patient(images)
     sides = [span.stop - span.start for span in box]
     padded = [max(-(-side // _MULTIPLE) * _MULTIPLE, _MIN_SIDE) for side in sides]
     inner = [slice((whole - side) // 2, (whole - side) // 2 + side) for whole, side in zip(padded, sides, strict=True)]
     count = len(images) if at_once else max(1, _BATCH_PIXELS // (padded[0] * padded[1]))
-    result = None
+    parts = []
+    # No matrix product in this loop: BLAS's threads would spin on after it, and halve the network's speed.
     for start in range(0, len(images), count):
         progress(start / len(images), "Segmenting")
         part = images[start : start + count, box[0], box[1]]
         slices = np.zeros((len(part), 1, *padded), np.float32)
         slices[:, 0, inner[0], inner[1]] = part / np.float32(255)
-        scores = logits(slices)
-        if result is None:
-            result = np.zeros((scores.shape[1], *images.shape), np.uint8)
-            result[0] = 255
-            rows, columns = (_linear(*pair)[span] for *pair, span in zip(scores.shape[2:], padded, inner, strict=True))
-        # Clipped, since CPUs are slow on the denormal numbers that would follow.
-        odds = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
-        odds *= 255 / odds.sum(axis=1, keepdims=True)
-        result[:, start : start + count, *box] = (rows @ odds @ columns.T + 0.5).swapaxes(0, 1)
-    assert result is not None
-    _smooth(result[:, :, *box], _SMOOTHING_PIXELS * spacing[1] / spacing[0])
-    return result
+        parts.append(_softmax(logits(slices)).swapaxes(0, 1))
+    coarse = np.concatenate(parts, axis=1)
+    parts.clear()
+    _smooth(coarse, _SMOOTHING_PIXELS * spacing[1] / spacing[0])
+    rows, columns = (_linear(*pair)[span] for *pair, span in zip(coarse.shape[2:], padded, inner, strict=True))
+    odds = np.zeros((len(coarse), *images.shape), np.uint8)
+    for fine, volume in zip(odds[1:], coarse[1:], strict=True):
+        for index in np.flatnonzero(volume.any(axis=(1, 2))):
+            fine[index, *box] = rows @ volume[index] @ columns.T + 0.5
+    weigh_by_brightness(odds, images)
+    return odds
+
+
+def _softmax(scores: Array) -> Array:
+    # Clipped, since CPUs are slow on the denormal numbers that would follow.
+    odds = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
+    return np.asarray(odds * (255 / odds.sum(axis=1, keepdims=True)) + 0.5, np.uint8)
 
 
 def _smooth(odds: Array, sigma: float) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.dataset_json import read_dataset_json
+from napari_causaug.imaging.dataset_json import dataset_json_of, read_dataset_json
 from napari_causaug.imaging.io import read_mask, stem
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.measures import TOLERANCE, Agreement, compare, pair_up
@@ -92,11 +92,7 @@ def score(
     given = [Path(each) if isinstance(each, str) else each for each in (predicted, truth)]
     for pair in _pairs(given[0], given[1], notes):
         claimed, true = (each if isinstance(each, Mask) else read_mask(each) for each in pair)
-        ignore = (
-            read_dataset_json(true.path.absolute().parent.parent).ignore
-            if true.path and true.path.absolute().parent.name.lower().startswith("label")
-            else None
-        )
+        ignore = read_dataset_json(true.path and dataset_json_of(true.path)).ignore
         paired = pair_up(claimed, true)
         if true.structures and not paired:
             names = [", ".join(each.name for each in mask.structures) for mask in (claimed, true)]

@@ -9,7 +9,7 @@ from typing import Literal
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import is_hidden
-from napari_causaug.imaging.dataset_json import read_dataset_json
+from napari_causaug.imaging.dataset_json import dataset_json_in, read_dataset_json
 from napari_causaug.imaging.io import format_of, read_scan, stem
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.scan import Scan
@@ -109,7 +109,7 @@ def read_dataset(folder: Path, *, unlabelled: bool = False, seed: int | None = N
     found = _scans_and_masks(folder)
     if found is None:
         raise CausaugError(f"{folder} is not a dataset: it needs images and labels folders, or imagesTr and labelsTr.")
-    info = read_dataset_json(folder)
+    info = read_dataset_json(dataset_json_in(folder))
     if info.channels > 1:
         raise CausaugError(f"{folder} has {info.channels} channels per case; keep one, and say so in dataset.json.")
     masks, cases = by_case(found[1]), []

@@ -1,0 +1,50 @@
+"""Settling the network's doubts by how each structure looks in this very scan.
+
+A network that has learned to ignore brightness cannot know that this spleen is brighter than this fat. Its sure
+voxels show that, and Bayes' rule carries it to the unsure ones, on all slices.
+"""
+
+import numpy as np
+
+from napari_causaug.imaging.geometry import Array
+
+_LEVELS = np.arange(256)
+_BLUR = np.exp(-0.5 * (np.minimum(np.abs(_LEVELS - _LEVELS[:, None]), 24) / 3) ** 2)
+_SURENESS = np.where(_LEVELS > 127, (_LEVELS / 255) ** 4, 0)
+_RARE_SHARE = 0.01
+_WEIGHT = 1.25
+_FAVOUR = 1.0
+"""In log odds. On a new modality the network errs towards the background."""
+_LIMIT = 3.5
+"""In log odds, so that a voxel of which the network is sure, such as a cyst's, stays as it is."""
+
+
+def _histogram(levels: Array, weights: Array) -> Array:
+    return np.asarray(_BLUR @ np.bincount(levels, weights, 256) / max(weights.sum(), 1e-9))
+
+
+def _weighed(levels: Array, chances: Array) -> Array:
+    """Each chance, times how much commoner its brightness is in the structure than around it."""
+    inside, around = (_histogram(levels, _SURENESS[each]) for each in (chances, 255 - chances))
+    if not inside.any():
+        return chances.astype(np.float32)
+    rare = _RARE_SHARE * inside.max()
+    evidence = _WEIGHT * np.log((inside + rare) / (around + rare)) + _FAVOUR
+    return np.asarray(chances * np.exp(np.clip(evidence, -_LIMIT, _LIMIT), dtype=np.float32)[levels])
+
+
+def weigh_by_brightness(odds: Array, images: Array) -> None:
+    """Change uint8 (class, slice, row, column) `odds` in place. The background gets what the structures leave."""
+    total = np.full(images.size, 255, np.float32)
+    claims = []
+    for volume in odds[1:]:
+        places = np.flatnonzero(volume > 0)
+        chances = volume.take(places)
+        weighed = _weighed(images.take(places), chances)
+        total[places] += weighed - chances
+        claims.append((volume, places, weighed))
+    odds[0] = 255
+    for volume, places, weighed in claims:
+        shares = (255 * weighed / np.maximum(total[places], weighed) + 0.5).astype(np.uint8)
+        volume.put(places, shares)
+        odds[0].put(places, np.maximum(odds[0].take(places), shares) - shares)
