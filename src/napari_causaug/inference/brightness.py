@@ -19,6 +19,12 @@ _LIMIT = 3.5
 """In log odds, so that a voxel of which the network is sure, such as a cyst's, stays as it is."""
 
 
+def _levels_at(images: Array, places: Array) -> Array:
+    """With some of its four neighbours' brightness, or noise would speckle the mask."""
+    around = sum(images.take(places + step, mode="clip").astype(np.uint16) for step in (-1, 1, -images.shape[2], images.shape[2]))
+    return np.asarray((around + 2 * images.take(places).astype(np.uint16)) // 6)
+
+
 def _histogram(levels: Array, weights: Array) -> Array:
     return np.asarray(_BLUR @ np.bincount(levels, weights, 256) / max(weights.sum(), 1e-9))
 
@@ -40,7 +46,7 @@ def weigh_by_brightness(odds: Array, images: Array) -> None:
     for volume in odds[1:]:
         places = np.flatnonzero(volume > 0)
         chances = volume.take(places)
-        weighed = _weighed(images.take(places), chances)
+        weighed = _weighed(_levels_at(images, places), chances)
         total[places] += weighed - chances
         claims.append((volume, places, weighed))
     odds[0] = 255

@@ -119,7 +119,7 @@ def choose_slicing(surveys: Sequence[Survey], plane: Plane, window: int) -> Slic
             wanted = min(
                 anatomy * _WINDOW_PER_ANATOMY / window, np.take(mask.smallest, axes).max() / _SMALLEST_STRUCTURE_PIXELS
             )
-            finest = max(np.take(mask.spacing, axes).min(), extent.min() / window / _MAX_WINDOWS_ACROSS)
+            finest = max(np.take(mask.spacing, axes).min() / 2, extent.min() / window / _MAX_WINDOWS_ACROSS)
             pixels.append(max(wanted, finest))
             picture = (
                 extent.max()

@@ -36,6 +36,7 @@ def deform(canvas: Tensor, window: int, draws: Draws) -> tuple[Tensor, Tensor]:
     line = torch.linspace(-1, 1, window, device=canvas.device)
     grid = matrix[:, :, 0] * line + matrix[:, :, 1] * line[:, None]
     grid += smooth_field(draws, grid, 6, 2) * draws.uniform(0, 2 * _ELASTIC)
+    grid += smooth_field(draws, grid, 12, 2) * draws.uniform(0, _ELASTIC)
     grid = grid.permute(0, 2, 3, 1) * (window / canvas.shape[-1])
     pictures = torch.cat([canvas[:, :1], canvas[:, 2:]], dim=1)
     images = functional.grid_sample(pictures.float(), grid, align_corners=False) / 255

@@ -1,5 +1,7 @@
 """Smooth random fields and blurs, on whole batches."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -14,6 +16,7 @@ def smooth_field(draws: Draws, like: Tensor, cells: int, channels: int = 1) -> T
     return rows @ noise @ columns.T
 
 
+@lru_cache(maxsize=64)
 def _bumps(cells: int, length: int, device: torch.device) -> Tensor:
     distance = torch.linspace(0, cells - 1, length, device=device)[:, None] - torch.arange(cells, device=device)
     return functional.normalize(torch.exp(-distance.square().clamp(max=30)), dim=1)
@@ -21,13 +24,14 @@ def _bumps(cells: int, length: int, device: torch.device) -> Tensor:
 
 def blur(images: Tensor, sigma: Tensor | float) -> Tensor:
     """A Gaussian blur of `sigma` pixels, which may differ by sample. Matrix products beat convolution here."""
-    sigma = torch.as_tensor(sigma, device=images.device)
+    sigma = torch.as_tensor(sigma, device=images.device).reshape(-1, 1)
 
     def weights(length: int) -> Tensor:
-        place = torch.arange(length, device=images.device)
+        offsets = torch.arange(1 - length, length, device=images.device)
         # The floor keeps denormal numbers out, which CPUs multiply a hundred times slower.
-        kernel = torch.exp((-0.5 * ((place[:, None] - place) / sigma).square()).clamp(min=-25))
-        return kernel / kernel.sum(dim=-1, keepdim=True)
+        bell = torch.exp((-0.5 * (offsets / sigma).square()).clamp(min=-25))
+        kernel = bell.unfold(1, length, 1).flip(1)[:, None]
+        return kernel.div_(kernel.sum(dim=-1, keepdim=True))
 
     rows = weights(images.shape[-2])
     columns = rows if images.shape[-1] == images.shape[-2] else weights(images.shape[-1])

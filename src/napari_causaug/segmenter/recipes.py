@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from napari_causaug.project.material import WINDOW
 from napari_causaug.project.settings import TrainSettings
 from napari_causaug.segmenter.networks.base import Network
 from napari_causaug.segmenter.networks.compact import CompactUNet
@@ -33,7 +32,7 @@ class Recipe:
 
 FAST = Recipe(
     network=CompactUNet,
-    window=WINDOW,
+    window=128,
     batch=8,
     gpu_batch=32,
     peak_rate=6e-3,

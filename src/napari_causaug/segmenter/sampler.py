@@ -1,5 +1,6 @@
 """Picking slices at random and reading them from the cache."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +21,8 @@ _SLICES_FOR_FULL_WEIGHT = 16
 
 
 def kinds_of(structures: Sequence[Structure]) -> torch.Tensor:
-    names = ["", *(unsided(each.name) for each in structures)]
+    """The same number for structures of one tissue: a left and a right, or a numbered row such as L1 to L5."""
+    names = ["", *(re.sub(r"\d+", "#", unsided(each.name)) if each.has_name else each.name for each in structures)]
     return torch.tensor([names.index(name) for name in names])
 
 
@@ -56,11 +58,20 @@ class Sampler:
         twins = images[:, 1:] if images.shape[1] > 1 else None
         return Batch(images[:, :1], classes, known, self.kinds.to(draws.device), twins)
 
+    def _place(self, odds: Array, random: np.random.Generator) -> tuple[Slices, int]:
+        return self.places[min(int(np.searchsorted(odds, random.random(), "right")), len(odds) - 1)]
+
     def _pick(self, random: np.random.Generator) -> tuple[Array, Array]:
         aim = random.choice(self.aims) if random.random() < _AIMED_SHARE else None
         odds = self.anywhere if aim is None else self.showing[aim]
-        case, index = self.places[min(int(np.searchsorted(odds, random.random(), "right")), len(odds) - 1)]
+        case, index = self._place(odds, random)
         layers = case.read(index, 1)[0]
+        if aim is not None:
+            # The fuller of two, or a structure's tips would outnumber its middle.
+            rival = self._place(odds, random)
+            other = rival[0].read(rival[1], 1)[0]
+            if np.count_nonzero(other[1] == aim + 1) > np.count_nonzero(layers[1] == aim + 1):
+                (case, index), layers = rival, other
         if self.styles:
             twin = np.zeros_like(layers[0])
             if choices := self.twins.get((case, index)):

@@ -10,8 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from napari_causaug.training.devices import precision
-
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
 _MOMENTUM = 0.9
@@ -19,15 +17,18 @@ _MIN_SIDE = 16
 
 
 def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Newton-Schulz on the small Gram matrix, so that the wide one is multiplied only twice."""
     a, b, c = _NEWTON_SCHULZ
-    tall = matrices.shape[1] > matrices.shape[2]
-    x = matrices.mT if tall else matrices
-    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    x = x.to(torch.bfloat16 if precision(x.device.type) == "bf16" else x.dtype)
-    for _ in range(_ITERATIONS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.mT if tall else x
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    gram, product = x @ x.mT, None
+    for left in reversed(range(_ITERATIONS)):
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        product = factor if product is None else factor @ product
+        gram = factor @ gram @ factor if left else gram
+    return torch.as_tensor(product) @ x
 
 
 class Muon(torch.optim.AdamW):

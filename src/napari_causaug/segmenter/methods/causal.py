@@ -18,7 +18,8 @@ from napari_causaug.segmenter.styles.gin import gin
 from napari_causaug.training.draws import Draws
 from napari_causaug.training.ranks import BatchNorm
 
-_GIN_SOURCE_SHARE = 0.5
+_RESTYLED_SOURCE_SHARE = 0.7
+"""A short run cannot spend half of its views on one look."""
 
 
 class Causal(Method):
@@ -38,11 +39,16 @@ class Causal(Method):
     def views(self, batch: Batch, draws: Draws) -> Views:
         source, twin = batch.images, restyle(self.settings.style, batch, draws)
         if self.settings.recipe == "fast":
-            # A short run cannot spend half of its views on one look.
-            source = torch.where(draws.chance(_GIN_SOURCE_SHARE), gin(batch, draws), source)
+            source = torch.where(draws.chance(_RESTYLED_SOURCE_SHARE), self._halfway(batch, draws), source)
             batch, gas = hollow_out(batch, draws)
             source, twin = source * gas, twin * gas
         return Views([vary_intensity(view, draws) for view in (source, twin)], batch, draws)
+
+    def _halfway(self, batch: Batch, draws: Draws) -> Tensor:
+        """Another look that keeps the source's own edges and texture."""
+        if draws.shared.random() < 0.45:
+            return gin(batch, draws)
+        return batch.images.lerp(restyle(self.settings.style, batch, draws), draws.uniform(0.5, 1))
 
     def forward(self, views: Views) -> Tensor:
         logits, features = self.network(views.joined)

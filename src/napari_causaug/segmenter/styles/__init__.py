@@ -16,5 +16,7 @@ Style = Callable[[Batch, Draws], Tensor]
 def restyle(names: Sequence[str], batch: Batch, draws: Draws) -> Tensor:
     """Each slice in one of the named styles, picked at random."""
     styles: list[Style] = [resolve_name(f"{__name__}.{STYLES[name].target}") for name in names]
+    if len(styles) == 1:
+        return styles[0](batch, draws)
     styled = torch.cat([style(batch, draws) for style in styles], dim=1)
     return styled.take_along_dim(draws.integers(len(names), (1, 1, 1)), dim=1)

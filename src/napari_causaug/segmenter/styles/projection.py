@@ -19,14 +19,15 @@ from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.fields import blur, smooth_field, unit_range
 from napari_causaug.training.draws import Draws
 
-_VERSION = 3
+_VERSION = 4
 _VIEWS = 256
 _MIN_VIEWS_PER_SCAN, _MAX_VIEWS_PER_SCAN = 4, 48
 _MAX_SLOPES = (0.2, 0.15)
-_THIN_SHARE = 0.06
+_THIN_SHARE = 0.17
 """Where a ray crosses less of a structure than this share of its depth, nobody would draw it."""
 _FLOOR_SHARE = 0.48
 """Readers end a structure at the top of a dome that cuts into it from below, not in the recess behind."""
+_ROUNDING = 0.04
 
 
 def _summed(volume: Array, shifts: Array) -> Array:
@@ -38,6 +39,17 @@ def _summed(volume: Array, shifts: Array) -> Array:
     return total[reach : reach + rows, reach : reach + columns]
 
 
+def _as_drawn(depth: Array) -> Array:
+    """From 0 to 1: where a reader would outline a structure that is this deep along each ray."""
+    share = ndimage.gaussian_filter(depth, 1)
+    share /= max(share.max(), 1e-6)
+    above_floor = share > _FLOOR_SHARE * np.maximum.accumulate(share, axis=0)
+    # What hides a part higher up, as the heart does, is no floor.
+    above_floor[: np.flatnonzero(share.max(axis=1) >= 0.7 * share.max())[-1]] = True
+    drawn = above_floor & (share > _THIN_SHARE)
+    return ndimage.gaussian_filter(drawn.astype(np.float32), _ROUNDING * np.sqrt(drawn.sum()))
+
+
 def _project(case: Slices, number: int) -> tuple[Array, Array, Array, Array]:
     random = np.random.default_rng([int(case.key[:8], 16), number])
     images, classes = case.read().swapaxes(0, 1)
@@ -46,12 +58,8 @@ def _project(case: Slices, number: int) -> tuple[Array, Array, Array, Array]:
     depth = (np.arange(len(images)) - len(images) / 2) * case.spacing[0] / case.spacing[1]
     shifts = (depth[:, None] * random.uniform(-1, 1, 2) * _MAX_SLOPES).round().astype(int)
     image = _summed(density[images], shifts)
-    depths = np.stack(
-        [ndimage.gaussian_filter(_summed(classes == index, shifts), 1) for index in range(1, case.known.shape[1] + 1)]
-    )
-    shares = depths / np.maximum(depths.max(axis=(1, 2), keepdims=True), 1e-6)
-    shares *= shares > _FLOOR_SHARE * np.maximum.accumulate(shares, axis=1)
-    labels = np.where(shares.max(axis=0) > _THIN_SHARE, shares.argmax(axis=0) + 1, 0).astype(np.uint8)
+    shadows = np.stack([_as_drawn(_summed(classes == index + 1, shifts)) for index in range(case.known.shape[1])])
+    labels = np.where(shadows.max(axis=0) > 0.5, shadows.argmax(axis=0) + 1, 0).astype(np.uint8)
     # An X-ray is framed around its anatomy, and its detector evens out the brightness.
     box = bounding_box(labels > 0) or tuple(slice(0, side) for side in labels.shape)
     margins = (random.uniform(0.04, 0.4, (2, 2)) * [[span.stop - span.start] for span in box]).astype(int)

@@ -25,7 +25,7 @@ def tissue(batch: Batch, draws: Draws) -> Tensor:
     styled = _background(smooth, levels, draws)
     styled = _with_decoys(styled, batch, body, levels, draws)
     styled = _with_surroundings(styled, body, draws)
-    return _with_structures(styled, batch, levels, draws).clamp_(0, 1)
+    return _as_scanned(_with_structures(styled, batch, levels, draws).clamp_(0, 1), draws)
 
 
 def _levels(batch: Batch, draws: Draws) -> Tensor:
@@ -34,7 +34,7 @@ def _levels(batch: Batch, draws: Draws) -> Tensor:
     likeness = draws.chance(0.4, (1,)) * draws.uniform(0.6, 1, (1,))
     # No modality shows tissue as black as gas.
     darkest = torch.where(batch.means > 0, batch.means, 1).clamp(max=_DARKEST_TISSUE)
-    return darkest + (0.95 - darkest) * own.lerp(draws.uniform(0.1, 0.9, (1,)), likeness)
+    return darkest + (1 - darkest) * own.lerp(draws.uniform(0.1, 0.9, (1,)), likeness)
 
 
 def _body(smooth: Tensor) -> Tensor:
@@ -99,8 +99,27 @@ def _with_structures(styled: Tensor, batch: Batch, levels: Tensor, draws: Draws)
     depth = blur(inside, draws.uniform(1, 3))
     # Contrast agent marks out an organ's rind and vessels, which the source may not show.
     pattern = (depth - 0.9) * draws.uniform(0, 2.5) + smooth_field(draws, images, 48) * draws.uniform(0, 0.4)
-    painted = offset + gain * images + mottled * pattern
+    painted = offset + gain * images + mottled * pattern + inside * _inclusions(depth, draws)
     painted, weight = blur(torch.cat([painted, inside], dim=1), draws.uniform(0.3, 0.8)).split(1, dim=1)
     # Often only a broken line of fat parts an organ from a neighbour that looks the same.
     rim = ((depth + 0.1 * smooth_field(draws, images, 10) - 0.1) * 8).clamp_(0, 1) * (depth > 0.02) * draws.chance(0.4)
     return torch.addcmul(painted, styled.lerp(draws.uniform(0, 1).square(), rim), 1 - weight)
+
+
+def _inclusions(depth: Tensor, draws: Draws) -> Tensor:
+    """Vessels and lesions, which one modality shows inside an organ and another hides."""
+    patches, course = smooth_field(draws, depth, 14, 2).split(1, dim=1)
+    streaks = (1 - course.abs() * draws.uniform(3, 8)).clamp_(0, 1) * (patches - 0.2).clamp_(0, 1)
+    dots = (smooth_field(draws, depth, 64) - draws.uniform(1.2, 2.2)).clamp_(0, 1)
+    vessels = (streaks + dots) * draws.uniform(-0.5, 0.8) * draws.chance(0.6)
+    lesions = ((smooth_field(draws, depth, 18) - draws.uniform(1.3, 2.3)) * 6).clamp_(0, 1)
+    lesions *= draws.uniform(-0.5, 0.5) * draws.chance(0.3)
+    return (vessels + lesions) * (depth * 5 - 4).clamp_(0, 1)
+
+
+def _as_scanned(styled: Tensor, draws: Draws) -> Tensor:
+    """Borders that a thick slice smears here and there, and the shading of a receiver coil."""
+    smeared = (smooth_field(draws, styled, 8) * 1.5).clamp_(0, 1) * draws.chance(0.5)
+    styled = styled.lerp(blur(styled, draws.uniform(1, 2.5)), smeared)
+    shading = smooth_field(draws, styled, 5) * draws.uniform(0, 0.35) * draws.chance(0.5)
+    return (styled * shading.exp_()).clamp_(0, 1)
