@@ -1,17 +1,13 @@
 """Cross-modality Dice on whole scans, with the default settings.
 
-    CAUSAUG_DATA=... python benchmarks/accuracy.py [mri_to_ct] [plain] [ct_to_mri] [lungs] [spine]
+    CAUSAUG_DATA=... python benchmarks/accuracy.py [mri_to_ct] [baseline] [ct_to_mri] [lungs] [spine]
 
 The budget is in minutes, so run nothing else meanwhile. A model in runs/benchmarks is scored again, not retrained.
 """
 
-from statistics import fmean
+from common import WORK, data, report, run_parts, scored
 
-from common import WORK, data, report, run_parts
-
-from napari_causaug import Model, read_mask, segment, train
-from napari_causaug.imaging.measures import compare
-from napari_causaug.inference.score import Scores
+from napari_causaug import Model, train
 from napari_causaug.project.dataset import Case, read_dataset
 
 
@@ -25,12 +21,9 @@ def trained(name: str, source: str, **settings: object) -> Model:
 def evaluate(
     model: Model, title: str, cases: list[Case] | None = None, least: float | None = None, merged: bool = False
 ) -> None:
-    cases = cases or read_dataset(data(title)).cases
-    scores = Scores(
-        {case.name: compare(segment(case.read(), model), read_mask(case.mask), merged=merged) for case in cases}
-    )
+    scores = scored(model, cases or read_dataset(data(title)).cases, merged=merged)
     each = ", ".join(f"{name} {measures['dice']:.1f}" for name, measures in scores.structures.items())
-    report(f"  {title} ({each})", fmean(measures["dice"] for measures in scores.structures.values()), least=least)
+    report(f"  {title} ({each})", scores.mean["dice"], least=least)
 
 
 def evaluate_on_ct(model: Model, least: float | None = None) -> None:
@@ -53,12 +46,13 @@ def mri_to_ct() -> None:
     evaluate_on_ct(trained("mri-to-ct", "abdomen-mri"), least=85)
 
 
-def plain() -> None:
-    evaluate_on_ct(trained("plain", "abdomen-mri", method="plain", minutes=3))
+def baseline() -> None:
+    """The best baseline of the comparison, with the default budget."""
+    evaluate_on_ct(trained("slaug", "abdomen-mri", method="slaug"))
 
 
 def ct_to_mri() -> None:
-    evaluate(trained("ct-to-mri", "abdomen-ct", minutes=5), "abdomen-mri", least=80)
+    evaluate(trained("ct-to-mri", "abdomen-ct", minutes=3), "abdomen-mri", least=80)
 
 
 def lungs() -> None:
@@ -75,4 +69,4 @@ def spine() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(mri_to_ct, plain, ct_to_mri, lungs, spine)
+    run_parts(mri_to_ct, baseline, ct_to_mri, lungs, spine)

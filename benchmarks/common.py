@@ -12,12 +12,23 @@ from statistics import median
 
 import psutil
 
+from napari_causaug import Model, read_mask, segment
+from napari_causaug.imaging.measures import compare
+from napari_causaug.inference.score import Scores
+from napari_causaug.project.dataset import Case
+
 WORK = Path("runs/benchmarks")
 CAUSAUG = [sys.executable, "-m", "napari_causaug"]
 
 
 def data(name: str) -> Path:
     return Path(os.environ["CAUSAUG_DATA"]) / name
+
+
+def scored(model: Model, cases: Sequence[Case], *, merged: bool = False) -> Scores:
+    return Scores(
+        {case.name: compare(segment(case.read(), model), read_mask(case.mask), merged=merged) for case in cases}
+    )
 
 
 def announce() -> None:

@@ -14,7 +14,10 @@ import numpy as np
 
 from napari_causaug.imaging.io import read_mask, write_mask
 from napari_causaug.imaging.mask import Mask, Structure
+from napari_causaug.imaging.measures import compare
 from napari_causaug.inference.model import READY_FOLDER, Model, read_part, write_model
+from napari_causaug.inference.score import Scores
+from napari_causaug.inference.segment import segment
 from napari_causaug.project.dataset import Case, Dataset, read_dataset
 from napari_causaug.project.settings import TrainSettings
 from napari_causaug.segmenter.train import train_segmenter
@@ -56,7 +59,7 @@ def abdomen() -> Plan:
             "1 CT series (CHAOS)": [liver],
             "CT slices of 3 subjects (CURVAS)": slices_test,
         },
-        TrainSettings(steps=2600),
+        TrainSettings(steps=6000),
         "16 T2-SPIR MRI volumes, 3 CT volumes (2 of them model-labelled) and CT slices of 11 subjects",
         "CHAOS (Kavur et al. 2021); AMOS22 (Ji et al. 2022); CURVAS (Riera-Marin et al. 2024); "
         "the example scans of TotalSegmentator and DiffDRR",
@@ -85,7 +88,7 @@ def lungs() -> Plan:
         ct.structures,
         [*ct_train * 3, *xrays],
         {"42 X-rays": read_dataset(DATA / "lung-xray").cases, "1 CT volume (NSCLC-Radiomics)": ct_test},
-        TrainSettings(steps=1200, plane="coronal"),
+        TrainSettings(steps=2400, plane="coronal"),
         f"3 CT volumes (1 of them model-labelled) and {len(xrays)} chest X-rays, sided by position",
         "NSCLC-Radiomics (Aerts et al. 2014); the example scan of DiffDRR; COVID-19 image data collection "
         "(Cohen et al. 2020), with masks by V7 and CloudFactory, and by General Blockchain",
@@ -93,14 +96,8 @@ def lungs() -> Plan:
 
 
 def held_out_dice(model: Model, cases: Sequence[Case]) -> dict[str, float]:
-    from napari_causaug.imaging.measures import compare
-    from napari_causaug.inference.segment import segment
-
-    found: dict[str, list[float]] = {}
-    for case in cases:
-        for each in compare(segment(case.read(), model), read_mask(case.mask)):
-            found.setdefault(each.structure, []).append(each.dice)
-    return {name: round(float(np.mean(scores)), 1) for name, scores in found.items()}
+    scores = Scores({case.name: compare(segment(case.read(), model), read_mask(case.mask)) for case in cases})
+    return {name: round(measures["dice"], 1) for name, measures in scores.structures.items()}
 
 
 def make(name: str) -> None:

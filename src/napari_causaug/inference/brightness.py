@@ -12,8 +12,8 @@ _LEVELS = np.arange(256)
 _BLUR = np.exp(-0.5 * (np.minimum(np.abs(_LEVELS - _LEVELS[:, None]), 24) / 3) ** 2)
 _SURENESS = np.where(_LEVELS > 127, (_LEVELS / 255) ** 4, 0)
 _RARE_SHARE = 0.01
-_WEIGHT = 1.25
-_FAVOUR = 1.0
+_WEIGHT = 1.4
+_FAVOUR = 0.5
 """In log odds. On a new modality the network errs towards the background."""
 _LIMIT = 3.5
 """In log odds, so that a voxel of which the network is sure, such as a cyst's, stays as it is."""
@@ -21,7 +21,9 @@ _LIMIT = 3.5
 
 def _levels_at(images: Array, places: Array) -> Array:
     """With some of its four neighbours' brightness, or noise would speckle the mask."""
-    around = sum(images.take(places + step, mode="clip").astype(np.uint16) for step in (-1, 1, -images.shape[2], images.shape[2]))
+    around = sum(
+        images.take(places + step, mode="clip").astype(np.uint16) for step in (-1, 1, -images.shape[2], images.shape[2])
+    )
     return np.asarray((around + 2 * images.take(places).astype(np.uint16)) // 6)
 
 
