@@ -94,14 +94,15 @@ def _sampler() -> tuple[object, object]:
     import torch
 
     from napari_causaug.project.dataset import read_dataset
-    from napari_causaug.project.material import WINDOW, gather
+    from napari_causaug.project.material import gather
+    from napari_causaug.segmenter.recipes import FAST
     from napari_causaug.segmenter.sampler import Sampler
     from napari_causaug.training.devices import start_accelerator
     from napari_causaug.training.draws import Draws
 
     start_accelerator("cpu")
     material = gather(read_dataset(data("abdomen-mri")), WORK / "cache", silent, plane="acquired")
-    return Sampler(material.training, material.structures, WINDOW), Draws(0, 0, 32, torch.device("cpu"))
+    return Sampler(material.training, material.structures, FAST.window), Draws(0, 0, 32, torch.device("cpu"))
 
 
 def augmenting() -> None:
@@ -112,11 +113,11 @@ def augmenting() -> None:
 
     sampler, draws = _sampler()
     batch = sampler(draws)
-    canvas = torch.nn.functional.pad(torch.cat([batch.images * 255, batch.classes], dim=1), [40] * 4).to(torch.uint8)
+    canvas = torch.nn.functional.pad(torch.cat([batch.images * 255, batch.classes], dim=1), [32] * 4).to(torch.uint8)
     chain = t.Compose(
         [
             t.Rand2DElasticd(
-                ("image", "label"), 32, (0, 3), (160, 160), 1, 0.3, 0.1, None, 0.3, mode=("bilinear", "nearest")
+                ("image", "label"), 32, (0, 3), (128, 128), 1, 0.3, 0.1, None, 0.3, mode=("bilinear", "nearest")
             ),
             t.RandGaussianSmoothd("image", prob=1),
             t.RandBiasFieldd("image", prob=1),
@@ -126,7 +127,7 @@ def augmenting() -> None:
             t.RandGaussianNoised("image", prob=1),
         ]
     )
-    ours = seconds(lambda: vary_intensity(deform(canvas, 160, draws)[0], draws), 15)
+    ours = seconds(lambda: vary_intensity(deform(canvas, 128, draws)[0], draws), 15)
     theirs = seconds(lambda: [chain({"image": each[:1] / 255, "label": each[1:]}) for each in canvas])
     report("augmenting 32 slices", 1000 * ours, "ms")
     report("  times as fast as MONAI", theirs / ours, least=3)

@@ -3,8 +3,12 @@
 import re
 import runpy
 import shlex
+import tomllib
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 from phantoms import save_dataset, save_series
 
 from napari_causaug import read_scan
@@ -64,3 +68,11 @@ def test_links_lead_somewhere():
     ]
     assert len(links) > 10
     assert [link for link in links if not link.exists()] == []
+
+
+def test_every_lower_bound_is_the_version_that_the_tests_run():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    pins = re.findall(r"^([\w.-]+)==(\S+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
+    tested = {canonicalize_name(name): Version(Version(version).public) for name, version in pins}
+    for each in map(Requirement, [*project["dependencies"], *project["optional-dependencies"]["pyside6"]]):
+        assert [Version(bound.version) for bound in each.specifier] == [tested[canonicalize_name(each.name)]], each

@@ -7,13 +7,14 @@ from dataclasses import replace
 import nibabel
 import numpy as np
 import pytest
-from phantoms import body, dice, save_nifti
+from phantoms import NAMES, body, dice, save_nifti
 
 from napari_causaug import CausaugError, Model, read_mask, read_scan, score, segment, write_mask
 from napari_causaug.imaging.intensity import is_xray
 from napari_causaug.imaging.io import image_files, write_scan
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.inference.brightness import weigh_by_brightness
 from napari_causaug.inference.card import Card, Habit
 from napari_causaug.inference.cleanup import clean
 from napari_causaug.inference.model import find_model
@@ -121,3 +122,28 @@ def test_an_xray_gets_the_lungs_model_also_with_a_made_up_pixel_size(data, tmp_p
     large = np.kron(read_scan(path).voxels[0], np.ones((3, 3), np.uint8))
     converted = segment(save_nifti(tmp_path / "a.nii", large.T, np.diag([-1, -1, 1, 1])))
     assert dice(converted.labels[:, ::3, ::3] == 1, mask.labels == 1) > 97
+
+
+def test_doubts_are_settled_by_the_brightness_of_what_is_sure():
+    """Four bands: sure organ, a doubted lobe that looks like it, doubted fat that looks like the rest, and the rest."""
+    images = np.tile(np.repeat(np.uint8([180, 180, 60, 60]), 10), (3, 20, 1))
+    chances = np.tile(np.repeat(np.uint8([250, 90, 160, 5]), 10), (3, 20, 1))
+    images[1, 4:9, 2:7] = 60  # A cyst, of which the network is sure.
+    chances[0, 0, 15] = 0
+    odds = np.stack([255 - chances, chances])
+    weigh_by_brightness(odds, images)
+    found = likeliest(odds)
+    assert found[1, 2:-2, 1:19].all()
+    assert not found[1, 2:-2, 21:-1].any()
+    assert odds[1, 0, 0, 15] == 0
+    assert (odds.sum(axis=0) == 255).all()
+
+
+@pytest.mark.parametrize("folder", ["labels", "labelsTr", "masks"])
+def test_what_nobody_annotated_is_not_scored(tmp_path, folder):
+    labels = body()[1]
+    partial = np.where(np.arange(len(labels))[:, None, None] < 6, 3, labels).astype(np.uint8)
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": NAMES | {"ignore": 3}}))
+    truth = save_nifti(tmp_path / folder / "a.nii", partial)
+    found = score(save_nifti(tmp_path / "predicted/a.nii", labels), truth).structures
+    assert {name: each["dice"] for name, each in found.items()} == {"liver": 100, "left kidney": 100}

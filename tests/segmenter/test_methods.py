@@ -5,6 +5,7 @@ import pytest
 import torch
 from phantoms import body
 
+from napari_causaug.imaging.mask import Structure
 from napari_causaug.project.catalog import INSTANT_STYLES
 from napari_causaug.project.settings import TrainSettings
 from napari_causaug.segmenter.augment import deform
@@ -16,8 +17,10 @@ from napari_causaug.segmenter.methods.mixstyle import mix_styles
 from napari_causaug.segmenter.methods.slaug import saliency
 from napari_causaug.segmenter.networks.paper import SwitchNorm
 from napari_causaug.segmenter.recipes import FAST
+from napari_causaug.segmenter.sampler import kinds_of
 from napari_causaug.segmenter.styles import bezier, gin, ipa, location_scale, restyle
 from napari_causaug.training.draws import Draws
+from napari_causaug.training.muon import Muon
 
 IMAGE, LABELS = body(shape=(12, 96, 96))
 IMAGES = torch.tensor(np.interp(IMAGE[5:9, None], (-200, 250), (0, 1)), dtype=torch.float32)
@@ -135,3 +138,19 @@ def test_switchable_norm_can_be_each_of_its_three(choice, axes):
     norm.mean_choice.data[choice] = norm.variance_choice.data[choice] = 50
     variance, mean = torch.var_mean(features, axes, correction=0, keepdim=True)
     assert torch.allclose(norm(features), (features - mean) / (variance + 1e-5).sqrt(), atol=1e-4)
+
+
+def test_sides_and_numbered_rows_are_one_tissue_but_nameless_labels_are_not():
+    names = ["Kidney_L", "right kidney", "L1", "L2", None, None]
+    assert kinds_of([Structure.named(*each) for each in enumerate(names, 1)]).tolist() == [0, 1, 1, 3, 3, 5, 6]
+
+
+@pytest.mark.parametrize("shape", [(24, 80), (80, 24)])
+def test_muon_steps_equally_far_in_every_direction(shape):
+    weight = torch.zeros(shape, requires_grad=True)
+    weight.grad = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.linspace(1, 20, shape[1])
+    gradient = weight.grad.clone()
+    Muon([weight], 1, decay=0).step()
+    strengths = torch.linalg.svdvals(weight.detach())
+    assert strengths.max() / strengths.min() < 2
+    assert (weight * gradient).sum() < 0

@@ -6,6 +6,7 @@ from phantoms import as_other_modality, body, dice, save_nifti
 from napari_causaug import CausaugError, read_scan, score, segment, train
 from napari_causaug.project.catalog import METHODS
 from napari_causaug.segmenter import train as stage
+from napari_causaug.training import loop
 
 
 def test_a_model_learned_on_one_look_segments_another(dataset, tmp_path):
@@ -65,3 +66,9 @@ def test_running_out_of_gpu_memory_names_the_setting(dataset, tmp_path, monkeypa
     monkeypatch.setattr(torch.nn.functional, "conv2d", exhaust)
     with pytest.raises(CausaugError, match="GPU ran out of memory; lower the batch"):
         train(dataset, tmp_path / "m.causaug", steps=2)
+
+
+def test_reading_ahead_as_on_a_gpu_changes_no_weight(dataset, tmp_path, monkeypatch):
+    in_turn = train(dataset, tmp_path / "a.causaug", steps=4, batch=2)
+    monkeypatch.setattr(loop, "_DRAWS_AHEAD", ("cpu",))
+    assert train(dataset, tmp_path / "b.causaug", steps=4, batch=2).graph == in_turn.graph

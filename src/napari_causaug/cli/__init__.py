@@ -41,8 +41,9 @@ def build_app() -> App:
 
 
 def run() -> int:
-    """As a process of its own. Collecting garbage at the start and the exit takes a tenth of a short command."""
-    gc.set_threshold(200_000)
+    """As a process of its own."""
+    if sys.argv[1:2] in (["segment"], ["score"], ["convert"]):
+        gc.set_threshold(200_000)  # Collecting garbage at the start and the exit takes a tenth of a short command.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # Or its idle threads spin, and slow the network's.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = main()

@@ -12,7 +12,7 @@ from napari_causaug.imaging.frame import Frame
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.project.dataset import Dataset
-from napari_causaug.project.material import WINDOW, gather
+from napari_causaug.project.material import FIELD, gather
 from napari_causaug.project.slices import IGNORED, Slices
 
 
@@ -30,7 +30,7 @@ class Pairs:
         self, dataset: Dataset, base: Base, plane: Plane, anatomy: str, cache: Path, progress: Progress
     ) -> None:
         self.base, self.anatomy = base, anatomy
-        self.material = gather(dataset, cache, progress, plane=plane, detail=math.ceil(base.resolution / WINDOW))
+        self.material = gather(dataset, cache, progress, plane=plane, detail=math.ceil(base.resolution / FIELD))
         self.places: list[Place] = []
         for case in self.material.training:
             images, classes = case.read().swapaxes(0, 1)

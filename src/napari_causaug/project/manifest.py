@@ -2,6 +2,7 @@
 
 import tomllib
 from collections import Counter
+from functools import lru_cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, Self
 
@@ -82,16 +83,21 @@ class Manifest(Settings):
 
 def read_manifest(path: Path) -> Manifest:
     with reading(path, "a project file in UTF-8"):
-        try:
-            fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            if not isinstance(fields.get("format_version"), int):
-                raise CausaugError(f"{path} lacks its first line, `format_version = {VERSION}`.")
-            check_version(path, fields["format_version"], VERSION)
-            return Manifest.model_validate(fields)
-        except tomllib.TOMLDecodeError as error:
-            raise CausaugError(f"{path} is not valid TOML: {error}.") from error
-        except ValidationError as error:
-            raise CausaugError(f"{path} is wrong: {explain(error)}.") from error
+        return _parsed(path, path.read_text(encoding="utf-8-sig"))
+
+
+@lru_cache(maxsize=4)
+def _parsed(path: Path, text: str) -> Manifest:
+    try:
+        fields = tomllib.loads(text)
+        if not isinstance(fields.get("format_version"), int):
+            raise CausaugError(f"{path} lacks its first line, `format_version = {VERSION}`.")
+        check_version(path, fields["format_version"], VERSION)
+        return Manifest.model_validate(fields)
+    except tomllib.TOMLDecodeError as error:
+        raise CausaugError(f"{path} is not valid TOML: {error}.") from error
+    except ValidationError as error:
+        raise CausaugError(f"{path} is wrong: {explain(error)}.") from error
 
 
 def write_manifest(path: Path, manifest: Manifest) -> None:

@@ -14,8 +14,8 @@ from napari_causaug.project.dataset import Dataset
 from napari_causaug.project.slices import Slices, prepare, share_within_subjects
 from napari_causaug.project.survey import choose_slicing, gather_structures, survey
 
-WINDOW = 160
-"""The side of the fast recipe's training window. Every stage slices for it, so all share the same slices."""
+FIELD = 160
+"""Pixels across the anatomy with its surroundings. Every stage slices for it, so all share the same slices."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def gather(
         for each in mask.structures
     }
     listed = dataset.structures or gather_structures(surveys)
-    slicing = replace(slicing or choose_slicing(surveys, plane, WINDOW), detail=detail)
+    slicing = replace(slicing or choose_slicing(surveys, plane, FIELD), detail=detail)
     structures = tuple(each for each in listed if each in drawn) or listed
     sliced = []
     for done, case in enumerate(cases):

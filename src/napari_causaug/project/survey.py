@@ -21,10 +21,10 @@ from napari_causaug.project.cache import content_key, digest
 from napari_causaug.project.dataset import Case
 
 _VERSION = 2
-_WINDOW_PER_ANATOMY = 1.3
+_FIELD_PER_ANATOMY = 1.3
 _PICTURE_PER_ANATOMY = 1.45
 _SMALLEST_STRUCTURE_PIXELS = 14
-_MAX_WINDOWS_ACROSS = 2.5
+_MAX_FIELDS_ACROSS = 2.5
 _FILLED_SHARE = 0.995
 
 
@@ -103,8 +103,8 @@ def gather_structures(surveys: Sequence[Survey]) -> tuple[Structure, ...]:
     return tuple(sorted(found.values(), key=lambda each: each.value))
 
 
-def choose_slicing(surveys: Sequence[Survey], plane: Plane, window: int) -> Slicing:
-    """Pixels such that the anatomy fills a training window of `window` pixels, and small structures still show."""
+def choose_slicing(surveys: Sequence[Survey], plane: Plane, field: int) -> Slicing:
+    """Pixels such that the anatomy with its surroundings spans `field` pixels, and small structures still show."""
     surveys = [mask for mask in surveys if mask.structures]
     volumes = [mask for mask in surveys if not mask.is_flat]
     if plane == "acquired" and volumes:
@@ -117,9 +117,10 @@ def choose_slicing(surveys: Sequence[Survey], plane: Plane, window: int) -> Slic
             axes = list(PLANE_AXES[mask.plane if mask.is_flat else plane][1:])
             anatomy, extent = np.take(mask.anatomy, axes).max(), np.take(mask.extent, axes)
             wanted = min(
-                anatomy * _WINDOW_PER_ANATOMY / window, np.take(mask.smallest, axes).max() / _SMALLEST_STRUCTURE_PIXELS
+                anatomy * _FIELD_PER_ANATOMY / field, np.take(mask.smallest, axes).max() / _SMALLEST_STRUCTURE_PIXELS
             )
-            finest = max(np.take(mask.spacing, axes).min() / 2, extent.min() / window / _MAX_WINDOWS_ACROSS)
+            # Down to half a voxel, since the fast network answers at half its input's resolution.
+            finest = max(np.take(mask.spacing, axes).min() / 2, extent.min() / field / _MAX_FIELDS_ACROSS)
             pixels.append(max(wanted, finest))
             picture = (
                 extent.max()

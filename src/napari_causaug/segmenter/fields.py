@@ -24,7 +24,7 @@ def _bumps(cells: int, length: int, device: torch.device) -> Tensor:
 
 def blur(images: Tensor, sigma: Tensor | float) -> Tensor:
     """A Gaussian blur of `sigma` pixels, which may differ by sample. Matrix products beat convolution here."""
-    sigma = torch.as_tensor(sigma, device=images.device).reshape(-1, 1)
+    sigma = sigma.reshape(-1, 1) if isinstance(sigma, Tensor) else images.new_full((1, 1), sigma)
 
     def weights(length: int) -> Tensor:
         offsets = torch.arange(1 - length, length, device=images.device)

@@ -56,7 +56,7 @@ class Sampler:
         )
         images, classes = deform(canvas, self.window, draws)
         twins = images[:, 1:] if images.shape[1] > 1 else None
-        return Batch(images[:, :1], classes, known, self.kinds.to(draws.device), twins)
+        return Batch(images[:, :1], classes, known, self.kinds.to(draws.device, non_blocking=True), twins)
 
     def _place(self, odds: Array, random: np.random.Generator) -> tuple[Slices, int]:
         return self.places[min(int(np.searchsorted(odds, random.random(), "right")), len(odds) - 1)]

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ _CHECKPOINT_VERSION = 1
 _RECORD_SECONDS = 2.0
 _CHECKPOINT_SECONDS = 30.0
 _REVIEW_SECONDS = 20.0
+_DRAWS_AHEAD = ("cuda",)
+"""Here the next batch is read during a step. A CPU has no core to spare for that."""
 _CHORE_SHARE = 0.015
 """Checkpoints and reviews each get this share of the time at most, however large the model."""
 
@@ -87,6 +90,8 @@ class Loop:
         self.learner, self.optimizer = accelerator.prepare(task.learner, task.optimizer)
         self.step, self.share, self.earlier_seconds = 0, 0.0, 0.0
         self.losses: list[Tensor] = []
+        self._reader = ThreadPoolExecutor(1) if accelerator.device.type in _DRAWS_AHEAD else None
+        self._coming: Future[tuple[int, Any]] | None = None
 
     @property
     def seconds(self) -> float:
@@ -128,21 +133,22 @@ class Loop:
             self._record()
         return Spent(self.step, self.seconds)
 
+    @torch.no_grad()
+    def _draw(self, step: int) -> tuple[int, Any]:
+        team = self.accelerator
+        draws = Draws(
+            self.settings.seed, step, self.task.batch_size, team.device, team.process_index, team.num_processes
+        )
+        return int(draws.shared.integers(2**62)), self.task.batch(draws)
+
     def _take_step(self) -> None:
         task, accelerator = self.task, self.accelerator
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
             group["lr"] = peak * task.rate(self.share)
-        draws = Draws(
-            self.settings.seed,
-            self.step,
-            task.batch_size,
-            accelerator.device,
-            accelerator.process_index,
-            accelerator.num_processes,
-        )
-        torch.manual_seed(int(draws.shared.integers(2**62)))  # For layers that draw by themselves.
-        with torch.no_grad():
-            batch = task.batch(draws)
+        seed, batch = self._coming.result() if self._coming else self._draw(self.step)
+        if self._reader:
+            self._coming = self._reader.submit(self._draw, self.step + 1)
+        torch.manual_seed(seed)  # For layers that draw by themselves.
         loss = self.learner(batch)
         accelerator.backward(loss)
         if task.max_gradient_norm:

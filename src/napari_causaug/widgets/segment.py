@@ -9,11 +9,11 @@ from typing import Any
 import napari
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QCheckBox, QFileDialog
+from qtpy.QtWidgets import QCheckBox
 
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.imaging.finding import read_either
-from napari_causaug.imaging.io import read_mask, refuse_overwriting, stem, write_mask
+from napari_causaug.imaging.io import read_mask, refuse_overwriting, write_mask
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.inference.batch import check_folder, expand
@@ -26,16 +26,7 @@ from napari_causaug.widgets.opened import Opened
 from napari_causaug.widgets.panel import NO_PROJECT, Panel
 from napari_causaug.widgets.parts import Table, ask_files, ask_folder, button, drop_zone, fold, offer, row, text
 from napari_causaug.widgets.review import Difference, Doubt
-
-_FORMATS = {
-    "NIfTI (*.nii.gz)": ".nii.gz",
-    "3D Slicer (*.seg.nrrd)": ".seg.nrrd",
-    "DICOM-SEG (*.dcm)": ".dcm",
-    "RTSTRUCT (*.rtstruct.dcm)": ".rtstruct.dcm",
-    "PNG (*.png)": ".png",
-    "Surfaces (*.stl)": ".stl",
-    "Table of sizes (*.csv)": ".csv",
-}
+from napari_causaug.widgets.saving import ask_mask_path
 
 
 @lru_cache(maxsize=2)
@@ -259,17 +250,9 @@ class SegmentPanel(Panel):
         self.activity.run(work, show)
 
     def _ask_to_save(self) -> None:
-        scan = self.bench.scan
-        assert scan
-        kinds = sorted(_FORMATS, key=lambda kind: not (scan.geometry.is_flat and "PNG" in kind))
-        dialog = QFileDialog(self, "Save the mask", filter=";;".join(kinds))
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.selectFile(f"{stem(scan.path) if scan.path else 'scan'}-mask")
-        # Qt adds the suffix itself, and so asks about the right file before it replaces one.
-        dialog.setDefaultSuffix(_FORMATS[kinds[0]])
-        dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(_FORMATS[kind]))
-        if dialog.exec():
-            self.save(Path(dialog.selectedFiles()[0]))
+        assert self.bench.scan
+        if path := ask_mask_path(self, self.bench.scan):
+            self.save(path)
 
     def save(self, path: Path) -> None:
         scan, get_mask = self.bench.scan, self.bench.mask_getter()

@@ -27,7 +27,9 @@ _THIN_SHARE = 0.17
 """Where a ray crosses less of a structure than this share of its depth, nobody would draw it."""
 _FLOOR_SHARE = 0.48
 """Readers end a structure at the top of a dome that cuts into it from below, not in the recess behind."""
+_DEEP_SHARE = 0.7
 _ROUNDING = 0.04
+"""Of a structure's size: readers draw smooth outlines."""
 
 
 def _summed(volume: Array, shifts: Array) -> Array:
@@ -44,8 +46,8 @@ def _as_drawn(depth: Array) -> Array:
     share = ndimage.gaussian_filter(depth, 1)
     share /= max(share.max(), 1e-6)
     above_floor = share > _FLOOR_SHARE * np.maximum.accumulate(share, axis=0)
-    # What hides a part higher up, as the heart does, is no floor.
-    above_floor[: np.flatnonzero(share.max(axis=1) >= 0.7 * share.max())[-1]] = True
+    # What cuts in above the last deep row, as the heart does, is no floor.
+    above_floor[: np.flatnonzero(share.max(axis=1) >= _DEEP_SHARE * share.max())[-1]] = True
     drawn = above_floor & (share > _THIN_SHARE)
     return ndimage.gaussian_filter(drawn.astype(np.float32), _ROUNDING * np.sqrt(drawn.sum()))
 
