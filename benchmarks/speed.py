@@ -1,7 +1,7 @@
 """Speed and memory of reading, segmenting and training.
 
-CAUSAUG_DATA=... python benchmarks/speed.py [segmenting] [reading] [large] [starting] [augmenting] [stepping]
-                                            [jobs] [memory]
+CAUSAUG_DATA=... python benchmarks/speed.py [segmenting] [reading] [large] [commands] [starting] [augmenting]
+                                            [stepping] [jobs] [memory]
 """
 
 import shutil
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from common import CAUSAUG, WORK, data, process_cost, report, run_parts, seconds
 
-from napari_causaug import Project, read_scan
+from napari_causaug import Project, read_scan, segment
 from napari_causaug.errors import CausaugError, silent
 from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.io import write_scan
@@ -76,6 +76,25 @@ def large() -> None:
         took, peak = process_cost([*CAUSAUG, "segment", long_ct(slices), "-o", WORK / "mask.nii.gz"], 2)
         report(f"causaug segment, {slices} x 512 x 512", took, "s")
         report("  peak memory", peak, "MB", most=2500)
+
+
+def commands() -> None:
+    """The other commands, on an X-ray, the series and 1,000 slices."""
+    xray = min(data("lung-xray/images").iterdir())
+    for title, scan, suffix, exports in (
+        ("an X-ray", xray, ".png", [".nii.gz"]),
+        ("the series", data(SERIES), ".nii.gz", [".dcm", ".rtstruct.dcm", ".stl"]),
+        ("1,000 slices", long_ct(1000), ".nii.gz", [".seg.nrrd", ".stl"]),
+    ):
+        mask = WORK / f"mask{suffix}"
+        process_cost([*CAUSAUG, "segment", scan, "-o", mask])
+        report(f"{title}: segment() in a warm process", seconds(partial(segment, scan), 1), "s")
+        work = {f"convert to {each}": ["convert", mask, WORK / f"copy{each}", "--scan", scan] for each in exports}
+        work["score"] = ["score", mask, mask]
+        work["restyle"] = ["restyle", scan, mask, "--style", "tissue", "-o", WORK / f"styled{suffix}"]
+        for name, words in work.items():
+            took, peak = process_cost([*CAUSAUG, *words])
+            report(f"{title}: {name}", took, f"s, {peak:.0f} MB")
 
 
 def starting() -> None:
@@ -205,4 +224,4 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(segmenting, reading, large, starting, augmenting, stepping, jobs, memory)
+    run_parts(segmenting, reading, large, commands, starting, augmenting, stepping, jobs, memory)

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 from napari_causaug.cli.console import note
@@ -14,12 +13,13 @@ from napari_causaug.imaging.overlay import write_overview
 from napari_causaug.imaging.sample import SAMPLE_CT
 from napari_causaug.inference.batch import Outcome
 from napari_causaug.inference.segment import segment
+from napari_causaug.jobs.doctor import INSTALL_QT, qt_binding
 
 
 def _viewer_lacks() -> str:
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
         return "a display"
-    return "" if find_spec("PySide6") or find_spec("PyQt6") else "Qt (pip install PySide6-Essentials)"
+    return "" if qt_binding() else INSTALL_QT
 
 
 def demo(*, no_viewer: bool = False, output: Output = Path("causaug-demo")) -> None:

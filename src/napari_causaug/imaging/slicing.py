@@ -11,7 +11,7 @@ import numpy as np
 from napari_causaug.imaging.frame import Frame
 from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry
 from napari_causaug.imaging.intensity import brightness_curve
-from napari_causaug.imaging.resize import axis_weights, resize, resized_region
+from napari_causaug.imaging.resize import axis_weights, resize, resized_blocks, resized_region
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Plane
 
@@ -105,8 +105,11 @@ class SliceGrid:
         return np.ascontiguousarray(self.arrange(classes))
 
     def restore_image(self, slices: Array) -> Array:
-        """Slices of any size over the same extent, as float32 on the scan's grid."""
-        return resize(self._stored(slices), self.geometry.shape)
+        """uint8 slices of any size over the same extent, on the scan's grid."""
+        stored, image = self._stored(slices), np.empty(self.geometry.shape, np.uint8)
+        for part, block in resized_blocks(stored, list(map(axis_weights, stored.shape, image.shape))):
+            image[part] = block + 0.5
+        return image
 
     def restore_labels(self, leads: Iterable[tuple[int, Array]], dtype: np.dtype[np.generic]) -> Array:
         """Labels on the scan's grid, from each value's lead over its best rival on the slices.

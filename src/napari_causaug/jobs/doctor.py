@@ -14,7 +14,12 @@ import psutil
 from napari_causaug.errors import first_line
 from napari_causaug.inference.model import Model, ready_models
 
+INSTALL_QT = "Qt (pip install PySide6-Essentials)"
 _SIDE = 1024
+
+
+def qt_binding() -> str | None:
+    return next((name for name in ("PySide6", "PyQt6") if find_spec(name)), None)
 
 
 def _nvidia_gpus() -> list[str]:
@@ -52,8 +57,7 @@ def examine() -> Iterator[tuple[str, str]]:
     for name in ready_models():
         finite = np.isfinite(Model.load(name).logits(np.zeros((1, 1, 96, 96), np.float32))).all()
         yield f"model {name}", "works" if finite else "gives wrong results"
-    binding = next((name for name in ("PySide6", "PyQt6") if find_spec(name)), None)
-    yield "viewer", binding or "needs Qt: pip install PySide6-Essentials"
+    yield "viewer", qt_binding() or f"needs {INSTALL_QT}"
     import torch
 
     yield "torch", torch.__version__

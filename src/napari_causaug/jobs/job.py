@@ -5,85 +5,22 @@ import platform
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
-
-import psutil
+from typing import Any
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import read_lines, write_text
 from napari_causaug.jobs import slurm
+from napari_causaug.jobs.records import Order, Owner, Status
 from napari_causaug.jobs.work import Work
 from napari_causaug.project.project import Project
 from napari_causaug.project.settings import Placement
-from napari_causaug.project.versioned import Versioned
 from napari_causaug.training.run import Run
 
 SUFFIX = ".job"
 _SILENCE_SECONDS = 20
 """A worker reports twice a second. One on another computer that is silent for this long may be dead."""
-
-State = Literal["queued", "running", "stopped", "interrupted", "failed", "done"]
-
-
-class Order(Versioned):
-    work: Work
-    """Paths inside the project are relative to the job, so that the project can move."""
-    placement: Placement
-    after: str | None = None
-    """The name of a job in the same folder that must be done first."""
-
-
-class Status(Versioned):
-    state: State = "queued"
-    share: float = 0
-    activity: str = ""
-    seconds_left: float | None = None
-    message: str = ""
-    """The cause of a failure."""
-    inputs: str = ""
-    """A hash of all that the result was made from."""
-    updated: float = 0
-
-    @property
-    def is_active(self) -> bool:
-        return self.state in ("queued", "running")
-
-    def describe(self) -> str:
-        left = "" if self.seconds_left is None else f", {time_words(self.seconds_left)} left"
-        return f"{self.activity}, {self.share:.0%}{left}" if self.state == "running" else self.message or self.activity
-
-
-class Owner(Versioned):
-    """The process or the Slurm job that answers for a job."""
-
-    host: str = ""
-    pid: int = 0
-    born: float = 0
-    slurm_id: int | None = None
-
-    @classmethod
-    def of_process(cls, pid: int) -> "Owner":
-        return cls(host=platform.node(), pid=pid, born=psutil.Process(pid).create_time())
-
-    @property
-    def lives(self) -> bool:
-        with suppress(psutil.Error):
-            process = psutil.Process(self.pid)
-            return abs(process.create_time() - self.born) < 2 and process.status() != psutil.STATUS_ZOMBIE
-        return False
-
-
-def time_words(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 90
-        else f"{seconds / 60:.0f} min"
-        if seconds < 5400
-        else f"{seconds / 3600:.1f} h"
-    )
 
 
 @dataclass(frozen=True)

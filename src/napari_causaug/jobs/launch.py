@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import write_text
 from napari_causaug.jobs import slurm
-from napari_causaug.jobs.job import Job, Owner, Status
+from napari_causaug.jobs.job import Job
+from napari_causaug.jobs.records import Owner, Status
 
 # CREATE_NO_WINDOW and CREATE_NEW_PROCESS_GROUP: neither the console's closing nor its Ctrl-C reaches the job.
 _DETACHED_ON_WINDOWS = 0x08000000 | 0x00000200

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.jobs.home import state_folder
-from napari_causaug.jobs.job import Owner
+from napari_causaug.jobs.records import Owner
 from napari_causaug.project.cache import digest
 from napari_causaug.project.settings import Device
 

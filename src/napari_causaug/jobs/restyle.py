@@ -25,7 +25,8 @@ from napari_causaug.segmenter.sampler import kinds_of
 from napari_causaug.segmenter.styles import restyle
 from napari_causaug.training.draws import Draws
 
-_MAX_SPAN = 512
+_MAX_SPAN = 256
+"""Styles are made for the resolution at which models learn."""
 
 
 @lru_cache(maxsize=1)
@@ -88,7 +89,7 @@ class Restyler:
         grid = SliceGrid(scan.geometry, Slicing(plane, None, min(max(scan.geometry.shape), _MAX_SPAN)), slabs=False)
         classes = grid.classes(mask.labels, [each.value for each in mask.structures])
         styled = self.slices(grid.images(scan), classes, mask.structures, look, progress)
-        return replace(scan, voxels=grid.restore_image(styled).round().astype(np.uint8), modality="other", path=None)
+        return replace(scan, voxels=grid.restore_image(styled), modality="other", path=None)
 
 
 @torch.no_grad()

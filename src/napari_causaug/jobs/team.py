@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from napari_causaug.errors import Cancelled, CausaugError
-from napari_causaug.jobs.job import Job, Status
+from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.launch import spawn_worker
+from napari_causaug.jobs.records import Status
 
 _GRACE_SECONDS = 5
 

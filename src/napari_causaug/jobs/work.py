@@ -28,13 +28,9 @@ class _Work(Settings):
 
     def with_paths(self, change: Callable[[Path], Path]) -> Self:
         def changed(value: object) -> object:
-            return (
-                change(value)
-                if isinstance(value, Path)
-                else tuple(map(changed, value))
-                if isinstance(value, tuple)
-                else value
-            )
+            if isinstance(value, tuple):
+                return tuple(map(changed, value))
+            return change(value) if isinstance(value, Path) else value
 
         return self.model_copy(update={name: changed(value) for name, value in self})
 

@@ -16,9 +16,10 @@ from filelock import FileLock, Timeout
 from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
 from napari_causaug.files import append_line
 from napari_causaug.jobs.failures import explain_failure
-from napari_causaug.jobs.job import Job, Status
+from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.plan import inputs_key
 from napari_causaug.jobs.queue import turn
+from napari_causaug.jobs.records import Status
 from napari_causaug.jobs.slurm import OUT_OF_TIME
 from napari_causaug.jobs.stages import perform
 from napari_causaug.jobs.team import Team

@@ -55,13 +55,9 @@ class Form(QWidget):
     def show_settings(self, settings: Settings) -> None:
         for name, widget in self.fields.items():
             value = getattr(settings, name)
-            widget.value = (
-                value
-                if widget.widget_type != "LineEdit"
-                else ""
-                if value == self.kind.model_fields[name].default
-                else _as_text(value)
-            )
+            if widget.widget_type == "LineEdit":
+                value = "" if value == self.kind.model_fields[name].default else _as_text(value)
+            widget.value = value
 
 
 def _as_text(value: object) -> str:

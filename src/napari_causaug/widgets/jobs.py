@@ -11,8 +11,9 @@ from qtpy.QtWidgets import QLabel, QPlainTextEdit
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.jobs.home import Recent
-from napari_causaug.jobs.job import Job, Status, time_words
+from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.launch import start
+from napari_causaug.jobs.records import Status, time_words
 from napari_causaug.jobs.work import Work
 from napari_causaug.project.project import Project
 from napari_causaug.widgets.chart import Curve

@@ -87,13 +87,8 @@ class TrainPanel(Panel):
     def refresh(self) -> None:
         project, taught = self.bench.project, [case for case in self.bench.cases if case.teaches]
         training, checking = (sum(case.split == split for case in taught) for split in ("train", "validate"))
-        obstacle = (
-            NO_PROJECT
-            if not project
-            else ""
-            if training
-            else "Draw on a scan in the Cases panel, or approve a prediction, first."
-        )
+        undrawn = "" if training else "Draw on a scan in the Cases panel, or approve a prediction, first."
+        obstacle = undrawn if project else NO_PROJECT
         waiting = sum(case.state == "predicted" for case in self.bench.cases)
         left_out = f" Left out, as not approved: {waiting}." if waiting else ""
         self.summary.setText(

@@ -1,0 +1,67 @@
+"""The files of a job's folder: what to do, how far it is, and who answers for it."""
+
+import platform
+from contextlib import suppress
+from typing import Literal
+
+import psutil
+
+from napari_causaug.jobs.work import Work
+from napari_causaug.project.settings import Placement
+from napari_causaug.project.versioned import Versioned
+
+State = Literal["queued", "running", "stopped", "interrupted", "failed", "done"]
+
+
+class Order(Versioned):
+    work: Work
+    """Paths inside the project are relative to the job, so that the project can move."""
+    placement: Placement
+    after: str | None = None
+    """The name of a job in the same folder that must be done first."""
+
+
+class Status(Versioned):
+    state: State = "queued"
+    share: float = 0
+    activity: str = ""
+    seconds_left: float | None = None
+    message: str = ""
+    """The cause of a failure."""
+    inputs: str = ""
+    """A hash of all that the result was made from."""
+    updated: float = 0
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
+
+    def describe(self) -> str:
+        left = "" if self.seconds_left is None else f", {time_words(self.seconds_left)} left"
+        return f"{self.activity}, {self.share:.0%}{left}" if self.state == "running" else self.message or self.activity
+
+
+class Owner(Versioned):
+    """The process or the Slurm job that answers for a job."""
+
+    host: str = ""
+    pid: int = 0
+    born: float = 0
+    slurm_id: int | None = None
+
+    @classmethod
+    def of_process(cls, pid: int) -> "Owner":
+        return cls(host=platform.node(), pid=pid, born=psutil.Process(pid).create_time())
+
+    @property
+    def lives(self) -> bool:
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            return abs(process.create_time() - self.born) < 2 and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+
+def time_words(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
