@@ -79,6 +79,7 @@ def classifier() -> Callable[[np.ndarray], np.ndarray]:
     for step in range(300):
         draws = Draws(0, step, 32, torch.device("cpu"))
         images = torch.tensor(np.concatenate([draws.shared.choice(each, 16) for each in real]))[:, None] / 255
+        optimizer.param_groups[0]["lr"] = 2e-3 * (1 - step / 300)  # Or its last step would decide the verdicts.
         optimizer.zero_grad()
         nn.functional.cross_entropy(network(vary_intensity(images, draws)), torch.arange(32) // 16).backward()
         optimizer.step()
@@ -144,8 +145,7 @@ def ablation() -> None:
         run_here(
             Control(source=data("abdomen-mri"), adapted=None, output=without, settings=settings), Placement(), None
         )
-    for title, folder in (("no DreamBooth", without), ("DreamBooth", READY_CONTROLNET)):
-        judge(title, ours(folder))
+    judge("no DreamBooth", ours(without))
 
 
 def picture() -> None:

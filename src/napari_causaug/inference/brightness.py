@@ -12,7 +12,10 @@ _LEVELS = np.arange(256)
 _BLUR = np.exp(-0.5 * (np.minimum(np.abs(_LEVELS - _LEVELS[:, None]), 24) / 3) ** 2)
 _SURENESS = np.where(_LEVELS > 127, (_LEVELS / 255) ** 4, 0)
 _RARE_SHARE = 0.01
-_WEIGHT = 1.4
+_MIN_CERTAINTY = 0.74
+"""Below this the structure may not be there at all, and weighing would only make a guess look sure."""
+_WEIGHT_BY_DOUBT = ((0.12, 0.25), (0.3, 1.6))
+"""A network that is sure of most of a structure knows this kind of scan, and is corrected less."""
 _FAVOUR = 0.5
 """In log odds. On a new modality the network errs towards the background."""
 _LIMIT = 3.5
@@ -33,11 +36,13 @@ def _histogram(levels: Array, weights: Array) -> Array:
 
 def _weighed(levels: Array, chances: Array) -> Array:
     """Each chance, times how much commoner its brightness is in the structure than around it."""
-    inside, around = (_histogram(levels, _SURENESS[each]) for each in (chances, 255 - chances))
-    if not inside.any():
+    claimed = chances[chances > 127]
+    if not claimed.size or claimed.mean() < 255 * _MIN_CERTAINTY:
         return chances.astype(np.float32)
+    inside, around = (_histogram(levels, _SURENESS[each]) for each in (chances, 255 - chances))
     rare = _RARE_SHARE * inside.max()
-    evidence = _WEIGHT * np.log((inside + rare) / (around + rare)) + _FAVOUR
+    doubt = 1 - np.square(chances, dtype=np.float64).sum() / 255 / chances.sum(dtype=np.float64)
+    evidence = np.interp(doubt, *_WEIGHT_BY_DOUBT) * np.log((inside + rare) / (around + rare)) + _FAVOUR
     return np.asarray(chances * np.exp(np.clip(evidence, -_LIMIT, _LIMIT), dtype=np.float32)[levels])
 
 
