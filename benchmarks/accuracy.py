@@ -56,14 +56,14 @@ def ct_to_mri() -> None:
 
 
 def lungs() -> None:
-    model = trained("ct-to-xray", "lung-ct", style="projection", minutes=3)
+    model = trained("ct-to-xray", "lung-ct", style="projection", minutes=2)
     evaluate(model, "lung-xray", least=91)
     evaluate(model, "lung-xray-unsided")
 
 
 def spine() -> None:
     for source, target in (("spine-ct", "spine-mri"), ("spine-mri", "spine-ct")):
-        model = trained(source, source, plane="sagittal", minutes=2)
+        model = trained(source, source, plane="sagittal", minutes=1.5)
         evaluate(model, target)
         evaluate(model, target, merged=True)
 

@@ -41,7 +41,7 @@ def dice_on_ct(model: Path) -> float:
 def ours() -> None:
     """The schedule follows the budget, so each point is a run of its own, timed as a whole process."""
     curve, model = {}, RACE / "ours.causaug"
-    for minutes in (0.5, 0.75, 1, 2):
+    for minutes in (0.5, 0.75, 1):
         took, _ = process_cost([*CAUSAUG, "train", data("abdomen-mri"), "-o", model, "--minutes", minutes])
         curve[took / 60] = dice_on_ct(model)
     record("causal, fast recipe", curve)

@@ -114,7 +114,7 @@ def _inclusions(depth: Tensor, draws: Draws) -> Tensor:
     vessels = (streaks + dots) * draws.uniform(-0.5, 0.8) * draws.chance(0.6)
     lesions = ((smooth_field(draws, depth, 18) - draws.uniform(1.3, 2.3)) * 6).clamp_(0, 1)
     lesions *= draws.uniform(-0.5, 0.5) * draws.chance(0.3)
-    return (vessels + lesions) * (depth * 5 - 4).clamp_(0, 1)
+    return (depth * 5 - 4).clamp_(0, 1).mul_(vessels + lesions)
 
 
 def _as_scanned(styled: Tensor, draws: Draws) -> Tensor:
