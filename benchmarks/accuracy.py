@@ -48,7 +48,7 @@ def mri_to_ct() -> None:
 
 def baseline() -> None:
     """The best baseline of the comparison, with the default budget."""
-    evaluate_on_ct(trained("slaug", "abdomen-mri", method="slaug"))
+    evaluate_on_ct(trained("randconv", "abdomen-mri", method="randconv"))
 
 
 def ct_to_mri() -> None:

@@ -19,7 +19,7 @@ from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.fields import blur, smooth_field, unit_range
 from napari_causaug.training.draws import Draws
 
-_VERSION = 4
+_VERSION = 5
 _VIEWS = 256
 _MIN_VIEWS_PER_SCAN, _MAX_VIEWS_PER_SCAN = 4, 48
 _MAX_SLOPES = (0.2, 0.15)
@@ -45,7 +45,7 @@ def _as_drawn(depth: Array) -> Array:
     """From 0 to 1: where a reader would outline a structure that is this deep along each ray."""
     share = ndimage.gaussian_filter(depth, 1)
     share /= max(share.max(), 1e-6)
-    above_floor = share > _FLOOR_SHARE * np.maximum.accumulate(share, axis=0)
+    above_floor = share > _FLOOR_SHARE * np.maximum.accumulate(share, axis=0).clip(min=_DEEP_SHARE)
     # What cuts in above the last deep row, as the heart does, is no floor.
     above_floor[: np.flatnonzero(share.max(axis=1) >= _DEEP_SHARE * share.max())[-1]] = True
     drawn = above_floor & (share > _THIN_SHARE)
@@ -95,11 +95,13 @@ def projections(cases: Sequence[Slices], cache: Path) -> list[Slices]:
 
 
 def projection(batch: Batch, draws: Draws) -> Tensor:
-    """The twin of a projection: another exposure, with haze such as disease and soft tissue add."""
+    """The twin of a projection: another exposure, with the haze of disease and soft tissue, and bubbles of gas."""
     images = batch.images
     image = images + (images - blur(images, draws.uniform(1, 6))) * draws.uniform(0, 2)
     haze = (
         smooth_field(draws, images, 7) + 0.5 * smooth_field(draws, images, 20) + 0.3 * smooth_field(draws, images, 60)
     ).clamp(min=0)
     hazy = image + (1 - image) * (haze * draws.uniform(0, 0.45)).clamp(max=0.8)
+    gas = ((smooth_field(draws, images, 12) - draws.uniform(1, 2.2)) * 3).clamp_(0, 1) * draws.uniform(0, 0.55)
+    hazy *= 1 - gas
     return unit_range(hazy.clamp(0, 1) * (images > 0))
