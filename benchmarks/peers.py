@@ -127,7 +127,7 @@ def nnunet() -> None:
     _run("nnUNetv2_plan_and_preprocess", "-d", 1, "-c", "2d", "-np", 2, "-npfp", 2, stdout=subprocess.DEVNULL)
     _run("python", Path(__file__).with_name("nnunet_script.py"), began, *MARKS)
     curve = {}
-    for minutes in MARKS[-2:]:
+    for minutes in [mark for mark in MARKS if mark >= 5]:
         _run("nnUNetv2_predict", *_predict(test / "images", test / "masks", minutes), stdout=subprocess.DEVNULL)
         curve[minutes] = score(test / "masks", test / "labels").mean["dice"]
     record("nnU-Net 2D", curve)
