@@ -15,7 +15,7 @@ import psutil
 from napari_causaug import Model, read_mask, segment
 from napari_causaug.imaging.measures import compare
 from napari_causaug.inference.score import Scores
-from napari_causaug.project.dataset import Case
+from napari_causaug.project.case import Case
 
 WORK = Path("runs/benchmarks")
 CAUSAUG = [sys.executable, "-m", "napari_causaug"]

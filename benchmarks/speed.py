@@ -18,7 +18,7 @@ from common import CAUSAUG, WORK, data, process_cost, report, run_parts, seconds
 from napari_causaug import Project, read_scan, segment
 from napari_causaug.errors import CausaugError, silent
 from napari_causaug.imaging.geometry import Geometry
-from napari_causaug.imaging.io import write_scan
+from napari_causaug.imaging.writing import write_scan
 
 SERIES = "abdomen-ct-dicom/series"
 

@@ -12,13 +12,15 @@ from pathlib import Path
 import cc3d
 import numpy as np
 
-from napari_causaug.imaging.io import read_mask, write_mask
+from napari_causaug.imaging.io import read_mask
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.measures import compare
+from napari_causaug.imaging.writing import write_mask
 from napari_causaug.inference.model import READY_FOLDER, Model, read_part, write_model
 from napari_causaug.inference.score import Scores
 from napari_causaug.inference.segment import segment
-from napari_causaug.project.dataset import Case, Dataset, read_dataset
+from napari_causaug.project.case import Case, Dataset
+from napari_causaug.project.dataset import read_dataset
 from napari_causaug.project.settings import TrainSettings
 from napari_causaug.segmenter.train import train_segmenter
 from napari_causaug.training.run import Run

@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from napari_causaug.errors import CausaugError
-    from napari_causaug.imaging.io import read_mask, read_scan, write_mask
+    from napari_causaug.imaging.io import read_scan
+    from napari_causaug.imaging.writing import write_mask
     from napari_causaug.inference.model import Model
     from napari_causaug.inference.score import score
     from napari_causaug.inference.segment import segment
     from napari_causaug.jobs.train import train
     from napari_causaug.project.project import Project
+    from napari_causaug.project.sources import read_mask
 
 __all__ = ["CausaugError", "Model", "Project", "read_mask", "read_scan", "score", "segment", "train", "write_mask"]
 
@@ -19,12 +21,12 @@ _HOMES = {
     "CausaugError": "errors",
     "Model": "inference.model",
     "Project": "project.project",
-    "read_mask": "imaging.io",
+    "read_mask": "project.sources",
     "read_scan": "imaging.io",
     "score": "inference.score",
     "segment": "inference.segment",
     "train": "jobs.train",
-    "write_mask": "imaging.io",
+    "write_mask": "imaging.writing",
 }
 
 

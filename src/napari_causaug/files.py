@@ -14,27 +14,55 @@ from typing import Any
 from napari_causaug.errors import CausaugError
 
 
+def state_folder(name: str) -> Path:
+    """A folder for what is kept for one user across projects."""
+    import platformdirs  # Slow to import.
+
+    folder = Path(os.environ.get("CAUSAUG_STATE") or platformdirs.user_state_path("napari-causaug")) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a hidden neighbour of `path` to write, as a file or a folder; it then takes its place."""
+def atomic(path: Path, name: Path | None = None) -> Iterator[Path]:
+    """Yield a hidden neighbour of `path` to write, as a file or a folder; it then takes its place.
+
+    This is for the product's own records. What a user names as an output goes through `gate.Gate`.
+    A failure calls the file by `name`, if that is given.
+    """
     draft = path.with_name(f".{os.urandom(4).hex()}.{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
+            _flush(draft)
             if draft.is_dir() and path.is_dir():
-                # No system renames a folder onto a full one.
-                retired = draft.with_name(f".old{draft.name}")
-                path.rename(retired)
-                draft.rename(path)
-                shutil.rmtree(retired)
+                _replace_folder(draft, path)
             else:
                 _replace(draft, path)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise _unwritable(path, error) from error
+        raise _unwritable(name or path, error) from error
+
+
+def _flush(draft: Path) -> None:
+    """A full network disk may say so only now, and a power cut would leave an empty file in the old one's place."""
+    for file in filter(Path.is_file, draft.rglob("*") if draft.is_dir() else [draft]):
+        with file.open("r+b") as stream:
+            os.fsync(stream.fileno())
+
+
+def _replace_folder(draft: Path, path: Path) -> None:
+    """No system renames a folder onto a full one. What the draft has no successor for, such as notes, stays."""
+    retired = draft.with_name(f".old{draft.name}")
+    path.rename(retired)
+    draft.rename(path)
+    for old in sorted(retired.rglob("*")):
+        if old.exists() and not (new := path / old.relative_to(retired)).exists():
+            old.rename(new)
+    shutil.rmtree(retired)
 
 
 def _unwritable(path: Path, error: OSError) -> CausaugError:
@@ -75,9 +103,9 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
     return rows
 
 
-def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """Write a table that a spreadsheet opens without running any cell as a formula."""
-    with atomic(path) as draft, draft.open("w", newline="", encoding="utf-8-sig") as stream:
+def write_csv(draft: Path, rows: Iterable[Sequence[object]]) -> None:
+    """Fill a draft with a table that a spreadsheet opens without running any cell as a formula."""
+    with draft.open("w", newline="", encoding="utf-8-sig") as stream:
         csv.writer(stream).writerows([_inert(cell) for cell in row] for row in rows)
 
 

@@ -93,7 +93,7 @@ def test_dcmqi_reads_our_dicom_seg(organs, tmp_path, program):
         check=True,
         capture_output=True,
     )
-    scan = read_scan(organs.geometry.dicom_source[0])
+    scan = read_scan(organs.geometry.dicom_source.path)
     assert np.array_equal(
         np.max([read_mask(path, scan).labels for path in tmp_path.glob("*.nrrd")], axis=0), organs.labels
     )
@@ -101,7 +101,7 @@ def test_dcmqi_reads_our_dicom_seg(organs, tmp_path, program):
 
 def test_plastimatch_reads_our_rtstruct(organs, tmp_path, program):
     write_mask(organs, tmp_path / "a.rtstruct.dcm")
-    series = organs.geometry.dicom_source[0]
+    series = organs.geometry.dicom_source.path
     words = [
         "convert",
         "--input",

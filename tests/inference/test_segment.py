@@ -11,9 +11,10 @@ from phantoms import NAMES, body, dice, save_nifti
 
 from napari_causaug import CausaugError, Model, read_mask, read_scan, score, segment, write_mask
 from napari_causaug.imaging.intensity import is_xray
-from napari_causaug.imaging.io import image_files, write_scan
+from napari_causaug.imaging.io import image_files
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.imaging.writing import write_scan
 from napari_causaug.inference.brightness import weigh_by_brightness
 from napari_causaug.inference.card import Card, Habit
 from napari_causaug.inference.cleanup import clean

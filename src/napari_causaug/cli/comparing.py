@@ -10,12 +10,12 @@ from napari_causaug.cli.jobs import watch
 from napari_causaug.cli.options import FLAT, Output
 from napari_causaug.cli.running import Where, given
 from napari_causaug.errors import CausaugError
+from napari_causaug.hashing import content_key
 from napari_causaug.inference.report import write_report
 from napari_causaug.jobs import comparison
-from napari_causaug.project.cache import content_key
 from napari_causaug.project.catalog import METHODS
-from napari_causaug.project.project import open_source
 from napari_causaug.project.settings import Placement, TrainSettings
+from napari_causaug.project.sources import open_source
 
 _SEVERAL = Parameter(consume_multiple=True)
 

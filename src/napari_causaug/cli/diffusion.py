@@ -10,13 +10,14 @@ from napari_causaug.cli.options import FLAT, MaybeOutput, Output
 from napari_causaug.cli.running import Where, carry_out, given
 from napari_causaug.diffusion.cards import READY_CONTROLNET, STARTER
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.io import read_mask, read_scan, refuse_overwriting, writable_format, write_scan
+from napari_causaug.imaging.io import read_mask, read_scan
+from napari_causaug.imaging.writing import writable_format, write_scan
 from napari_causaug.inference.batch import expand
 from napari_causaug.jobs.plan import project_at
 from napari_causaug.jobs.previews import Look
 from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain
 from napari_causaug.project.catalog import INSTANT_STYLES
-from napari_causaug.project.project import Project, open_source
+from napari_causaug.project.project import Project
 from napari_causaug.project.settings import (
     AdaptSettings,
     ControlSettings,
@@ -25,6 +26,7 @@ from napari_causaug.project.settings import (
     SamplerSettings,
     Settings,
 )
+from napari_causaug.project.sources import open_source
 
 app = App(name="diffusion", help="The paper's diffusion stages: pretrain, adapt, control, generate.")
 S = TypeVar("S", bound=Settings)
@@ -163,8 +165,6 @@ def restyle(
         raise CausaugError(f"Give either --prompt, or --style with one of {', '.join(INSTANT_STYLES)}.")
     if writable_format(output).masks_only:
         raise CausaugError(f"{output} is a format for masks; end its name with .nii.gz, .nrrd, .mha or .png.")
-    for source in (scan, mask):
-        refuse_overwriting(source, output)
     image, chosen = read_scan(scan, series=series), settings or SamplerSettings.of()
     drawn = read_mask(mask, image)
     from napari_causaug.jobs.restyle import Restyler

@@ -9,9 +9,10 @@ from cyclopts import Parameter
 from napari_causaug.cli.console import note, print_table, progress_bar
 from napari_causaug.cli.options import Output
 from napari_causaug.errors import CausaugError, part_of
-from napari_causaug.imaging.io import FORMATS, refuse_overwriting, writable_format, write_mask
+from napari_causaug.imaging.io import FORMATS
 from napari_causaug.imaging.measures import TOLERANCE
 from napari_causaug.imaging.terms import Modality
+from napari_causaug.imaging.writing import writable_format, write_mask
 from napari_causaug.inference.batch import VOLUMES, Outcome, check_folder, expand, segment_into, write_volumes
 from napari_causaug.inference.model import Models, find_model
 from napari_causaug.inference.segment import segment_file
@@ -55,7 +56,6 @@ def segment(
         if len(paths) > 1:
             raise CausaugError(f"{output} is one file, but there are {len(paths)} scans; name a folder.")
         writable_format(output)
-        refuse_overwriting(paths[0], output)
         with progress_bar() as progress:
             mask = segment_file(paths[0], models, progress, modality=modality, series=series, frame=frame)
             print(*write_mask(mask, output), sep="\n")

@@ -8,9 +8,10 @@ from napari_causaug.cli.console import note
 from napari_causaug.cli.options import Output
 from napari_causaug.cli.segmenting import print_sizes
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.io import read_scan, write_mask
+from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.overlay import write_overview
 from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.imaging.writing import write_mask
 from napari_causaug.inference.batch import Outcome
 from napari_causaug.inference.segment import segment
 from napari_causaug.jobs.doctor import INSTALL_QT, qt_binding

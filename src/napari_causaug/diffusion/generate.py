@@ -11,10 +11,10 @@ from napari_causaug.diffusion.quality import fault, mask_score
 from napari_causaug.diffusion.sampler import Sampler
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import is_hidden
+from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.naming import class_table
 from napari_causaug.imaging.overlay import overlay, write_sheet
-from napari_causaug.project.cache import content_key, digest
-from napari_causaug.project.dataset import Dataset
+from napari_causaug.project.case import Dataset
 from napari_causaug.project.settings import GenerateSettings
 from napari_causaug.project.style_set import SetCard, Styled, StyleSet
 from napari_causaug.training.run import Run

@@ -11,7 +11,7 @@ from napari_causaug.errors import Progress
 from napari_causaug.imaging.frame import Frame
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.terms import Plane
-from napari_causaug.project.dataset import Dataset
+from napari_causaug.project.case import Dataset
 from napari_causaug.project.material import FIELD, gather
 from napari_causaug.project.slices import IGNORED, Slices
 

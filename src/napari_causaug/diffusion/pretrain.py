@@ -20,12 +20,12 @@ from napari_causaug.diffusion.cards import CARD, BaseCard, refuse_foreign_folder
 from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noised, Noiser, cache_latents
 from napari_causaug.errors import part_of
 from napari_causaug.files import atomic
+from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.frame import Frame
 from napari_causaug.imaging.geometry import PLANE_AXES, Array
 from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 from napari_causaug.imaging.terms import Plane
-from napari_causaug.project.cache import content_key, digest
 from napari_causaug.project.settings import DEFAULT_MINUTES, PretrainSettings
 from napari_causaug.training.devices import start_accelerator
 from napari_causaug.training.draws import Draws

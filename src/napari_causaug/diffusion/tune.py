@@ -19,8 +19,8 @@ from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noised, No
 from napari_causaug.diffusion.pairs import Pairs
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.files import atomic
-from napari_causaug.project.cache import content_key, digest
-from napari_causaug.project.dataset import Dataset
+from napari_causaug.hashing import content_key, digest
+from napari_causaug.project.case import Dataset
 from napari_causaug.project.settings import AdaptSettings, ControlSettings
 from napari_causaug.training.devices import start_accelerator
 from napari_causaug.training.draws import Draws

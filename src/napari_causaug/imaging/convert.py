@@ -8,7 +8,8 @@ import numpy as np
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.finding import is_mask
 from napari_causaug.imaging.intensity import brightness_curve
-from napari_causaug.imaging.io import read_mask, read_scan, refuse_overwriting, writable_format, write_mask, write_scan
+from napari_causaug.imaging.io import read_mask, read_scan
+from napari_causaug.imaging.writing import writable_format, write_mask, write_scan
 
 
 def convert(
@@ -16,8 +17,6 @@ def convert(
 ) -> tuple[list[Path], tuple[str, ...]]:
     """The files that were written, and what to tell the user. With `scan`, `source` is a mask, and goes on its grid."""
     written = writable_format(target)
-    for given in (source, scan):
-        refuse_overwriting(given, target)
     if scan or written.masks_only or target.name.lower().endswith(".seg.nrrd") or is_mask(source):
         grid = read_scan(scan, series=series, frame=frame) if scan else None
         mask = read_mask(source, grid)

@@ -9,12 +9,12 @@ that their slices show in the radiological view.
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_causaug.imaging.identity import DicomSource
 from napari_causaug.imaging.terms import Plane
 
 Array = NDArray[Any]
@@ -46,8 +46,7 @@ class Geometry:
     """False when the file does not say where the patient's left is."""
     nifti_fields: dict[str, Array] = field(default_factory=dict, repr=False)
     """The placing fields of a NIfTI header, so that a mask can repeat them bit for bit."""
-    dicom_source: tuple[Path, int | None] | None = field(default=None, repr=False)
-    """The path and series number of the DICOM that it was read from, so that a mask can refer to it."""
+    dicom_source: DicomSource | None = field(default=None, repr=False)
     acquired_planes: tuple[int, ...] = field(default=(), repr=False)
     """Along the first axis, if the others were interpolated."""
 

@@ -1,4 +1,4 @@
-"""Reading and writing scans and masks, whatever their format."""
+"""Reading scans and masks, whatever their format."""
 
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -8,7 +8,7 @@ from types import ModuleType
 import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, reading, silent
-from napari_causaug.files import atomic, file_name, is_hidden
+from napari_causaug.files import is_hidden
 from napari_causaug.imaging.align import align
 from napari_causaug.imaging.dataset_json import dataset_json_of, read_dataset_json
 from napari_causaug.imaging.formats.layers import Layers
@@ -156,52 +156,14 @@ def read_mask(path: str | Path, scan: Scan | None = None) -> Mask:
         if len(known) == 1 and values in ([1], [255]) and values != [known[0].value]:
             # Programs disagree on whether "inside" is 1 or 255.
             labels, values = (labels != 0) * np.array(known[0].value, np.min_scalar_type(known[0].value)), []
-    mask = Mask(labels, stored.geometry, name_values(values, known), path, stored.notes, stored.layers)
+    mask = Mask(
+        labels,
+        stored.geometry,
+        name_values(values, known),
+        path,
+        stored.notes,
+        stored.layers,
+        stored.provenance,
+        scan.path if scan else None,
+    )
     return align(mask, scan.geometry, str(scan.path or "its scan")) if scan else mask
-
-
-def writable_format(path: Path) -> Format:
-    """The format that `path` would be written in. Call it early, to refuse before the work."""
-    known = next((each for each in FORMATS if path.name.lower().endswith(each.writes)), None)
-    if known is None:
-        suffixes = ", ".join(suffix for each in FORMATS for suffix in each.writes)
-        raise CausaugError(f"{path} cannot be written: end its name with one of {suffixes}.")
-    return known
-
-
-def _write(path: Path, stored: Stored) -> None:
-    writer = writable_format(path).load()
-    with atomic(path) as draft:
-        writer.write(draft, stored)
-
-
-def write_mask(mask: Mask, path: str | Path) -> list[Path]:
-    """Write `mask` on its own grid, with its structures' names and colours, and return the files.
-
-    The suffix picks the format. `.dcm` is DICOM-SEG and `.rtstruct.dcm` RTSTRUCT, `.csv` the sizes, and
-    `.stl` a surface; with several structures, each gets a surface of its own, as `NAME-STRUCTURE.stl`.
-    """
-    path = Path(path)
-    drawn = mask.drawn_only().structures if writable_format(path) is STL else ()
-    if len(drawn) < 2:
-        _write(path, Stored(mask.labels, mask.geometry, structures=mask.structures, layers=mask.layers))
-        return [path]
-    paths = [path.with_stem(f"{path.stem}-{file_name(each.name)}") for each in drawn]
-    for each, own in zip(drawn, paths, strict=True):
-        _write(own, Stored(mask.region(each.value), mask.geometry))
-    return paths
-
-
-def write_scan(scan: Scan, path: str | Path) -> None:
-    _write(Path(path), Stored(scan.voxels, scan.geometry))
-
-
-def refuse_overwriting(source: Path | None, target: Path) -> None:
-    """Scans are never written to."""
-    if source is None or not (source.exists() and target.is_file()):
-        return
-    in_series = target.suffix.lower() == ".dcm" and not DICOM_MASKS.load().holds_mask(target)
-    if source.samefile(target) or in_series:
-        raise CausaugError(
-            f"{target} is {'a DICOM image' if in_series else 'the input itself'}; choose another name for the output."
-        )

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_causaug.imaging.geometry import Array, Geometry
+from napari_causaug.imaging.identity import Provenance
 
 _KNOWN_COLORS = {
     "liver": "#e8833a",
@@ -43,6 +44,8 @@ class Structure:
     name: str
     color: str
     """As #rrggbb."""
+    id: str = field(default="", compare=False)
+    """Given by a project, and kept through every renaming."""
 
     @classmethod
     def named(cls, value: int, name: str | None = None) -> "Structure":
@@ -76,6 +79,9 @@ class Mask:
     notes: tuple[str, ...] = ()
     layers: tuple[Array, ...] = field(default=(), repr=False)
     """Only if structures overlap: label maps that each hold some of them whole. Sizes, scores and exports use these."""
+    provenance: Provenance = field(default_factory=Provenance, repr=False)
+    scan_path: Path | None = field(default=None, repr=False)
+    """The scan that it lies on, which it must never replace."""
 
     def region(self, *values: int) -> Array:
         """Where any of these structures is, also under another."""

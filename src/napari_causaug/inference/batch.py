@@ -7,8 +7,9 @@ from pathlib import Path
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.files import write_csv
 from napari_causaug.imaging.finding import is_mask, scans_in
-from napari_causaug.imaging.io import refuse_overwriting, stem, write_mask
+from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.terms import Modality
+from napari_causaug.imaging.writing import write_mask
 from napari_causaug.inference.model import Models
 from napari_causaug.inference.segment import segment_file
 from napari_causaug.project.dataset import by_case, is_dataset, read_dataset
@@ -62,7 +63,6 @@ def segment_into(
     try:
         mask = segment_file(path, models, progress, modality=modality, series=series, frame=frame)
         target = folder / f"{stem(path)}{'.png' if mask.geometry.is_flat else '.nii.gz'}"
-        refuse_overwriting(path, target)
         write_mask(mask, target)
     except CausaugError as error:
         return Outcome(stem(path), error=str(error))

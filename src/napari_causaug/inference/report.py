@@ -22,7 +22,7 @@ from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.inference.model import Model
 from napari_causaug.inference.segment import predict
-from napari_causaug.project.dataset import Dataset
+from napari_causaug.project.case import Dataset
 
 _PICTURED_CASES = 4
 _TILE = 224

@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, part_of, silent
 from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.identity import Authorship
 from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.mask import Mask, label_type
 from napari_causaug.imaging.scan import Scan
@@ -49,7 +50,9 @@ def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction
     leads = ((structure.value, lead(odds, index)) for index, structure in enumerate(card.structures, 1))
     labels = grid.restore_labels(leads, label_type(card.structures))
     notes = scan.notes + doubts(likeliest(odds), grid.spacing, card, has_size=scan.geometry.has_size)
-    return Prediction(Mask(labels, scan.geometry, card.structures, notes=notes), grid, odds)
+    made = scan.provenance({each.value: Authorship("predicted", model.path.stem) for each in card.structures})
+    mask = Mask(labels, scan.geometry, card.structures, notes=notes, provenance=made, scan_path=scan.path)
+    return Prediction(mask, grid, odds)
 
 
 def segment_file(path: str | Path, models: Models, progress: Progress, **reading: Any) -> Mask:

@@ -16,8 +16,8 @@ from napari_causaug.jobs.launch import start
 from napari_causaug.jobs.plan import out_of_date, training
 from napari_causaug.jobs.work import Train
 from napari_causaug.project.catalog import METHODS
-from napari_causaug.project.project import open_source
 from napari_causaug.project.settings import Placement
+from napari_causaug.project.sources import open_source
 
 
 @dataclass(frozen=True)

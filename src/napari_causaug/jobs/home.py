@@ -1,21 +1,13 @@
-"""What is kept for one user across projects: the queue, and what the viewer last had open."""
+"""What the viewer last had open."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
 from napari_causaug.errors import CausaugError
+from napari_causaug.files import state_folder
 from napari_causaug.project.versioned import Versioned
 
 _RECENT_JOBS = 20
-
-
-def state_folder(name: str) -> Path:
-    folder = Path(os.environ.get("CAUSAUG_STATE") or platformdirs.user_state_path("napari-causaug")) / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 class Recent(Versioned):

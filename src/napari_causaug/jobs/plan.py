@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.io import format_of
 from napari_causaug.inference.model import SUFFIX, Model
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.launch import start
 from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain, Segment, Train, Work
-from napari_causaug.project.cache import content_key, digest
-from napari_causaug.project.project import Project, open_source
+from napari_causaug.project.project import Project
 from napari_causaug.project.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, TrainSettings
+from napari_causaug.project.sources import open_source
 from napari_causaug.project.style_set import StyleSet
 
 

@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from filelock import FileLock, Timeout
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.jobs.home import state_folder
+from napari_causaug.files import state_folder
+from napari_causaug.hashing import digest
 from napari_causaug.jobs.records import Owner
-from napari_causaug.project.cache import digest
 from napari_causaug.project.settings import Device
 
 _POLL_SECONDS = 0.25

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.jobs.home import state_folder
-from napari_causaug.project.cache import digest
+from napari_causaug.files import state_folder
+from napari_causaug.hashing import digest
 from napari_causaug.project.settings import Placement
 
 OUT_OF_TIME = 75

@@ -10,7 +10,8 @@ from napari_causaug.imaging.io import stem
 from napari_causaug.inference.batch import VOLUMES, Outcome, segment_into, write_volumes
 from napari_causaug.inference.model import Models
 from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain, Segment, Train, Work
-from napari_causaug.project.project import Project, open_source
+from napari_causaug.project.project import Project
+from napari_causaug.project.sources import open_source
 from napari_causaug.project.style_set import StyleSet
 from napari_causaug.training.run import Run
 

@@ -3,63 +3,21 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import is_hidden
+from napari_causaug.hashing import digest
 from napari_causaug.imaging.dataset_json import dataset_json_in, read_dataset_json
-from napari_causaug.imaging.io import format_of, read_scan, stem
-from napari_causaug.imaging.mask import Structure
-from napari_causaug.imaging.scan import Scan
-from napari_causaug.imaging.terms import Modality
-from napari_causaug.project.cache import digest
-
-Split = Literal["train", "validate", "test"]
-State = Literal["unlabelled", "partly drawn", "predicted", "approved"]
+from napari_causaug.imaging.io import format_of, stem
+from napari_causaug.project.case import Case, Dataset, State
 
 _LAYOUTS = (("images", "labels"), ("imagestr", "labelstr"), ("images", "masks"))
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 _PAPER_LABEL_ENDING = "_labeltrainids"
 _SUBJECTS_PER_VALIDATION_SUBJECT = 5
 _MAX_VALIDATION_SUBJECTS = 10
-
-
-@dataclass(frozen=True)
-class Case:
-    """One scan, with its mask if it has one."""
-
-    name: str
-    scan: Path
-    mask: Path | None = None
-    subject: str = ""
-    modality: Modality | None = None
-    series: int | None = None
-    split: Split = "train"
-    state: State = "approved"
-
-    @property
-    def teaches(self) -> bool:
-        """Whether a person stands behind its mask. A prediction that nobody approved is never learned from."""
-        return self.mask is not None and self.state in ("partly drawn", "approved")
-
-    @property
-    def trains(self) -> bool:
-        return self.teaches and self.split == "train"
-
-    def read(self) -> Scan:
-        return read_scan(self.scan, modality=self.modality, series=self.series)
-
-
-@dataclass(frozen=True)
-class Dataset:
-    cases: tuple[Case, ...]
-    structures: tuple[Structure, ...] = ()
-    """Empty if only the masks can tell."""
-    ignore: int | None = None
-    """The label of voxels that nobody annotated."""
-    notes: tuple[str, ...] = ()
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:

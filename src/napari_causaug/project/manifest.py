@@ -13,7 +13,7 @@ from napari_causaug.files import write_text
 from napari_causaug.imaging.labels import MAX_LABEL, MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, check_structures
 from napari_causaug.imaging.terms import Modality, Plane
-from napari_causaug.project.dataset import Split, State
+from napari_causaug.project.case import Split, State
 from napari_causaug.project.settings import (
     AdaptSettings,
     ControlSettings,

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError, Progress
+from napari_causaug.hashing import digest
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.naming import counterpart
 from napari_causaug.imaging.slicing import Slicing
 from napari_causaug.imaging.terms import Plane
-from napari_causaug.project.cache import digest
-from napari_causaug.project.dataset import Dataset
+from napari_causaug.project.case import Dataset
 from napari_causaug.project.slices import Slices, prepare, share_within_subjects
 from napari_causaug.project.survey import choose_slicing, gather_structures, survey
 

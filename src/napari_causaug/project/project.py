@@ -11,11 +11,15 @@ import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, silent
 from napari_causaug.files import atomic, is_hidden
-from napari_causaug.imaging.io import read_mask, read_scan, stem, write_mask
+from napari_causaug.imaging.formats.stored import Stored
+from napari_causaug.imaging.identity import DicomSource
+from napari_causaug.imaging.io import read_mask, read_scan, stem
 from napari_causaug.imaging.mask import Mask, Structure, label_type
 from napari_causaug.imaging.naming import renumber
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.project.dataset import Case, Dataset, Split, State, read_dataset
+from napari_causaug.imaging.writing import write_own
+from napari_causaug.project.case import Case, Dataset, Split, State
+from napari_causaug.project.dataset import read_dataset
 from napari_causaug.project.manifest import FILE_NAME, Manifest, read_manifest, write_manifest
 from napari_causaug.project.presets import PRESETS
 from napari_causaug.project.settings import Settings
@@ -196,7 +200,7 @@ class Project:
         case, entry = self.case(name), next(each for each in self.manifest.cases if each.name == name)
         scan = read_scan(case.scan, modality=case.modality, progress=progress)
         return (
-            replace(scan, geometry=replace(scan.geometry, dicom_source=(Path(entry.origin), entry.series)))
+            replace(scan, geometry=replace(scan.geometry, dicom_source=DicomSource(Path(entry.origin), entry.series)))
             if entry.origin
             else scan
         )
@@ -227,12 +231,7 @@ class Project:
         case, notes = self.case(name), []
         if case.mask and case.state != "unlabelled":
             kept = self.folder / "replaced" / f"{time.strftime('%Y-%m-%d %H%M%S')} {case.mask.name}"
-            write_mask(renumber(read_mask(case.mask), self.drawable), kept)
+            write_own(kept, Stored.of_mask(renumber(read_mask(case.mask), self.drawable)))
             notes.append(f"The earlier mask of {name} is kept as {kept}")
         self.save_mask(name, mask, state)
         return notes
-
-
-def open_source(path: Path) -> Dataset:
-    """The cases of a project or of a dataset folder."""
-    return Project(path).dataset if Project.is_at(path) else read_dataset(path)

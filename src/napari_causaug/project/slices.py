@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from napari_causaug.files import atomic
+from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.coverage import coverage
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.io import read_mask
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.naming import renumber
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
-from napari_causaug.project.cache import content_key, digest
-from napari_causaug.project.dataset import Case
+from napari_causaug.project.case import Case
 
 IGNORED = 255
 """The class of a pixel that nobody annotated."""

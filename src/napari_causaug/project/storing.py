@@ -11,11 +11,13 @@ import numpy as np
 
 from napari_causaug.errors import Progress
 from napari_causaug.files import atomic, file_name
-from napari_causaug.imaging.io import read_mask, stem, write_mask, write_scan
+from napari_causaug.imaging.formats.stored import Stored
+from napari_causaug.imaging.io import read_mask, stem
 from napari_causaug.imaging.mask import Mask, Structure, free_value
 from napari_causaug.imaging.naming import counterpart, renumber
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.project.dataset import Dataset, State
+from napari_causaug.imaging.writing import write_own
+from napari_causaug.project.case import Dataset, State
 from napari_causaug.project.manifest import CaseEntry, Manifest
 
 _PICTURES = (".png", ".jpg", ".jpeg")
@@ -82,7 +84,7 @@ class Store:
             name=name, scan=self._copy(name, scan), modality=scan.modality, split="train", state="unlabelled"
         )
         if source := scan.geometry.dicom_source:
-            entry = entry.changed(origin=str(source[0]), series=source[1])
+            entry = entry.changed(origin=str(source.path), series=source.series)
         self.cases.append(entry)
         return name
 
@@ -97,7 +99,7 @@ class Store:
         if scan.geometry.is_flat and not scan.geometry.has_size:  # NIfTI would give it a size.
             stretched = np.interp(scan.voxels, (scan.voxels.min(), scan.voxels.max()), (0, 65535))
             suffix, scan = ".png", replace(scan, voxels=stretched.astype(np.uint16))
-        write_scan(scan, self.folder / f"scans/{name}{suffix}")
+        write_own(self.folder / f"scans/{name}{suffix}", Stored(scan.voxels, scan.geometry))
         return f"scans/{name}{suffix}"
 
     def put_mask(self, name: str, mask: Mask, state: State | None) -> None:
@@ -110,7 +112,7 @@ class Store:
         )
         mask = mask if set(mask.structures) <= set(listed) else renumber(mask, listed)
         # Without names, so that renaming a structure in project.toml needs no change to the masks.
-        write_mask(replace(mask, structures=()), self.folder / path)
+        write_own(self.folder / path, Stored(mask.labels, mask.geometry))
         state = state or ("partly drawn" if entry.state == "unlabelled" else entry.state)
         # An erased prediction stays one, since Undo brings it back.
         counts = mask.labels.any() or state == "predicted" or (mask.geometry.is_flat and state == "approved")

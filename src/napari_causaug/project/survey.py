@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import write_text
+from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.coverage import coverage
 from napari_causaug.imaging.geometry import PLANE_AXES
 from napari_causaug.imaging.io import DICOM, format_of, read_mask
@@ -17,8 +18,7 @@ from napari_causaug.imaging.mask import Structure, name_key
 from napari_causaug.imaging.resize import bounding_box
 from napari_causaug.imaging.slicing import Slicing
 from napari_causaug.imaging.terms import Plane
-from napari_causaug.project.cache import content_key, digest
-from napari_causaug.project.dataset import Case
+from napari_causaug.project.case import Case
 
 _VERSION = 2
 _FIELD_PER_ANATOMY = 1.3

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.hashing import content_key, digest
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.habits import learn_habits
 from napari_causaug.inference.model import Model
-from napari_causaug.project.cache import content_key, digest
+from napari_causaug.project.case import Dataset
 from napari_causaug.project.catalog import METHODS
-from napari_causaug.project.dataset import Dataset
 from napari_causaug.project.material import Material, gather
 from napari_causaug.project.settings import TrainSettings
 from napari_causaug.project.slices import Slices

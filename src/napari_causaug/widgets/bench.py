@@ -13,13 +13,14 @@ import numpy as np
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.files import file_name
+from napari_causaug.files import file_name, state_folder
 from napari_causaug.imaging.geometry import Array
-from napari_causaug.imaging.io import stem, write_mask
+from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.jobs.home import Recent, state_folder
-from napari_causaug.project.dataset import Case
+from napari_causaug.imaging.writing import write_mask
+from napari_causaug.jobs.home import Recent
+from napari_causaug.project.case import Case
 from napari_causaug.project.manifest import FILE_NAME
 from napari_causaug.project.project import Project
 from napari_causaug.widgets.autosave import Autosave

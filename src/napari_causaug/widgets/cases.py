@@ -13,7 +13,8 @@ from napari_causaug.imaging.finding import read_either
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.inference.batch import expand
-from napari_causaug.project.dataset import Split, is_dataset
+from napari_causaug.project.case import Split
+from napari_causaug.project.dataset import is_dataset
 from napari_causaug.project.intake import take_in
 from napari_causaug.project.project import Project
 from napari_causaug.widgets.drawing import Drawing

@@ -8,9 +8,10 @@ import napari
 
 from napari_causaug.imaging.finding import read_either
 from napari_causaug.imaging.geometry import Array
-from napari_causaug.imaging.io import refuse_overwriting, stem, write_mask
+from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.sample import SAMPLE_CT
 from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.writing import write_mask
 from napari_causaug.inference.batch import expand
 from napari_causaug.widgets.layers import LayerData, as_mask, drawn_on, image_layer, labels_layer, scans_among
 from napari_causaug.widgets.picker import picking
@@ -47,8 +48,6 @@ def read(path: str | list[str]) -> list[LayerData]:
 
 def write_labels(path: str, data: Array, fields: dict[str, Any]) -> list[str]:
     layers = _open_layers()
-    for scan in scans_among(layers):
-        refuse_overwriting(scan.path, Path(path))
     return [str(each) for each in write_mask(as_mask(data, drawn_on(data.shape, fields, layers)), path)]
 
 

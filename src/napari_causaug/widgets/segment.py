@@ -13,13 +13,14 @@ from qtpy.QtWidgets import QCheckBox
 
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.imaging.finding import read_either
-from napari_causaug.imaging.io import read_mask, refuse_overwriting, write_mask
+from napari_causaug.imaging.io import read_mask
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.writing import write_mask
 from napari_causaug.inference.batch import check_folder, expand
 from napari_causaug.inference.model import SUFFIX, Model, Models
 from napari_causaug.inference.segment import predict
-from napari_causaug.project.dataset import Case
+from napari_causaug.project.case import Case
 from napari_causaug.project.project import Project
 from napari_causaug.widgets.model_list import ModelList
 from napari_causaug.widgets.opened import Opened
@@ -255,10 +256,9 @@ class SegmentPanel(Panel):
             self.save(path)
 
     def save(self, path: Path) -> None:
-        scan, get_mask = self.bench.scan, self.bench.mask_getter()
+        get_mask = self.bench.mask_getter()
 
         def work(progress: Progress) -> list[Path]:
-            refuse_overwriting(scan.path if scan else None, path)
             self.bench.save_edits()
             return write_mask(get_mask(), path)
 

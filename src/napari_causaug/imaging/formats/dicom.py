@@ -15,6 +15,7 @@ from napari_causaug.imaging.formats.dicom_series import Frame, Series, heights, 
 from napari_causaug.imaging.formats.dicom_source import opened
 from napari_causaug.imaging.formats.stored import Choice, Stored, check_size, grey
 from napari_causaug.imaging.geometry import Array, Geometry
+from napari_causaug.imaging.identity import DicomSource
 from napari_causaug.imaging.terms import Modality
 
 _MODALITIES: dict[str, Modality] = {"CT": "CT", "MR": "MRI", "CR": "X-ray", "DX": "X-ray", "RF": "X-ray"}
@@ -35,7 +36,7 @@ def place_series(path: Path, series: Series, choice: Choice) -> tuple[Geometry, 
     geometry, places = (_unplaced_geometry(first), np.zeros(1)) if first.position is None else _geometry(path, series)
     check_size(path, geometry.shape)
     planes = tuple(places.round().astype(int).tolist()) if len(places) != geometry.shape[0] else ()
-    return replace(geometry, dicom_source=(path.absolute(), choice.series), acquired_planes=planes), places
+    return replace(geometry, dicom_source=DicomSource(path.absolute(), choice.series), acquired_planes=planes), places
 
 
 def read(path: Path, choice: Choice) -> Stored:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,6 +33,12 @@ def _mask_files(path: Path) -> list[tuple[Path, pydicom.Dataset]]:
 
 def holds_mask(path: Path) -> bool:
     return bool(_mask_files(path))
+
+
+def is_image(path: Path) -> bool:
+    with suppress(CausaugError):
+        return read_header(path) is not None and not holds_mask(path)
+    return False
 
 
 def read(path: Path, choice: Choice) -> Stored:
@@ -96,7 +102,7 @@ def _on_source(stored: Stored) -> Iterator[tuple[Series, Mask]]:
         raise CausaugError(
             "A DICOM mask refers to its DICOM series; give that series as the scan (--scan), or save as .nii.gz."
         )
-    path, number = stored.geometry.dicom_source
+    path, number = stored.geometry.dicom_source.path, stored.geometry.dicom_source.series
     if not path.exists():
         raise CausaugError(f"{path}, which a DICOM mask refers to, is gone; put it back, or save as .nii.gz.")
     with opened(path, Choice(number)) as (series, _):

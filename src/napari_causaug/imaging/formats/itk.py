@@ -7,15 +7,12 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from napari_causaug.imaging.formats import slicer
+from napari_causaug.imaging.formats import own_header, slicer
 from napari_causaug.imaging.formats.stored import (
     DEFLATE_MAX_RATIO,
-    STRUCTURES_KEY,
     Choice,
     Stored,
     check_size,
-    decode_structures,
-    encode_structures,
     pick_frame,
 )
 from napari_causaug.imaging.geometry import Geometry
@@ -52,8 +49,7 @@ def read(path: Path, choice: Choice) -> Stored:
     geometry = Geometry(shape, affine[:, [2, 1, 0, 3]], has_sides=dimension > 2)
     if segmented:
         return slicer.read_segments(path, header, voxels, geometry)
-    structures = decode_structures(header[STRUCTURES_KEY]) if STRUCTURES_KEY in header else ()
-    return Stored(np.ascontiguousarray(voxels[..., frame]), geometry, structures=structures)
+    return own_header.decode(header.get(own_header.KEY), Stored(np.ascontiguousarray(voxels[..., frame]), geometry))
 
 
 def write(path: Path, stored: Stored) -> None:
@@ -67,8 +63,8 @@ def write(path: Path, stored: Stored) -> None:
     if for_slicer:
         for key, text in slicer.segment_fields(stored).items():
             image.SetMetaData(key, text)
-    elif stored.structures:
-        image.SetMetaData(STRUCTURES_KEY, encode_structures(stored.structures))
+    elif own := own_header.encode(stored):
+        image.SetMetaData(own_header.KEY, own)
     # ITK picks a writer's behaviour by the lower-case suffix, and reports every failure alike.
     lower = path.with_suffix(path.suffix.lower())
     try:

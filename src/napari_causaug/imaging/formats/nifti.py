@@ -9,14 +9,12 @@ import nibabel
 import numpy as np
 from isal import igzip
 
+from napari_causaug.imaging.formats import own_header
 from napari_causaug.imaging.formats.stored import (
     DEFLATE_MAX_RATIO,
-    STRUCTURES_KEY,
     Choice,
     Stored,
     check_size,
-    decode_structures,
-    encode_structures,
     grey,
     pick_frame,
 )
@@ -57,7 +55,9 @@ def read(path: Path, choice: Choice) -> Stored:
         voxels += intercept
     geometry = _geometry(header, voxels.shape)
     unplaced = f"{path.name} has no orientation in its header, so left and right may be swapped."
-    return Stored(voxels, geometry, None, _structures(header), () if geometry.has_sides else (unplaced,))
+    return own_header.decode(
+        _own_text(header), Stored(voxels, geometry, notes=() if geometry.has_sides else (unplaced,))
+    )
 
 
 def _read_voxels(stream: Any, shape: tuple[int, ...], dtype: np.dtype[Any], choice: Choice) -> Array:
@@ -87,12 +87,12 @@ def _geometry(header: Any, shape: tuple[int, ...]) -> Geometry:
     )
 
 
-def _structures(header: Any) -> Any:
-    prefix = f"{STRUCTURES_KEY}=".encode()
+def _own_text(header: Any) -> str:
+    prefix = f"{own_header.KEY}=".encode()
     for extension in header.extensions:
         if extension.content.startswith(prefix):
-            return decode_structures(extension.content.removeprefix(prefix).rstrip(b"\0").decode())
-    return ()
+            return str(extension.content.removeprefix(prefix).rstrip(b"\0").decode())
+    return ""
 
 
 def write(path: Path, stored: Stored) -> None:
@@ -112,8 +112,8 @@ def write(path: Path, stored: Stored) -> None:
         header.set_xyzt_units("mm" if geometry.has_size else "unknown")
         if not np.allclose(header.get_qform(), affine, atol=1e-3):
             header["qform_code"] = 0  # A quaternion cannot hold the shear of a tilted gantry.
-    if stored.structures:
-        text = f"{STRUCTURES_KEY}={encode_structures(stored.structures)}"
+    if own := own_header.encode(stored):
+        text = f"{own_header.KEY}={own}"
         header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", text.encode()))
     with path.open("wb") as raw:
         packed = path.name.lower().endswith(".gz")

@@ -9,13 +9,11 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence, PngImagePlugin, TiffImagePlugin
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.formats import own_header
 from napari_causaug.imaging.formats.stored import (
-    STRUCTURES_KEY,
     Choice,
     Stored,
     check_size,
-    decode_structures,
-    encode_structures,
     grey,
 )
 from napari_causaug.imaging.geometry import Array, Geometry
@@ -40,8 +38,8 @@ def read(path: Path, choice: Choice) -> Stored:
                 for page in (ImageSequence.Iterator(file) if tags else [file])
             ]
         )
-        names = file.info.get(STRUCTURES_KEY) or fields.get(STRUCTURES_KEY)
-    structures = decode_structures(names) if names else ()
+        names = file.info.get(own_header.KEY) or fields.get(own_header.KEY)
+    structures: tuple[Structure, ...] = ()
     if pixels.ndim == 4:
         coloured = choice.as_labels and bool(np.diff(pixels).any())
         pixels, structures = _by_colour(path, pixels) if coloured else (grey(path, pixels), structures)
@@ -58,7 +56,9 @@ def read(path: Path, choice: Choice) -> Stored:
         if len(pixels) > 1
         else ()
     )
-    return Stored(pixels, geometry, structures=structures, notes=unplaced)
+    return own_header.decode(
+        None if structures else names, Stored(pixels, geometry, structures=structures, notes=unplaced)
+    )
 
 
 def _open(path: Path) -> Image.Image:
@@ -96,11 +96,11 @@ def write(path: Path, stored: Stored) -> None:
     if pixels.dtype.kind not in "ui" or pixels.min() < 0 or pixels.max() > 65535:
         raise CausaugError("A picture holds whole numbers from 0 to 65,535 only; save this as .nii.gz.")
     first, *others = map(Image.fromarray, pixels.astype(np.uint8 if pixels.max() < 256 else np.uint16))
-    names = encode_structures(stored.structures) if stored.structures else ""
+    names = own_header.encode(stored)
     if as_png:
         text = PngImagePlugin.PngInfo()
         if names:
-            text.add_text(STRUCTURES_KEY, names)
+            text.add_text(own_header.KEY, names)
         first.save(path, "PNG", pnginfo=text, compress_level=1)
     else:
         first.save(
@@ -108,6 +108,6 @@ def write(path: Path, stored: Stored) -> None:
             "TIFF",
             save_all=True,
             append_images=others,
-            description=names and f"{STRUCTURES_KEY}={names}",
+            description=names and f"{own_header.KEY}={names}",
             compression="tiff_adobe_deflate",
         )

@@ -1,16 +1,15 @@
 """What every format's reader returns, and the limits that all of them keep."""
 
-import json
 import math
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, silent
 from napari_causaug.imaging.geometry import Array, Geometry
+from napari_causaug.imaging.identity import Provenance
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.terms import Modality
 
@@ -20,8 +19,6 @@ MAX_FILES = 100_000
 DICOM_START_BYTES = 132
 DEFLATE_MAX_RATIO = 1032
 """No deflate stream grows more than this, so a header that claims more is lying."""
-
-STRUCTURES_KEY = "causaug_structures"
 
 
 @dataclass(frozen=True)
@@ -46,10 +43,15 @@ class Stored:
     structures: tuple[Structure, ...] = ()
     notes: tuple[str, ...] = ()
     layers: tuple[Array, ...] = ()
+    provenance: Provenance = field(default_factory=Provenance)
+
+    @classmethod
+    def of_mask(cls, mask: Mask) -> "Stored":
+        return cls(mask.labels, mask.geometry, None, mask.structures, (), mask.layers, mask.provenance)
 
     @property
     def mask(self) -> Mask:
-        return Mask(self.voxels, self.geometry, self.structures, None, self.notes, self.layers)
+        return Mask(self.voxels, self.geometry, self.structures, None, self.notes, self.layers, self.provenance)
 
 
 class SeveralScans(CausaugError):
@@ -106,17 +108,3 @@ def grey(path: Path, colour: Array) -> Array:
     if np.array_equal(red, green) and np.array_equal(red, blue):
         return np.ascontiguousarray(red)
     return np.asarray(colour[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32))
-
-
-def encode_structures(structures: Sequence[Structure]) -> str:
-    """Names and colours as one line of ASCII, for a file's own header."""
-    rows = [[structure.value, structure.name, structure.color] for structure in structures]
-    # NRRD headers give backslashes a meaning of their own.
-    return json.dumps({"version": 1, "structures": rows}).replace("%", r"\u0025").replace("\\", "%")
-
-
-def decode_structures(text: str) -> tuple[Structure, ...]:
-    rows = json.loads(text.replace("%", "\\"))["structures"]
-    if not all(re.fullmatch("#[0-9a-fA-F]{6}", color) for _, _, color in rows):
-        raise ValueError("a colour is not #rrggbb")
-    return tuple(Structure(int(value), str(name), color) for value, name, color in rows)

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
+from napari_causaug.hashing import digest
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.intensity import CT_CURVE
 from napari_causaug.imaging.resize import bounding_box
-from napari_causaug.project.cache import digest
 from napari_causaug.project.slices import Slices, cached
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.fields import blur, smooth_field, unit_range

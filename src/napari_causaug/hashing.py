@@ -1,6 +1,7 @@
-"""Keys for caches that follow a file's content, not its name or date."""
+"""Keys that follow a file's content, not its name or date, and random ids."""
 
 import hashlib
+import os
 from pathlib import Path
 
 from napari_causaug.errors import reading
@@ -9,6 +10,10 @@ from napari_causaug.files import is_hidden
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()
 
 
 def content_key(path: Path) -> str:

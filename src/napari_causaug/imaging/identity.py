@@ -1,0 +1,84 @@
+"""Whose scan it is, and who made a mask. Only hashes are kept: never a patient's name or id."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.terms import Plane
+
+
+class OtherPatient(CausaugError):
+    """A mask does not belong to the scan that it was to be put on. The user may insist."""
+
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+        super().__init__(f"{cause}; use its own scan, or insist with --ignore-identity.")
+
+
+@dataclass(frozen=True)
+class DicomIdentity:
+    """Hashes of what a DICOM header says of its origin. Each is empty where the header does not say."""
+
+    frame: str = ""
+    """Of the frame of reference."""
+    study: str = ""
+    series: str = ""
+    patient: str = ""
+    """Salted with the frame of reference or else the study, since a short id could be guessed from its hash."""
+
+    def conflict(self, other: "DicomIdentity") -> str:
+        """What shows that the two do not share a patient and a place: empty if nothing does."""
+        name, salt = ("frame of reference", "frame") if self.frame or other.frame else ("study", "study")
+        own, others = getattr(self, salt), getattr(other, salt)
+        if own and others and own != others:
+            return f"another patient or {name}"
+        return "another patient" if own == others and self.patient and other.patient not in ("", self.patient) else ""
+
+
+@dataclass(frozen=True)
+class DicomSource:
+    """The series that a scan was read from, so that a DICOM mask can refer to it."""
+
+    path: Path
+    series: int | None = None
+    identity: DicomIdentity | None = None
+    """None for a case of a version 1 project, whose series is then recognised by the voxels of `copy`."""
+    copy: Path | None = None
+
+
+@dataclass(frozen=True)
+class Authorship:
+    """How one structure of a mask came to be."""
+
+    made_by: Literal["drawn", "imported", "predicted"]
+    model: str = ""
+    """The name of the model that predicted it."""
+    edited: bool = False
+    """Whether somebody has changed it since it was imported or predicted."""
+    approved: bool = False
+    plane: Plane | None = None
+    slices: tuple[int, ...] = ()
+    """Those of `plane` that it was drawn on, counted from the head, front or right. Without a plane it covers all."""
+
+    @property
+    def teaches(self) -> bool:
+        """Whether a person stands behind it. A prediction that nobody approved is never learned from."""
+        return self.approved or self.made_by != "predicted"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What is known of a mask's origin. The product's own files carry it in their headers."""
+
+    authors: Mapping[int, Authorship] = field(default_factory=dict)
+    """By structure value. A structure of another program's file has no entry."""
+    scan: str = ""
+    """The `Scan.id` of the scan that it was made on."""
+    dicom: DicomIdentity | None = None
+
+    @property
+    def unapproved(self) -> set[int]:
+        """The values of the predictions that nobody has approved."""
+        return {value for value, author in self.authors.items() if not author.teaches}
