@@ -7,6 +7,9 @@ from cyclopts import Parameter
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 MaybeOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+Overwrite = Annotated[
+    bool, Parameter(help="Replace an output that causaug did not make, or that was changed since. Never an input.")
+]
 
 FLAT = Parameter(name="*", consume_multiple=True, group="Settings")
 WHERE = Parameter(name="*", group="Where to run")

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from napari_causaug.cli.console import note, progress_bar
 from napari_causaug.cli.options import WHERE
 from napari_causaug.errors import Cancelled, Progress
+from napari_causaug.jobs.outputs import check_outputs
 from napari_causaug.jobs.plan import submit
 from napari_causaug.jobs.train import run_here
 from napari_causaug.jobs.work import Work
@@ -50,13 +51,16 @@ def stoppable_bar() -> Iterator[Progress]:
         signal.signal(signal.SIGINT, before)
 
 
-def carry_out(stages: Sequence[Work], placement: Placement | None, project: Project | None) -> None:
+def carry_out(
+    stages: Sequence[Work], placement: Placement | None, project: Project | None, *, overwrite: bool = False
+) -> None:
     placement = placement or Placement.of()
     if placement.on != "here":
-        for job in submit(stages, placement, project):
+        for job in submit(stages, placement, project, overwrite=overwrite):
             print(f"Started. Follow it with: causaug jobs follow {shlex.quote(str(job.folder))}")
         return
-    for work in stages:
+    gates = [check_outputs(work, overwrite=overwrite) for work in stages]
+    for work, gate in zip(stages, gates, strict=True):
         with stoppable_bar() as progress:
-            run_here(work, placement, project, progress, note)
+            run_here(work, placement, project, progress, note, gate)
         print(f"Wrote {work.output}")

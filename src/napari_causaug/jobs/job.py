@@ -11,8 +11,9 @@ from typing import Any
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import read_lines, write_text
+from napari_causaug.gate import Gate
 from napari_causaug.jobs import slurm
-from napari_causaug.jobs.records import Order, Owner, Status
+from napari_causaug.jobs.records import Cleared, Order, Owner, Status
 from napari_causaug.jobs.work import Work
 from napari_causaug.project.project import Project
 from napari_causaug.project.settings import Placement
@@ -108,6 +109,15 @@ class Job:
 
     def hand_to(self, owner: Owner) -> None:
         owner.write(self.folder / "owner.json")
+
+    @property
+    def cleared(self) -> dict[str, str]:
+        path = self.folder / "cleared.json"
+        return Cleared.read(path).places if path.is_file() else {}
+
+    def clear(self, gate: Gate) -> None:
+        """Keep for the worker what `gate` has cleared."""
+        Cleared(places=gate.cleared).write(self.folder / "cleared.json")
 
     def report(self, status: Status) -> None:
         status.model_copy(update={"updated": time.time()}).write(self.folder / "status.json")

@@ -10,6 +10,7 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.files import write_text
 from napari_causaug.jobs import slurm
 from napari_causaug.jobs.job import Job
+from napari_causaug.jobs.outputs import check_outputs
 from napari_causaug.jobs.records import Owner, Status
 
 # CREATE_NO_WINDOW and CREATE_NEW_PROCESS_GROUP: neither the console's closing nor its Ctrl-C reaches the job.
@@ -31,11 +32,15 @@ def spawn_worker(job: Job, environment: Mapping[str, str]) -> subprocess.Popen[b
     return process
 
 
+def _refuse_active(job: Job) -> Status:
+    if (status := job.status).is_active:
+        raise CausaugError(f"{job.folder} is {status.state} already.")
+    return status
+
+
 def claim(job: Job) -> None:
     """Mark the job as queued, with this process answering for it."""
-    status = job.status
-    if status.is_active:
-        raise CausaugError(f"{job.folder} is {status.state} already.")
+    status = _refuse_active(job)
     job.stop_file.unlink(missing_ok=True)
     for path in job.folder.glob("rank-*.json"):
         path.unlink()
@@ -43,11 +48,28 @@ def claim(job: Job) -> None:
     job.report(Status(share=0 if status.state == "done" else status.share, activity="Starting"))
 
 
-def start(job: Job) -> None:
+def unfinished(job: Job) -> list[Job]:
+    """The jobs that starting `job` starts: the idle ones that it waits for, and then itself."""
+    before = job.before
+    return [*(unfinished(before) if before and before.status.state not in ("done", "queued", "running") else ()), job]
+
+
+def start(job: Job, *, overwrite: bool = False) -> None:
     """Start or resume a job in the background, and return at once. Unfinished jobs before it are resumed too."""
+    jobs = unfinished(job)
+    _refuse_active(job)
+    # What the user gave up when the job was made stays given up.
+    gates = [
+        check_outputs(each.order.work, overwrite=overwrite, cleared=None if overwrite else each.cleared)
+        for each in jobs
+    ]
+    for each, gate in zip(jobs, gates, strict=True):
+        each.clear(gate)
+        _launch(each)
+
+
+def _launch(job: Job) -> None:
     before, order = job.before, job.order
-    if before and before.status.state not in ("done", "queued", "running"):
-        start(before)
     claim(job)
     try:
         if order.placement.on == "slurm":

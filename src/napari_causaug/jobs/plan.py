@@ -10,6 +10,7 @@ from napari_causaug.imaging.io import format_of
 from napari_causaug.inference.model import SUFFIX, Model
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.launch import start
+from napari_causaug.jobs.outputs import check_outputs
 from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain, Segment, Train, Work
 from napari_causaug.project.project import Project
 from napari_causaug.project.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, TrainSettings
@@ -113,16 +114,15 @@ def out_of_date(stages: Sequence[Work], project: Project | None) -> Sequence[Wor
     return []
 
 
-def chain(stages: Sequence[Work], placement: Placement, project: Project | None) -> list[Job]:
-    """A job for each stage, each after the one before."""
+def submit(
+    stages: Sequence[Work], placement: Placement, project: Project | None, *, overwrite: bool = False
+) -> list[Job]:
+    """Start a job for each stage, each after the one before. No job is made unless all outputs may be written."""
+    gates = [check_outputs(work, overwrite=overwrite) for work in stages]
     jobs: list[Job] = []
-    for work in stages:
+    for work, gate in zip(stages, gates, strict=True):
         jobs.append(Job.create(work, placement, project=project, after=jobs[-1] if jobs else None))
-    return jobs
-
-
-def submit(stages: Sequence[Work], placement: Placement, project: Project | None) -> list[Job]:
-    jobs = chain(stages, placement, project)
+        jobs[-1].clear(gate)
     if jobs:
         start(jobs[-1])
     return jobs

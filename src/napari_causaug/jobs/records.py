@@ -41,6 +41,12 @@ class Status(Versioned):
         return f"{self.activity}, {self.share:.0%}{left}" if self.state == "running" else self.message or self.activity
 
 
+class Cleared(Versioned):
+    """What was in the outputs' places when they were checked, and may go."""
+
+    places: dict[str, str] = {}
+
+
 class Owner(Versioned):
     """The process or the Slurm job that answers for a job."""
 

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
+from napari_causaug.gate import Gate
 from napari_causaug.inference.model import Model
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.launch import claim
+from napari_causaug.jobs.outputs import check_outputs
 from napari_causaug.jobs.plan import project_at, training
 from napari_causaug.jobs.work import Work
 from napari_causaug.jobs.worker import Worker
@@ -22,9 +24,15 @@ def run_here(
     project: Project | None,
     progress: Progress = silent,
     say: Callable[[str], None] | None = None,
+    gate: Gate | None = None,
 ) -> None:
-    """Outside a project, the job's folder stays only while it holds something to resume or to look into."""
+    """Do `work`, whose outputs `gate` has checked if it is given.
+
+    Outside a project, the job's folder stays only while it holds something to resume or to look into.
+    """
+    gate = gate or check_outputs(work)
     job = Job.create(work, placement, project=project)
+    job.clear(gate)
     claim(job)
     status = Worker(job, progress=progress, say=say).run()
     resumable = Run(job.folder).checkpoint.exists() or any(job.folder.glob("base-*"))

@@ -89,6 +89,7 @@ class Worker:
             self._tell,
             self.team.rank,
             self.team.ranks,
+            self.job.cleared,
         )
         with self.team.gathered():
             perform(work, run, self.team.wait)

@@ -22,6 +22,8 @@ class Run:
     rank: int = 0
     ranks: int = 1
     """Stages that do not learn take every `ranks`-th case, from `rank`."""
+    cleared: dict[str, str] = field(default_factory=dict)
+    """The `cleared` of the gate that checked the outputs when the job was made or resumed."""
 
     @property
     def checkpoint(self) -> Path:
