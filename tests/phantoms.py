@@ -71,6 +71,16 @@ def save_series(folder, image, heights=None, prefix="", tilt=0.0, each=None, **f
     return folder
 
 
+def save_radiograph(path, plane):
+    """A DICOM X-ray of a study that all of them share."""
+
+    def unplace(index, dataset):
+        del dataset.ImagePositionPatient, dataset.ImageOrientationPatient
+
+    save_series(path.parent, plane[None], prefix=".", each=unplace, Modality="DX", StudyInstanceUID="1.2.9")
+    return (path.parent / ".000").rename(path)
+
+
 def dice(first, second):
     return 200 * np.sum(first & second) / (first.sum() + second.sum())
 
