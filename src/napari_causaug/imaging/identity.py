@@ -26,15 +26,26 @@ class DicomIdentity:
     study: str = ""
     series: str = ""
     patient: str = ""
-    """Salted with the frame of reference or else the study, since a short id could be guessed from its hash."""
+    """Once salted with the frame of reference and once with the study: a short id could be guessed from its hash."""
 
     def conflict(self, other: "DicomIdentity") -> str:
         """What shows that the two do not share a patient and a place: empty if nothing does."""
-        name, salt = ("frame of reference", "frame") if self.frame or other.frame else ("study", "study")
-        own, others = getattr(self, salt), getattr(other, salt)
-        if own and others and own != others:
-            return f"another patient or {name}"
-        return "another patient" if own == others and self.patient and other.patient not in ("", self.patient) else ""
+        if self.frame and other.frame:
+            if self.frame != other.frame:
+                return "another patient or frame of reference"
+        elif self.study and other.study:
+            if self.study != other.study:
+                return "another patient or study"
+        elif self.frame or self.study or other.frame or other.study:
+            return ""  # The patients' hashes have no salt in common.
+        own, others = set(self.patient.split()), set(other.patient.split())
+        return "another patient" if own and others and not own & others else ""
+
+
+def check_identity(mask: Path, own: DicomIdentity | None, source: "DicomSource | None") -> None:
+    """Refuse the `mask` with this identity unless it may lie on `source`."""
+    if own and source and source.identity and (conflict := own.conflict(source.identity)):
+        raise OtherPatient(f"{mask} belongs to {conflict} than {source.path}")
 
 
 @dataclass(frozen=True)

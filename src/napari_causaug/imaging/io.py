@@ -1,5 +1,6 @@
 """Reading scans and masks, whatever their format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -12,10 +13,12 @@ from napari_causaug.files import is_hidden
 from napari_causaug.imaging.align import align
 from napari_causaug.imaging.dataset_json import dataset_json_of, read_dataset_json
 from napari_causaug.imaging.formats.layers import Layers
+from napari_causaug.imaging.formats.listing import Listing, joined
 from napari_causaug.imaging.formats.stored import Choice, Stored
+from napari_causaug.imaging.identity import DicomSource, OtherPatient, Provenance, check_identity
 from napari_causaug.imaging.intensity import looks_like_ct, sample
 from napari_causaug.imaging.labels import clean_labels, name_values
-from napari_causaug.imaging.mask import Mask, Structure
+from napari_causaug.imaging.mask import Mask, Structure, name_key
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
 
@@ -73,10 +76,14 @@ def image_files(folder: Path) -> list[Path]:
     )
 
 
-def _read(path: Path, choice: Choice) -> Stored:
+def _reader_of(path: Path, *, as_labels: bool) -> Format:
     # DICOM files often have no suffix, or a name that only looks like one.
     file_format = DICOM if path.is_dir() else format_of(path) or DICOM
-    file_format = DICOM_MASKS if file_format is DICOM and choice.as_labels else file_format
+    return DICOM_MASKS if file_format is DICOM and as_labels else file_format
+
+
+def _read(path: Path, choice: Choice) -> Stored:
+    file_format = _reader_of(path, as_labels=choice.as_labels)
     reader = file_format.load()
     with reading(path, f"a {file_format.name} file"):
         if path.stat().st_size == 0 and path.is_file():
@@ -119,29 +126,80 @@ def read_scan(
     return Scan(voxels, stored.geometry, modality, path, stored.notes, series or frame)
 
 
+def _part_in(file: Path, listing: Listing, drawn: Sequence[int], value: int) -> Listing:
+    """The one structure that `file` adds to its folder, as `value`."""
+    listed = {each.value: each for each in listing.structures}
+    # A script that splits a mask copies the whole header into each file, and draws each structure as 1.
+    alike = [key for key, each in listed.items() if name_key(each.name) == name_key(stem(file))]
+    candidates = [*(key for key in drawn if key in listed and key != 1), *alike]
+    known = [*listed] or [*listing.provenance.authors]
+    key = next(iter(known if len(known) == 1 else [*candidates, *drawn]), None)
+    own = listed.get(key or 0)
+    named = own and own.has_name and own.name != own.color
+    return listing.part(key, replace(own, value=value) if own and named else Structure.named(value, stem(file)))
+
+
 def _read_folder(folder: Path, choice: Choice) -> Stored:
-    layers = None
+    layers, source = None, choice.grid and choice.grid.dicom_source
     for value, file in enumerate(image_files(folder), 1):
         stored = _read(file, choice)
+        if not choice.ignore_identity:
+            check_identity(file, stored.provenance.dicom, source)
+        if stored.provenance.dicom and not (source and source.identity):
+            source = DicomSource(file, identity=stored.provenance.dicom)
         labels, values = clean_labels(file, stored.voxels)
         if len(values) > 1:
             raise CausaugError(f"{file} has {len(values)} values, but in a folder of structures each file holds one.")
         layers = layers or Layers(folder, choice.grid or stored.geometry)
-        region = align(Mask(labels, stored.geometry, (), file), layers.geometry).labels != 0 if values else None
-        layers.add(Structure.named(value, stem(file)), region)
+        if values:
+            stored = Stored.of_mask(align(replace(stored.mask, labels=labels, path=file), layers.geometry))
+        number = layers.declare(_part_in(file, stored.listing, values, value))
+        if values:
+            layers.draw(number, stored.voxels != 0)
     assert layers
     return layers.merged()
 
 
-def read_mask(path: str | Path, scan: Scan | None = None) -> Mask:
+def _read_listing(path: Path) -> Listing:
+    file_format = _reader_of(path, as_labels=True)
+    with reading(path, f"a {file_format.name} file"):
+        listing: Listing = file_format.load().read_listing(path)
+    return listing
+
+
+def read_provenance(path: str | Path) -> Provenance:
+    """The provenance that `read_mask` would give, from the header alone."""
+    path = Path(path)
+    if not (path.is_dir() and (files := image_files(path))):
+        return _read_listing(path).provenance
+    parts = []
+    for value, file in enumerate(files, 1):
+        listing = _read_listing(file)
+        # Only the voxels tell which of several is drawn.
+        several = listing.provenance.authors and (len(listing.structures) or len(listing.provenance.authors)) > 1
+        drawn = clean_labels(file, _read(file, Choice(as_labels=True)).voxels)[1] if several else []
+        parts.append(_part_in(file, listing, drawn, value))
+    return joined(parts).provenance
+
+
+def read_mask(path: str | Path, scan: Scan | None = None, *, ignore_identity: bool = False) -> Mask:
     """Read a mask file, or a folder with a file for each structure.
 
-    With `scan`, it is put on that scan's grid by position.
+    With `scan`, it is put on that scan's grid by position. One that was made for another patient or frame of
+    reference is refused; with `ignore_identity`, it counts as this scan's from then on.
     Structures are named by the file's own header, or else by the dataset.json beside its `labels` folder.
     """
     path = Path(path)
-    choice = Choice(as_labels=True, grid=scan.geometry if scan else None)
+    choice = Choice(as_labels=True, grid=scan.geometry if scan else None, ignore_identity=ignore_identity)
     stored = _read_folder(path, choice) if path.is_dir() and image_files(path) else _read(path, choice)
+    source = (choice.grid or stored.geometry).dicom_source
+    try:
+        check_identity(path, stored.provenance.dicom, source)
+    except OtherPatient as error:
+        if not ignore_identity:
+            raise
+        adopted = Provenance(stored.provenance.authors, scan.id if scan else "", source.identity if source else None)
+        stored = replace(stored, provenance=adopted, notes=(*stored.notes, f"{error.cause}."))
     labels, values = clean_labels(path, stored.voxels)
     known = stored.structures
     by_colour = bool(known) and all(each.name == each.color for each in known)

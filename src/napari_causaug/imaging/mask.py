@@ -24,11 +24,16 @@ _SIDES = {"l": "left", "lt": "left", "r": "right", "rt": "right"}
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one structure share: `Kidney_L`, `left kidney` and `LeftKidney` agree."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    """What two spellings of one structure share: `Kidney_L`, `left kidney` and `LeftKidney` agree.
+
+    A hyphen only parts words, but other signs count: `PTV+5` is not `PTV-5`.
+    """
+    if not re.search(r"[^\W_]", name):
+        return name
+    words = re.findall(r"[^\W_]+|[+±<>≤≥]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
     sides = sorted(_SIDES.get(word, word) for word in words if word in {*_SIDES, "left", "right"})
     rest = [word for word in words if word not in {*_SIDES, "left", "right"}]
-    return " ".join(rest + sides) or name
+    return " ".join(rest + sides)
 
 
 def unsided(name: str) -> str:

@@ -36,7 +36,8 @@ def place_series(path: Path, series: Series, choice: Choice) -> tuple[Geometry, 
     geometry, places = (_unplaced_geometry(first), np.zeros(1)) if first.position is None else _geometry(path, series)
     check_size(path, geometry.shape)
     planes = tuple(places.round().astype(int).tolist()) if len(places) != geometry.shape[0] else ()
-    return replace(geometry, dicom_source=DicomSource(path.absolute(), choice.series), acquired_planes=planes), places
+    source = DicomSource(path.absolute(), choice.series, series.identity)
+    return replace(geometry, dicom_source=source, acquired_planes=planes), places
 
 
 def read(path: Path, choice: Choice) -> Stored:

@@ -14,9 +14,12 @@ from napari_causaug.errors import CausaugError, first_line
 from napari_causaug.imaging.align import align
 from napari_causaug.imaging.formats import dicom_seg, rtstruct
 from napari_causaug.imaging.formats.dicom import place_series
+from napari_causaug.imaging.formats.dicom_identity import of_mask
 from napari_causaug.imaging.formats.dicom_series import Series, read_header
 from napari_causaug.imaging.formats.dicom_source import files_in, opened
+from napari_causaug.imaging.formats.listing import Listing, joined
 from napari_causaug.imaging.formats.stored import Choice, Stored
+from napari_causaug.imaging.identity import check_identity
 from napari_causaug.imaging.mask import Mask
 
 _READERS = {"SEG": dicom_seg, "RTSTRUCT": rtstruct}
@@ -46,7 +49,14 @@ def read(path: Path, choice: Choice) -> Stored:
         return _read(path, choice)
 
 
-def _read(path: Path, choice: Choice) -> Stored:
+def read_listing(path: Path) -> Listing:
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        _, header = _only_mask(path)
+        listing = joined(_READERS[header.Modality].parts(header))
+        return replace(listing, provenance=replace(listing.provenance, dicom=of_mask(header)))
+
+
+def _only_mask(path: Path) -> tuple[Path, pydicom.Dataset]:
     found = _mask_files(path)
     if len(found) != 1:
         cause = (
@@ -55,7 +65,11 @@ def _read(path: Path, choice: Choice) -> Stored:
             else "is not a mask: use DICOM-SEG, RTSTRUCT, NIfTI, NRRD, MetaImage, TIFF or PNG"
         )
         raise CausaugError(f"{path} {cause}.")
-    (file, header), grid = found[0], choice.grid
+    return found[0]
+
+
+def _read(path: Path, choice: Choice) -> Stored:
+    (file, header), grid = _only_mask(path), choice.grid
     if grid is None and header.Modality == "RTSTRUCT":
         try:
             with opened(file.parent, Choice()) as (series, _):
@@ -64,7 +78,12 @@ def _read(path: Path, choice: Choice) -> Stored:
             raise CausaugError(
                 f"{file} holds outlines only, and its scan is not alone beside it; give the scan too (--scan)."
             ) from error
+    # The tags count, and not what the product noted: an anonymiser changes them in the series and the mask alike.
+    identity = of_mask(header)
+    if grid and not choice.ignore_identity:
+        check_identity(file, identity, grid.dicom_source)
     stored: Stored = _READERS[header.Modality].read(file, header, grid)
+    stored = replace(stored, provenance=replace(stored.provenance, dicom=identity))
     if grid is None or not grid.acquired_planes:
         return stored
     # Planes that were interpolated into an uneven series take the drawing of the nearest real slice.

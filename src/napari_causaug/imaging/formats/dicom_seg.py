@@ -11,9 +11,11 @@ import pydicom
 from pydicom.pixels import iter_pixels
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.formats import dicom_own
 from napari_causaug.imaging.formats.dicom import place_series, slice_affine
 from napari_causaug.imaging.formats.dicom_series import SAME_SLICE_MM, Frame, Series, frames_of, heights
 from napari_causaug.imaging.formats.layers import Layers
+from napari_causaug.imaging.formats.listing import Listing
 from napari_causaug.imaging.formats.stored import Choice, Stored, check_size
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.mask import Mask, Structure, name_key
@@ -82,26 +84,24 @@ def _structure(segment: pydicom.Dataset) -> Structure:
     return structure
 
 
+def parts(header: pydicom.Dataset) -> list[Listing]:
+    """Each segment but a label map's background."""
+    return [dicom_own.noted_structure(each, _structure(each)) for each in header.SegmentSequence if each.SegmentNumber]
+
+
 def read(path: Path, header: pydicom.Dataset, grid: Geometry | None) -> Stored:
     geometry, planes = _stack(path, header, list(frames_of(path, header)), grid)
     layers = Layers(path, geometry)
-    structures = {each.value: each for each in map(_structure, header.SegmentSequence) if each.value}
-    for each in structures.values():
-        layers.add(each)
+    numbers = {part.structures[0].value: layers.declare(part) for part in parts(header)}
     half = header.MaximumFractionalValue / 2 if header.SegmentationType == "FRACTIONAL" else 0
     for index, (plane, pixels) in enumerate(zip(planes, iter_pixels(header, raw=True), strict=True)):
         if header.SegmentationType == "LABELMAP":
-            for value in structures.keys() & np.unique(pixels).tolist():
-                layers.add(structures[value], pixels[None] == value, (plane, 0, 0))
+            for value in numbers.keys() & np.unique(pixels).tolist():
+                layers.draw(numbers[value], pixels[None] == value, (plane, 0, 0))
         else:
-            number = _group(header, index, "SegmentIdentificationSequence").ReferencedSegmentNumber
-            layers.add(structures[number], pixels[None] > half, (plane, 0, 0))
+            value = _group(header, index, "SegmentIdentificationSequence").ReferencedSegmentNumber
+            layers.draw(numbers[value], pixels[None] > half, (plane, 0, 0))
     return layers.merged()
-
-
-def long_string(text: str) -> str:
-    """Text as DICOM's LO can hold it."""
-    return " ".join(text.replace("\\", "/").split()).encode()[:64].decode(errors="ignore")
 
 
 def _state_measures(header: pydicom.Dataset, series: Series, grid: Geometry) -> None:
@@ -127,9 +127,6 @@ def build(series: Series, mask: Mask) -> pydicom.Dataset:
     if not mask.labels.any():
         raise CausaugError("The mask is empty, and a DICOM-SEG cannot be; save it as .nii.gz.")
     release = version("napari-causaug")
-    algorithm = highdicom.AlgorithmIdentificationSequence(
-        "napari-causaug", Code("123110", "DCM", "Artificial Intelligence"), release
-    )
     numbers = np.zeros(max(each.value for each in structures) + 1, np.uint8)
     segments = []
     for number, each in enumerate(structures, 1):
@@ -139,11 +136,22 @@ def build(series: Series, mask: Mask) -> pydicom.Dataset:
             for value, meaning in ((_ANATOMICAL_STRUCTURE, code) if code else (_TISSUE, _TISSUE))
         )
         color = highdicom.color.CIELabColor.from_rgb(*bytes.fromhex(each.color[1:]))
+        # The standard has no word for an unknown origin; this one claims neither a person nor a program alone.
+        made, by = dicom_own.algorithm(mask.provenance.authors.get(each.value))
+        family = Code("123110", "DCM", "Artificial Intelligence") if by else Code("261665006", "SCT", "Unknown")
+        algorithm = highdicom.AlgorithmIdentificationSequence(by or "unknown", family, release if by else "unknown")
         segments.append(
             highdicom.seg.SegmentDescription(
-                number, long_string(each.name), category, kind, "AUTOMATIC", algorithm, display_color=color
+                number,
+                dicom_own.long_string(each.name),
+                category,
+                kind,
+                made or "SEMIAUTOMATIC",
+                None if made == "MANUAL" else algorithm,
+                display_color=color,
             )
         )
+        dicom_own.note_structure(segments[-1], mask, each)
     sources = list({frame.path: frame.header for frame in series.frames}.values())
     pixels = np.stack([mask.region(each.value) for each in structures], axis=3) if mask.layers else numbers[mask.labels]
     if len(sources) == 1:

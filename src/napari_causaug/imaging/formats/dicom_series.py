@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ import pydicom
 from pydicom.errors import InvalidDicomError
 
 from napari_causaug.errors import CausaugError, Progress, reading
+from napari_causaug.imaging.formats.dicom_identity import of_images
 from napari_causaug.imaging.formats.stored import MAX_FILES, check_size, starts_like_dicom
 from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.identity import DicomIdentity
 
 SAME_SLICE_MM = 0.01
 _SAME_DIRECTION = 1e-3
@@ -48,6 +51,10 @@ class Series:
     @property
     def header(self) -> pydicom.Dataset:
         return self.frames[0].header
+
+    @cached_property
+    def identity(self) -> DicomIdentity:
+        return of_images(list({frame.path: frame.header for frame in self.frames}.values()))
 
     @property
     def is_localiser(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from napari_causaug.imaging.formats import own_header, slicer
+from napari_causaug.imaging.formats.listing import Listing, joined
 from napari_causaug.imaging.formats.stored import (
     DEFLATE_MAX_RATIO,
     Choice,
@@ -49,7 +50,21 @@ def read(path: Path, choice: Choice) -> Stored:
     geometry = Geometry(shape, affine[:, [2, 1, 0, 3]], has_sides=dimension > 2)
     if segmented:
         return slicer.read_segments(path, header, voxels, geometry)
-    return own_header.decode(header.get(own_header.KEY), Stored(np.ascontiguousarray(voxels[..., frame]), geometry))
+    return Stored(np.ascontiguousarray(voxels[..., frame]), geometry).listed_as(_listing(header))
+
+
+def _listing(header: dict[str, str]) -> Listing:
+    if slicer.has_segments(header):
+        return joined(list(slicer.segments(header)))
+    return own_header.decode(header.get(own_header.KEY))
+
+
+def read_listing(path: Path) -> Listing:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO(_image_io(path))
+    reader.ReadImageInformation()
+    return _listing({key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()})
 
 
 def write(path: Path, stored: Stored) -> None:
@@ -63,7 +78,7 @@ def write(path: Path, stored: Stored) -> None:
     if for_slicer:
         for key, text in slicer.segment_fields(stored).items():
             image.SetMetaData(key, text)
-    elif own := own_header.encode(stored):
+    elif own := own_header.encode(stored.listing):
         image.SetMetaData(own_header.KEY, own)
     # ITK picks a writer's behaviour by the lower-case suffix, and reports every failure alike.
     lower = path.with_suffix(path.suffix.lower())

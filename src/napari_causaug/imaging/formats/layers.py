@@ -1,16 +1,16 @@
 """Structures that were stored apart, and may overlap, merged into one label map."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.formats.listing import Listing, joined
 from napari_causaug.imaging.formats.stored import Stored
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.labels import MAX_STRUCTURES
-from napari_causaug.imaging.mask import Structure, label_type, name_key
+from napari_causaug.imaging.mask import label_type
 from napari_causaug.imaging.resize import Box, bounding_box
 
 _OVERLAPS_NAMED = 6
@@ -21,27 +21,34 @@ class Layers:
 
     def __init__(self, path: Path, geometry: Geometry) -> None:
         self.path, self.geometry = path, geometry
-        self._parts: dict[str, tuple[Structure, list[tuple[Box, Array]]]] = {}
+        self._listed: list[Listing] = []
+        self._regions: list[list[tuple[Box, Array]]] = []
 
-    def add(self, structure: Structure, region: Array | None = None, corner: Sequence[int] = (0, 0, 0)) -> None:
-        """Add all or part of a structure, whose first voxel lies at `corner`. The same name is the same structure."""
-        key = name_key(structure.name)
-        if key not in self._parts:
-            if len(self._parts) == MAX_STRUCTURES:
-                raise CausaugError(f"{self.path} holds over {MAX_STRUCTURES} structures; export fewer.")
-            taken = {0, *(each.value for each, _ in self._parts.values())}
-            self._parts[key] = (replace(structure, value=max(taken) + 1) if structure.value in taken else structure, [])
-        if region is not None and (box := bounding_box(region)):
+    def declare(self, part: Listing) -> int:
+        """Add the one structure of `part`, which stays apart from all others whatever its name. Returns its number."""
+        if len(self._listed) == MAX_STRUCTURES:
+            raise CausaugError(f"{self.path} holds over {MAX_STRUCTURES} structures; export fewer.")
+        self._listed.append(part)
+        self._regions.append([])
+        return len(self._listed) - 1
+
+    def draw(self, number: int, region: Array, corner: Sequence[int] = (0, 0, 0)) -> None:
+        """Add all or part of a structure, whose first voxel lies at `corner`."""
+        if box := bounding_box(region):
             placed = tuple(
                 slice(span.start + start, span.stop + start) for span, start in zip(box, corner, strict=True)
             )
-            self._parts[key][1].append((placed, region[box].copy()))
+            self._regions[number].append((placed, region[box].copy()))
 
     def merged(self) -> Stored:
-        structures = tuple(each for each, _ in self._parts.values())
+        listing = joined(self._listed)
+        structures = listing.structures
         names, overlaps = {each.value: each.name for each in structures}, dict[str, None]()
         labels, layers = np.zeros(self.geometry.shape, label_type(structures)), list[Array]()
-        by_size = sorted(self._parts.values(), key=lambda pair: -sum(np.count_nonzero(part) for _, part in pair[1]))
+        by_size = sorted(
+            zip(structures, self._regions, strict=True),
+            key=lambda pair: -sum(np.count_nonzero(part) for _, part in pair[1]),
+        )
         for each, parts in by_size:
             for box, region in parts:
                 under = labels[box][region]
@@ -49,7 +56,7 @@ class Layers:
                 overlaps |= {f"{each.name} over {names[value]}": None for value in sorted(covered)}
                 labels[box][region] = each.value
         if not overlaps:
-            return Stored(labels, self.geometry, structures=structures)
+            return Stored(labels, self.geometry).listed_as(listing)
         for each, parts in by_size:
             free = (layer for layer in layers if not any(layer[box][region].any() for box, region in parts))
             if (layer := next(free, None)) is None:
@@ -58,4 +65,4 @@ class Layers:
                 layer[box][region] = each.value
         listed = ", ".join(list(overlaps)[:_OVERLAPS_NAMED]) + ", ..." * (len(overlaps) > _OVERLAPS_NAMED)
         note = f"Structures of {self.path.name} overlap, and a label map keeps the smaller one: {listed}."
-        return Stored(labels, self.geometry, structures=structures, notes=(note,), layers=tuple(layers))
+        return Stored(labels, self.geometry, notes=(note,), layers=tuple(layers)).listed_as(listing)

@@ -10,6 +10,7 @@ import numpy as np
 from isal import igzip
 
 from napari_causaug.imaging.formats import own_header
+from napari_causaug.imaging.formats.listing import Listing
 from napari_causaug.imaging.formats.stored import (
     DEFLATE_MAX_RATIO,
     Choice,
@@ -31,13 +32,22 @@ _NIFTI2_HEADER_BYTES = 540
 _CHUNK_BYTES = 1 << 22
 
 
+def _header(stream: Any) -> Any:
+    first = stream.read(4)
+    stream.seek(0)
+    second_version = _NIFTI2_HEADER_BYTES in (int.from_bytes(first, "little"), int.from_bytes(first, "big"))
+    return (nibabel.Nifti2Header if second_version else nibabel.Nifti1Header).from_fileobj(stream)
+
+
+def read_listing(path: Path) -> Listing:
+    with igzip.open(path) if path.name.lower().endswith(".gz") else path.open("rb") as stream:
+        return own_header.decode(_own_text(_header(stream)))
+
+
 def read(path: Path, choice: Choice) -> Stored:
     packed = path.name.lower().endswith(".gz")
     with igzip.open(path) if packed else path.open("rb") as stream:
-        first = stream.read(4)
-        stream.seek(0)
-        second_version = _NIFTI2_HEADER_BYTES in (int.from_bytes(first, "little"), int.from_bytes(first, "big"))
-        header: Any = (nibabel.Nifti2Header if second_version else nibabel.Nifti1Header).from_fileobj(stream)
+        header = _header(stream)
         lengths = (*header.get_data_shape(), 1, 1)
         shape, frames = lengths[:3], math.prod(lengths[3:])
         frame_bytes = math.prod(shape) * header.get_data_dtype().itemsize
@@ -55,9 +65,8 @@ def read(path: Path, choice: Choice) -> Stored:
         voxels += intercept
     geometry = _geometry(header, voxels.shape)
     unplaced = f"{path.name} has no orientation in its header, so left and right may be swapped."
-    return own_header.decode(
-        _own_text(header), Stored(voxels, geometry, notes=() if geometry.has_sides else (unplaced,))
-    )
+    stored = Stored(voxels, geometry, notes=() if geometry.has_sides else (unplaced,))
+    return stored.listed_as(own_header.decode(_own_text(header)))
 
 
 def _read_voxels(stream: Any, shape: tuple[int, ...], dtype: np.dtype[Any], choice: Choice) -> Array:
@@ -112,7 +121,7 @@ def write(path: Path, stored: Stored) -> None:
         header.set_xyzt_units("mm" if geometry.has_size else "unknown")
         if not np.allclose(header.get_qform(), affine, atol=1e-3):
             header["qform_code"] = 0  # A quaternion cannot hold the shear of a tilted gantry.
-    if own := own_header.encode(stored):
+    if own := own_header.encode(stored.listing):
         text = f"{own_header.KEY}={own}"
         header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", text.encode()))
     with path.open("wb") as raw:

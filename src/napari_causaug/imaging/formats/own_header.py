@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import asdict, replace
 
-from napari_causaug.imaging.formats.stored import Stored
+from napari_causaug.imaging.formats.listing import Listing, named_apart
 from napari_causaug.imaging.identity import Authorship, DicomIdentity, Provenance
 from napari_causaug.imaging.mask import Structure
 
@@ -12,27 +12,33 @@ KEY = "causaug_structures"
 _VERSION = 2
 
 
-def encode(stored: Stored) -> str:
+def encode(listing: Listing) -> str:
     """Empty if there is nothing to say, as of a scan."""
-    if not stored.structures and stored.provenance == Provenance():
+    if listing == Listing():
         return ""
     fields = {
         "version": _VERSION,
-        "structures": [[each.value, each.name, each.color] for each in stored.structures],
-        "ids": {each.value: each.id for each in stored.structures if each.id},
+        "structures": [[each.value, each.name, each.color] for each in listing.structures],
+        "ids": {each.value: each.id for each in listing.structures if each.id},
     }
+    provenance = asdict(replace(listing.provenance, authors=dict(listing.provenance.authors)))
     # NRRD headers give backslashes a meaning of their own.
-    return json.dumps(fields | asdict(stored.provenance)).replace("%", r"\u0025").replace("\\", "%")
+    return json.dumps(fields | provenance).replace("%", r"\u0025").replace("\\", "%")
 
 
-def decode(text: str | None, stored: Stored) -> Stored:
-    """`stored` with what `text` says of it. Version 1 has names and colours only."""
+def encode_part(listing: Listing, structure: Structure) -> str:
+    """For formats that describe each structure apart, so that it holds when another program reorders them."""
+    return encode(listing.part(structure.value, structure))
+
+
+def decode(text: str | None) -> Listing:
+    """Version 1 has names and colours only."""
     if not text:
-        return stored
+        return Listing()
     fields = json.loads(text.replace("%", "\\"))
     if not all(re.fullmatch("#[0-9a-fA-F]{6}", color) for _, _, color in fields["structures"]):
         raise ValueError("a colour is not #rrggbb")
-    structures = tuple(
+    structures = named_apart(
         Structure(int(value), str(name), color, fields.get("ids", {}).get(str(value), ""))
         for value, name, color in fields["structures"]
     )
@@ -41,4 +47,4 @@ def decode(text: str | None, stored: Stored) -> Stored:
         for value, author in fields.get("authors", {}).items()
     }
     dicom = DicomIdentity(**fields["dicom"]) if fields.get("dicom") else None
-    return replace(stored, structures=structures, provenance=Provenance(authors, fields.get("scan", ""), dicom))
+    return Listing(structures, Provenance(authors, fields.get("scan", ""), dicom))

@@ -10,6 +10,7 @@ from PIL import Image, ImageOps, ImageSequence, PngImagePlugin, TiffImagePlugin
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.formats import own_header
+from napari_causaug.imaging.formats.listing import Listing
 from napari_causaug.imaging.formats.stored import (
     Choice,
     Stored,
@@ -29,7 +30,7 @@ def read(path: Path, choice: Choice) -> Stored:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), _open(path) as file:
         tags = dict(file.tag_v2) if isinstance(file, TiffImagePlugin.TiffImageFile) else {}
         check_size(path, (getattr(file, "n_frames", 1) if tags else 1, *file.size))
-        fields = dict(re.findall(r"^(\w+)=(.*)$", str(tags.get(_DESCRIPTION_TAG, "")), re.MULTILINE))
+        fields, listing = _fields(file), _listing(file)
         if "channels" in fields or "frames" in fields:
             raise CausaugError(f"{path} has several channels or time points; save one of them as a plain stack.")
         pixels = np.stack(
@@ -38,7 +39,6 @@ def read(path: Path, choice: Choice) -> Stored:
                 for page in (ImageSequence.Iterator(file) if tags else [file])
             ]
         )
-        names = file.info.get(own_header.KEY) or fields.get(own_header.KEY)
     structures: tuple[Structure, ...] = ()
     if pixels.ndim == 4:
         coloured = choice.as_labels and bool(np.diff(pixels).any())
@@ -56,9 +56,23 @@ def read(path: Path, choice: Choice) -> Stored:
         if len(pixels) > 1
         else ()
     )
-    return own_header.decode(
-        None if structures else names, Stored(pixels, geometry, structures=structures, notes=unplaced)
-    )
+    stored = Stored(pixels, geometry, structures=structures, notes=unplaced)
+    return stored if structures else stored.listed_as(listing)
+
+
+def _fields(file: Image.Image) -> dict[str, str]:
+    """The `key=value` lines of a TIFF's description."""
+    description = file.tag_v2.get(_DESCRIPTION_TAG, "") if isinstance(file, TiffImagePlugin.TiffImageFile) else ""
+    return dict(re.findall(r"^(\w+)=(.*)$", str(description), re.MULTILINE))
+
+
+def _listing(file: Image.Image) -> Listing:
+    return own_header.decode(file.info.get(own_header.KEY) or _fields(file).get(own_header.KEY))
+
+
+def read_listing(path: Path) -> Listing:
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), _open(path) as file:
+        return _listing(file)
 
 
 def _open(path: Path) -> Image.Image:
@@ -96,7 +110,7 @@ def write(path: Path, stored: Stored) -> None:
     if pixels.dtype.kind not in "ui" or pixels.min() < 0 or pixels.max() > 65535:
         raise CausaugError("A picture holds whole numbers from 0 to 65,535 only; save this as .nii.gz.")
     first, *others = map(Image.fromarray, pixels.astype(np.uint8 if pixels.max() < 256 else np.uint16))
-    names = own_header.encode(stored)
+    names = own_header.encode(stored.listing)
     if as_png:
         text = PngImagePlugin.PngInfo()
         if names:

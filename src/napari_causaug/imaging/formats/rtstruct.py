@@ -1,6 +1,7 @@
 """RTSTRUCT: the outlines of a planning system."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -11,10 +12,11 @@ import pydicom
 from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage, generate_uid
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.formats import dicom_own
 from napari_causaug.imaging.formats.dicom import slice_affine
-from napari_causaug.imaging.formats.dicom_seg import long_string
 from napari_causaug.imaging.formats.dicom_series import Frame, Series
 from napari_causaug.imaging.formats.layers import Layers
+from napari_causaug.imaging.formats.listing import Listing
 from napari_causaug.imaging.formats.stored import Stored
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.mask import Mask, Structure
@@ -34,21 +36,33 @@ def _points(contour: pydicom.Dataset) -> Array:
     return np.array(raw.rstrip(b" \0").split(b"\\") if isinstance(raw, bytes) else raw, float).reshape(-1, 3)
 
 
+def _rois(header: pydicom.Dataset) -> Iterator[tuple[Listing, pydicom.Dataset, bool]]:
+    """Each ROI, the item with its contours, and whether the product wrote it."""
+    described = {each.ROINumber: each for each in header.StructureSetROISequence}
+    for value, roi in enumerate(header.ROIContourSequence, 1):
+        item = described.get(roi.ReferencedROINumber, pydicom.Dataset())
+        structure = Structure.named(value, item.get("ROIName"))
+        if color := roi.get("ROIDisplayColor"):
+            structure = replace(structure, color="#" + bytes(map(int, color)).hex())
+        yield dicom_own.noted_structure(item, structure), roi, dicom_own.is_own(item)
+
+
+def parts(header: pydicom.Dataset) -> list[Listing]:
+    return [part for part, _, _ in _rois(header)]
+
+
 def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> Stored:
     layers, to_index = Layers(path, grid), np.linalg.inv(grid.affine)
-    names = {each.ROINumber: each.get("ROIName") for each in header.StructureSetROISequence}
     total = inside = 0
-    for number, roi in enumerate(header.ROIContourSequence, 1):
+    for part, roi, own in _rois(header):
         closed = [
             _points(each) for each in roi.get("ContourSequence", ()) if each.ContourGeometricType.startswith("CLOSED")
         ]
         polygons = [points @ to_index[:3, :3].T + to_index[:3, 3] for points in closed if len(points) > 2]
+        if polygons or own:
+            number = layers.declare(part)
         if not polygons:
             continue
-        structure = Structure.named(number, names.get(roi.ReferencedROINumber))
-        if color := roi.get("ROIDisplayColor"):
-            structure = replace(structure, color="#" + bytes(map(int, color)).hex())
-        layers.add(structure)
         depth = np.max([np.ptp(each, axis=0) for each in polygons], axis=0)
         axis = int(depth.argmin())
         if depth[axis] > 0.5 or not grid.has_position:
@@ -62,7 +76,7 @@ def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> Stored:
         for plane in (plane for plane in planes if 0 <= plane < grid.shape[axis]):
             region = filled(planes[plane], np.delete(grid.shape, axis).tolist())
             inside += bool(region.any())
-            layers.add(structure, np.expand_dims(region, axis), [plane * (each == axis) for each in range(3)])
+            layers.draw(number, np.expand_dims(region, axis), [plane * (each == axis) for each in range(3)])
     if total and not inside:
         raise CausaugError(f"{path} does not overlap its scan; check that they belong together.")
     stored = layers.merged()
@@ -104,6 +118,13 @@ def _contours(frame: Frame, region: Array) -> list[pydicom.Dataset]:
     ]
 
 
+def _approval(mask: Mask) -> dict[str, str]:
+    authors = [mask.provenance.authors.get(each.value) for each in mask.structures]
+    if authors and all(each and each.approved for each in authors):
+        return {"ApprovalStatus": "APPROVED", "ReviewDate": "", "ReviewTime": "", "ReviewerName": ""}
+    return {"ApprovalStatus": "UNAPPROVED"}
+
+
 def build(series: Series, mask: Mask) -> pydicom.Dataset:
     source, now = series.header, datetime.now()
     rois, contours, observations = [], [], []
@@ -113,14 +134,17 @@ def build(series: Series, mask: Mask) -> pydicom.Dataset:
             for frame, region in zip(series.frames, mask.region(each.value), strict=True)
             for contour in _contours(frame, region)
         ]
+        made, by = dicom_own.algorithm(mask.provenance.authors.get(each.value))
         rois.append(
             _item(
                 ROINumber=number,
                 ReferencedFrameOfReferenceUID=source.FrameOfReferenceUID,
-                ROIName=long_string(each.name),
-                ROIGenerationAlgorithm="AUTOMATIC",
+                ROIName=dicom_own.long_string(each.name),
+                ROIGenerationAlgorithm=made,
+                **({"ROIGenerationDescription": by} if by else {}),
             )
         )
+        dicom_own.note_structure(rois[-1], mask, each)
         contours.append(
             _item(
                 ReferencedROINumber=number,
@@ -154,7 +178,7 @@ def build(series: Series, mask: Mask) -> pydicom.Dataset:
         StructureSetLabel="causaug",
         StructureSetDate=f"{now:%Y%m%d}",
         StructureSetTime=f"{now:%H%M%S}",
-        ApprovalStatus="UNAPPROVED",
+        **_approval(mask),
         ReferencedFrameOfReferenceSequence=[
             _item(FrameOfReferenceUID=source.FrameOfReferenceUID, RTReferencedStudySequence=[study])
         ],

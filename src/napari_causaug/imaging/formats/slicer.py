@@ -1,8 +1,13 @@
 """The header fields of 3D Slicer's `.seg.nrrd`."""
 
+import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterator
 from pathlib import Path
 
+from napari_causaug.imaging.formats import own_header
 from napari_causaug.imaging.formats.layers import Layers
+from napari_causaug.imaging.formats.listing import Listing
 from napari_causaug.imaging.formats.stored import Stored
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.labels import used_values
@@ -13,20 +18,25 @@ def has_segments(header: dict[str, str]) -> bool:
     return "Segment0_Name" in header
 
 
+def segments(header: dict[str, str]) -> Iterator[Listing]:
+    """Each segment, with what the product noted in its tags, which Slicer keeps when it saves."""
+    number = 0
+    while (name := header.get(f"Segment{number}_Name")) is not None:
+        value = int(header.get(f"Segment{number}_LabelValue", 0)) or number + 1
+        color = "#" + bytes(round(float(part) * 255) for part in header[f"Segment{number}_Color"].split()).hex()
+        tag = re.search(rf"{own_header.KEY}:([\w-]+)", header.get(f"Segment{number}_Tags", ""))
+        own = own_header.decode(urlsafe_b64decode(tag[1] + "==").decode() if tag else "")
+        yield own.only_as(Structure(value, name.strip() or f"Segment {number + 1}", color))
+        number += 1
+
+
 def read_segments(path: Path, header: dict[str, str], voxels: Array, geometry: Geometry) -> Stored:
     """`voxels` has its layers on a last axis. Before Slicer 4.11, each segment had a layer to itself."""
-    layers, number = Layers(path, geometry), 0
-    while (name := header.get(f"Segment{number}_Name")) is not None:
-        value, layer = (
-            int(header.get(f"Segment{number}_LabelValue", 0)),
-            voxels[..., int(header.get(f"Segment{number}_Layer", number))],
-        )
-        color = "#" + bytes(round(float(part) * 255) for part in header[f"Segment{number}_Color"].split()).hex()
-        layers.add(
-            Structure(value or number + 1, name.strip() or f"Segment {number + 1}", color),
-            layer == value if value else layer != 0,
-        )
-        number += 1
+    layers = Layers(path, geometry)
+    for number in map(layers.declare, segments(header)):
+        value = int(header.get(f"Segment{number}_LabelValue", 0))
+        layer = voxels[..., int(header.get(f"Segment{number}_Layer", number))]
+        layers.draw(number, layer == value if value else layer != 0)
     return layers.merged()
 
 
@@ -38,6 +48,8 @@ def segment_fields(stored: Stored) -> dict[str, str]:
     }
     homes = {value: number for number, layer in enumerate(stored.layers) for value in used_values(layer)}
     for number, each in enumerate(stored.structures):
+        # Tags give colons and bars a meaning of their own.
+        tag = urlsafe_b64encode(own_header.encode_part(stored.listing, each).encode()).decode().rstrip("=")
         own = {
             "ID": f"Segment_{each.value}",
             "Name": each.name,
@@ -47,6 +59,7 @@ def segment_fields(stored: Stored) -> dict[str, str]:
             "LabelValue": str(each.value),
             "Layer": str(homes.get(each.value, 0)),
             "Extent": " ".join(f"0 {length - 1}" for length in stored.geometry.shape[::-1]),
+            "Tags": f"{own_header.KEY}:{tag}|",
         }
         fields |= {f"Segment{number}_{key}": text for key, text in own.items()}
     return fields

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, silent
+from napari_causaug.imaging.formats.listing import Listing
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.identity import Provenance
 from napari_causaug.imaging.mask import Mask, Structure
@@ -31,6 +32,7 @@ class Choice:
     as_labels: bool = False
     grid: Geometry | None = None
     """The scan's, for a mask that has no grid of its own."""
+    ignore_identity: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,13 @@ class Stored:
     @classmethod
     def of_mask(cls, mask: Mask) -> "Stored":
         return cls(mask.labels, mask.geometry, None, mask.structures, (), mask.layers, mask.provenance)
+
+    @property
+    def listing(self) -> Listing:
+        return Listing(self.structures, self.provenance)
+
+    def listed_as(self, listing: Listing) -> "Stored":
+        return replace(self, structures=listing.structures, provenance=listing.provenance)
 
     @property
     def mask(self) -> Mask:
