@@ -1,21 +1,28 @@
 """`segment`, `score` and `convert`."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from napari_causaug.cli.console import note, print_table, progress_bar
-from napari_causaug.cli.options import Output
-from napari_causaug.errors import CausaugError, part_of
-from napari_causaug.imaging.io import FORMATS
+from napari_causaug.cli.options import Output, Overwrite
+from napari_causaug.errors import CausaugError
+from napari_causaug.gate import Gate
+from napari_causaug.imaging.finding import Found, Item, holds_dicom
+from napari_causaug.imaging.io import FORMATS, STL, stem
 from napari_causaug.imaging.measures import TOLERANCE
 from napari_causaug.imaging.terms import Modality
-from napari_causaug.imaging.writing import writable_format, write_mask
-from napari_causaug.inference.batch import VOLUMES, Outcome, check_folder, expand, segment_into, write_volumes
-from napari_causaug.inference.model import Models, find_model
+from napari_causaug.imaging.writing import mask_files, writable_format, write_mask_through
+from napari_causaug.inference.batch import Batch, raise_failures
+from napari_causaug.inference.model import Model, Models, find_model, ready_models
 from napari_causaug.inference.segment import segment_file
+from napari_causaug.inference.volumes import VOLUMES, Outcome
+from napari_causaug.project.cohort import find_scans
+from napari_causaug.project.layouts import true_masks_in
+from napari_causaug.project.pairing import words
 
 
 def print_sizes(outcome: Outcome) -> None:
@@ -33,11 +40,12 @@ def segment(
     frame: int | None = None,
     on: Literal["here", "background"] = "here",
     processes: int = 1,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a mask for each scan, on the scan's own grid.
 
     Args:
-        scans: Files, DICOM folders or zips, or folders of scans.
+        scans: Files, DICOM folders or zips, folders with scans at any depth, or a project.
         output: A file for one scan, whose suffix picks the format. Else a folder, which also gets volumes.csv.
         model: abdomen, lungs or a .causaug file. Without it, X-rays get lungs and all else abdomen.
         modality: What the scans are, if their headers and values mislead.
@@ -46,57 +54,54 @@ def segment(
         on: background makes a job of the batch, which outlives the terminal.
         processes: Share a batch among this many processes.
     """
-    paths, models = expand(scans), Models(model)
-    if not paths:
-        raise CausaugError("Name at least one scan to segment.")
     is_file = not output.is_dir() and output.name.lower().endswith(
         tuple(suffix for each in FORMATS for suffix in (*each.suffixes, *each.writes))
     )
+    # Its reader looks at every header of a DICOM folder anyway.
+    if is_file and len(scans) == 1 and scans[0].is_dir() and holds_dicom(scans[0]):
+        found = Found([Item(scans[0], scans[0].name)], [])
+    else:
+        found = find_scans(scans, exclude=[output], whole_studies=is_file or series is not None)
+    model_file = find_model(model) if model else None
     if is_file:
-        if len(paths) > 1:
-            raise CausaugError(f"{output} is one file, but there are {len(paths)} scans; name a folder.")
-        writable_format(output)
+        if len(found.items) > 1:
+            raise CausaugError(f"{output} is one file, but there are {len(found.items)} scans; name a folder.")
+        path, reading = found.items[0].path, {"modality": modality or found.items[0].modality, "series": series}
+        gate = _gate_for_one(path, output, model_file, overwrite=overwrite)
         with progress_bar() as progress:
-            mask = segment_file(paths[0], models, progress, modality=modality, series=series, frame=frame)
-            print(*write_mask(mask, output), sep="\n")
-        print_sizes(Outcome("", *mask.sizes(), mask.notes))
+            mask = segment_file(path, Models(model_file), progress, frame=frame, **reading)
+            print(*write_mask_through(gate, mask, output, path), sep="\n")
+        print_sizes(Outcome("", *mask.sizes(), (*found.notes, *mask.notes)))
         return
-    check_folder(paths, output)
+    batch = Batch(found.items, output, model_file, modality, series, frame)
+    gate = batch.gate(overwrite=overwrite)
+    for text in found.notes:
+        note(text)
     if on != "here" or processes > 1:
         from napari_causaug.cli.running import carry_out
-        from napari_causaug.jobs.work import Segment
+        from napari_causaug.jobs.segmenting import work_of
         from napari_causaug.project.settings import Placement
 
-        work = Segment(
-            scans=tuple(paths),
-            output=output,
-            model=find_model(model) if model else None,
-            modality=modality,
-            series=series,
-            frame=frame,
-        )
-        carry_out([work], Placement.of(on=on, gpus=processes), None)
+        carry_out([work_of(batch)], Placement.of(on=on, gpus=processes), None, overwrite=overwrite)
         return
     outcomes = []
     with progress_bar() as progress:
-        for done, path in enumerate(paths):
-            outcome = segment_into(
-                output,
-                path,
-                models,
-                part_of(progress, done / len(paths), (done + 1) / len(paths)),
-                modality=modality,
-                series=series,
-                frame=frame,
-            )
-            if outcome.error and len(paths) == 1:
-                raise CausaugError(outcome.error)
+        for outcome in batch.run(gate, progress):
             print(outcome.case)
             print_sizes(outcome)
             outcomes.append(outcome)
-    write_volumes(output / VOLUMES, outcomes)
-    if failed := sum(bool(each.error) for each in outcomes):
-        raise CausaugError(f"{failed} of {len(paths)} scans have no mask; {output / VOLUMES} says why.")
+    raise_failures(outcomes, output / VOLUMES)
+
+
+def _gate_for_one(scan: Path, output: Path, model: Path | None, *, overwrite: bool) -> Gate:
+    """The user named this very file, so it may replace the prediction for another scan."""
+    places = [output, *true_masks_in(output.parent).get(words(stem(output)), ())]
+    if writable_format(output) is STL:
+        models = map(Model.load, [model] if model else ready_models())
+        places += [path for each in models for path in mask_files(output, each.card.structures)]
+    gate = Gate("prediction", [scan, model], overwrite=overwrite)
+    gate.check(*dict.fromkeys(places))
+    return gate
 
 
 def score(
@@ -107,38 +112,55 @@ def score(
     as_json: Annotated[bool, Parameter(name="--json")] = False,
     tolerance: float = TOLERANCE,
     merged: bool = False,
+    ignore_identity: bool = False,
 ) -> None:
     """Dice (0 to 100), HD95 and surface Dice for each case and structure, matched by name.
 
     Args:
         predicted: A mask, or a folder of masks.
-        truth: A mask, a folder of masks with the same names, or a dataset.
+        truth: A mask, a folder of masks with the same names, a dataset or a project.
         as_json: Print JSON, not a table.
         tolerance: Of surface Dice, in mm, or in pixels for pictures.
         merged: Score all structures as one.
+        ignore_identity: Also score masks that say that they are of different scans or patients.
     """
     from napari_causaug.inference import score as scoring
 
-    scores = scoring.score(predicted, truth, tolerance=tolerance, merged=merged)
+    scores = scoring.score(predicted, truth, tolerance=tolerance, merged=merged, ignore_identity=ignore_identity)
     if as_json:
         print(json.dumps(scores.as_json(), indent=2))
         return
     for text in scores.notes:
         note(text)
-    rows = [(case, each.structure, vars(each)) for case, found in scores.cases.items() for each in found]
-    rows += [("mean", name, means) for name, means in scores.structures.items() if len(scores.cases) > 1] + [
-        ("mean", "all", scores.mean)
+    counts = {"missed": scores.count("missed"), "false": scores.count("false")}
+    rows = [(case, each.structure, vars(each), each.fault) for case, found in scores.cases.items() for each in found]
+    rows += [
+        ("mean", name, means, ", ".join(f"{own[name]} {fault}" for fault, own in counts.items() if name in own))
+        for name, means in scores.structures.items()
+        if len(scores.cases) > 1
     ]
     units = " or ".join(sorted({each.unit for found in scores.cases.values() for each in found}))
     cells = [
-        (case, name, *("-" if row[key] is None else f"{row[key]:.1f}" for key in scoring.MEASURES))
-        for case, name, row in rows
+        (case, name, *("-" if row[key] is None else f"{row[key]:.1f}" for key in scoring.MEASURES), remark)
+        for case, name, row, remark in [*rows, ("mean", "all", scores.mean, "")]
     ]
-    print_table([("case", "structure", "Dice", f"HD95 {units}", "surface Dice"), *cells])
+    print_table([("case", "structure", "Dice", f"HD95 {units}", "surface Dice", ""), *cells])
+    missed, false = (sum(own.values()) for own in counts.values())
+    if missed or false:
+        scored = sum(map(len, scores.cases.values()))
+        print(f"Of {scored} scored structures, {missed} missed and {false} false. {scoring.PENALTY}")
 
 
 def convert(
-    source: Path, target: Path, /, *, scan: Path | None = None, series: int | None = None, frame: int | None = None
+    source: Path,
+    target: Path,
+    /,
+    *,
+    scan: Path | None = None,
+    series: int | None = None,
+    frame: int | None = None,
+    ignore_identity: bool = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a scan or a mask in another format.
 
@@ -149,10 +171,20 @@ def convert(
         scan: The scan of a mask, whose grid it then takes. DICOM-SEG and RTSTRUCT need the DICOM series here.
         series: Which of a DICOM folder's several scans, from 1.
         frame: Which volume of a 4D file, from 1.
+        ignore_identity: Put the mask on --scan even if it says that it is of another patient.
     """
     from napari_causaug.imaging import convert as converting
+    from napari_causaug.project.sources import read_mask
 
-    written, notes = converting.convert(source, target, scan=scan, series=series, frame=frame)
+    written, notes = converting.convert(
+        source,
+        target,
+        scan=scan,
+        series=series,
+        frame=frame,
+        overwrite=overwrite,
+        read_mask=partial(read_mask, ignore_identity=ignore_identity),
+    )
     for text in notes:
         note(text)
     print(*written, sep="\n")

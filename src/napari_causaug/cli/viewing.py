@@ -5,15 +5,16 @@ import sys
 from pathlib import Path
 
 from napari_causaug.cli.console import note
-from napari_causaug.cli.options import Output
+from napari_causaug.cli.options import Output, Overwrite
 from napari_causaug.cli.segmenting import print_sizes
 from napari_causaug.errors import CausaugError
+from napari_causaug.gate import Gate
 from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.overlay import write_overview
 from napari_causaug.imaging.sample import SAMPLE_CT
-from napari_causaug.imaging.writing import write_mask
-from napari_causaug.inference.batch import Outcome
+from napari_causaug.imaging.writing import write_mask_through
 from napari_causaug.inference.segment import segment
+from napari_causaug.inference.volumes import Outcome
 from napari_causaug.jobs.doctor import INSTALL_QT, qt_binding
 
 
@@ -23,7 +24,7 @@ def _viewer_lacks() -> str:
     return "" if qt_binding() else INSTALL_QT
 
 
-def demo(*, no_viewer: bool = False, output: Output = Path("causaug-demo")) -> None:
+def demo(*, no_viewer: bool = False, output: Output = Path("causaug-demo"), overwrite: Overwrite = False) -> None:
     """Segment the real CT that comes with slicerio: in napari, or else into a mask and a picture.
 
     Args:
@@ -35,13 +36,20 @@ def demo(*, no_viewer: bool = False, output: Output = Path("causaug-demo")) -> N
 
         run_workbench([SAMPLE_CT], segment=True)
         return
+    if output.is_file():
+        raise CausaugError(f"{output} is a file; name a folder.")
+    mask_file, picture = output / "mask.nii.gz", output / "overlay.png"
+    masks, pictures = Gate("prediction", overwrite=overwrite), Gate("report", overwrite=overwrite)
+    masks.check(mask_file, source=SAMPLE_CT)
+    pictures.check(picture)
     if not no_viewer:
         note(f"The viewer needs {_viewer_lacks()}, so the result goes into files.")
     scan = read_scan(SAMPLE_CT)
     mask = segment(scan, "abdomen")
-    write_mask(mask, output / "mask.nii.gz")
-    write_overview(output / "overlay.png", scan, mask)
-    print(f"Wrote {output / 'mask.nii.gz'} and {output / 'overlay.png'}")
+    write_mask_through(masks, mask, mask_file, SAMPLE_CT)
+    with pictures.writing(picture) as draft:
+        write_overview(draft, scan, mask)
+    print(f"Wrote {mask_file} and {picture}")
     print_sizes(Outcome("", *mask.sizes(), mask.notes))
 
 

@@ -1,6 +1,7 @@
 """The `dataset.json` of nnU-Net and the Medical Segmentation Decathlon, which names a folder's labels."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,9 +31,17 @@ def dataset_json_in(folder: Path) -> Path | None:
 
 
 def dataset_json_of(mask: Path) -> Path | None:
-    """The one beside the mask's `labels` or `masks` folder."""
+    """The one beside the mask's `labels` or `masks` folder, or beside the mask, as among nnU-Net's predictions."""
     folder = mask.absolute().parent
-    return dataset_json_in(folder.parent) if folder.name.lower().startswith(("label", "mask")) else None
+    above = dataset_json_in(folder.parent) if folder.name.lower().startswith(("label", "mask")) else None
+    return above or _with_labels(dataset_json_in(folder))
+
+
+def _with_labels(path: Path | None) -> Path | None:
+    """Other programs call their files dataset.json too."""
+    with suppress(OSError):
+        return path if path and b'"labels"' in path.read_bytes() else None
+    return None
 
 
 def read_dataset_json(path: Path | None) -> DatasetInfo:

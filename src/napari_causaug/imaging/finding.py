@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from napari_causaug.imaging.labels import looks_like_labels
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.studies import DicomFile, describe, grouped, loose_scans, scans_under
+from napari_causaug.imaging.terms import Modality
 
 READABLE = "DICOM, NIfTI, NRRD, MetaImage, TIFF, PNG or JPEG"
 _NEVER_SCANS = re.compile(
@@ -41,6 +42,10 @@ class Item:
     """True for DICOM-SEG and RTSTRUCT. An image file shows what it is only when it is read."""
     series: int | None = None
     """Which of the scans at `path`, where that has been picked."""
+    modality: Modality | None = None
+    """What a project says that the scan is."""
+    named_after: Path | None = field(default=None, compare=False, repr=False)
+    """The path that `name` comes from: for loose slices, their folder."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,11 @@ def find(
         search.named_after[scan[0].path] = scan[0].path.absolute().parent if len(scan) > 1 else scan[0].path
     own = [same[0] for same in grouped(search.named_after, lambda path: (path.parent.resolve(), path.name))]
     names = distinct_names([search.named_after[path] for path in own])
-    return Found([Item(path, name, path in search.masks) for path, name in zip(own, names, strict=True)], search.notes)
+    items = [
+        Item(path, name, path in search.masks, named_after=search.named_after[path])
+        for path, name in zip(own, names, strict=True)
+    ]
+    return Found(items, search.notes)
 
 
 class _Search:
@@ -108,7 +117,7 @@ class _Search:
             known, notes = format_of(path), len(self.notes)
             if path.name.upper() in ("DICOMDIR", "AUTORUN.INF"):
                 discs.add(path.parent)
-            elif _header_of(path) or (not known and _NEVER_SCANS.fullmatch(path.name)):
+            elif is_companion(path):
                 continue
             elif known not in (None, DICOM):
                 (unknown if path.suffix.lower() == ".zip" and _lacks_dicom(path) else images).append(path)
@@ -163,6 +172,16 @@ class _Search:
         for alike in grouped(paths, lambda path: path.suffix.lower() if path.suffix[1:2].isalpha() else ""):
             more = f" (and {len(alike) - 1} more like it)" if len(alike) > 1 else ""
             self.notes.append(f"{alike[0]}{more} is {cause}, and is left out.")
+
+
+def is_companion(path: Path) -> bool:
+    """Whether a file only comes with scans: a text, a table, a program, or the voxels of a header beside it."""
+    return bool(_header_of(path) or (not format_of(path) and _NEVER_SCANS.fullmatch(path.name)))
+
+
+def holds_dicom(folder: Path) -> bool:
+    """Whether DICOM files lie directly in it."""
+    return any(_dicom_files(folder, "*"))
 
 
 def _header_of(path: Path) -> Path | None:

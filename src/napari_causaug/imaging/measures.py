@@ -1,12 +1,14 @@
 """Dice, HD95 and surface Dice between two masks, by structure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
+from typing import Literal
 
 import numpy as np
 
 from napari_causaug.imaging.align import align
-from napari_causaug.imaging.geometry import Array, Geometry
+from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry
 from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.mask import Mask, Structure, name_key, unsided
 from napari_causaug.imaging.naming import counterpart
@@ -22,11 +24,13 @@ class Agreement:
 
     structure: str
     dice: float
-    hd95: float | None
-    """None if one of the masks lacks the structure."""
+    hd95: float
+    """If one of the masks lacks the structure, the image's diagonal: no outline can be further off."""
     surface_dice: float
     unit: str
     """Of `hd95`: mm or pixels."""
+    fault: Literal["", "missed", "false"] = ""
+    """Whether only the truth has the structure, or only the prediction."""
 
 
 def _surface(region: Array, geometry: Geometry) -> Array:
@@ -40,6 +44,12 @@ def _surface(region: Array, geometry: Geometry) -> Array:
     return np.asarray(np.argwhere(region & ~inner) @ geometry.affine[:3, :3].T)
 
 
+def _diagonal(geometry: Geometry) -> float:
+    """The longest, since a sheared grid has several."""
+    edges = geometry.affine[:3, :3] * [length if length > 1 else 0 for length in geometry.shape]
+    return max(float(np.linalg.norm(edges @ (1, *signs))) for signs in product((1, -1), repeat=2))
+
+
 def measure(
     name: str, predicted: Array, truth: Array, geometry: Geometry, tolerance: float = TOLERANCE
 ) -> Agreement | None:
@@ -51,7 +61,7 @@ def measure(
         return None
     predicted, truth, unit = predicted[box], truth[box], "mm" if geometry.has_size else "pixels"
     if not (predicted.any() and truth.any()):
-        return Agreement(name, 0.0, None, 0.0, unit)
+        return Agreement(name, 0.0, _diagonal(geometry), 0.0, unit, "missed" if truth.any() else "false")
     dice = 200 * np.count_nonzero(predicted & truth) / (np.count_nonzero(predicted) + np.count_nonzero(truth))
     surfaces = [_surface(region, geometry) for region in (predicted, truth)]
     distances = [
@@ -97,15 +107,27 @@ def compare(
     claimed = align(predicted, truth.geometry, str(truth.path or "the true mask"))
     if ignore is not None:
         claimed = claimed.mapped(lambda labels: labels * (truth.labels != ignore), truth.geometry)
-    pairs = [
-        (name, values, [each.value])
-        for each, (name, values) in pair_up(predicted, truth).items()
-        if each.value != ignore
-    ]
-    if merged:
-        pairs = [("all", [value for pair in pairs for value in pair[1]], [pair[2][0] for pair in pairs])]
-    found = (
-        measure(name, claimed.region(*values), truth.region(*true), truth.geometry, tolerance)
-        for name, values, true in pairs
+    pairs = {each: own for each, own in pair_up(predicted, truth).items() if each.value != ignore}
+    regions: Iterable[tuple[str, Array, Array]] = (
+        (name, claimed.region(*values) & _annotated(truth, each), truth.region(each.value))
+        for each, (name, values) in pairs.items()
     )
-    return [each for each in found if each]
+    if merged:
+        # A binary mask stored as 255 has no value to pair by, and means all that was predicted.
+        binary = [(each.value, each.has_name, bool(own[1])) for each, own in pairs.items()] == [(255, False, False)]
+        found, true = claimed.labels.astype(bool) & binary, np.zeros(truth.labels.shape, bool)
+        for _, own_found, own_true in regions:
+            found, true = found | own_found, true | own_true
+        regions = [("all", found, true)]
+    return [each for own in regions if (each := measure(*own, truth.geometry, tolerance))]
+
+
+def _annotated(truth: Mask, structure: Structure) -> Array | bool:
+    """Where the truth says anything of a structure: of one that is still being drawn, on its slices only."""
+    author = truth.provenance.authors.get(structure.value)
+    if author is None or author.approved or author.plane is None:
+        return True
+    covered = np.zeros(truth.labels.shape, bool)
+    planes = np.moveaxis(truth.geometry.upright(covered), PLANE_AXES[author.plane][0], 0)
+    planes[[index for index in author.slices if index < len(planes)]] = True
+    return covered | truth.region(structure.value)

@@ -1,79 +1,184 @@
 """Many scans into a folder of masks, with a table of volumes."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
-from napari_causaug.errors import CausaugError, Progress
-from napari_causaug.files import write_csv
-from napari_causaug.imaging.finding import is_mask, scans_in
-from napari_causaug.imaging.io import stem
+import numpy as np
+
+from napari_causaug.errors import CausaugError, Progress, part_of
+from napari_causaug.gate import Gate
+from napari_causaug.hashing import content_key, digest
+from napari_causaug.imaging.case_names import folded
+from napari_causaug.imaging.finding import Item, is_mask, scans_in
+from napari_causaug.imaging.io import DICOM, format_of, read_scan, stem
+from napari_causaug.imaging.labels import looks_like_labels
+from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
-from napari_causaug.imaging.writing import write_mask
-from napari_causaug.inference.model import Models
-from napari_causaug.inference.segment import segment_file
-from napari_causaug.project.dataset import by_case, is_dataset, read_dataset
-
-VOLUMES = "volumes.csv"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    case: str
-    sizes: dict[str, float] = field(default_factory=dict)
-    unit: str = ""
-    notes: Sequence[str] = ()
-    error: str = ""
+from napari_causaug.imaging.writing import write_mask_through
+from napari_causaug.inference.model import Model, Models
+from napari_causaug.inference.segment import predict
+from napari_causaug.inference.volumes import Outcome, Volumes
+from napari_causaug.project.cohort import find_scans
+from napari_causaug.project.layouts import true_masks_in
+from napari_causaug.project.pairing import words
 
 
 def expand(paths: Iterable[Path], *, keep_masks: bool = False) -> list[Path]:
-    """The scans that files, folders and datasets hold. With `keep_masks`, a folder that is one mask stays whole."""
-    scans: list[Path] = []
+    """The scans that files, folders and datasets hold. With `keep_masks` also masks, and a folder that is one."""
+    if not keep_masks:
+        return [item.path for item in find_scans(paths).items]
+    from napari_causaug.project.dataset import is_dataset
+
+    found: list[Path] = []
     for path in paths:
-        if not path.exists():
-            raise CausaugError(f"{path} does not exist.")
-        if is_dataset(path):
-            scans += [case.scan for case in read_dataset(path, unlabelled=True).cases]
+        if is_dataset(path) or not path.exists():
+            found += expand([path])
         else:
-            scans += scans_in(path) if path.is_dir() and not (keep_masks and is_mask(path)) else [path]
-    return list(dict.fromkeys(scans))
+            found += scans_in(path) if path.is_dir() and not is_mask(path) else [path]
+    return list(dict.fromkeys(found))
 
 
 def check_folder(scans: Sequence[Path], folder: Path) -> None:
-    """Refuse, before the work, masks that would replace each other or a scan."""
+    """Refuse a place that cannot be the folder for these scans' masks."""
     if folder.is_file():
         raise CausaugError(f"{folder} is a file; several masks need a folder.")
-    by_case(scans)
-    for scan in scans:
-        if folder.is_dir() and scan.is_file() and folder.samefile(scan.parent):
-            raise CausaugError(f"{folder} holds the scans themselves; choose another folder for the masks.")
+    if folder.is_dir() and any(scan.is_file() and folder.samefile(scan.parent) for scan in scans):
+        raise CausaugError(f"{folder} holds the scans themselves; choose another folder for the masks.")
 
 
-def segment_into(
-    folder: Path,
-    path: Path,
-    models: Models,
-    progress: Progress,
-    *,
-    modality: Modality | None = None,
-    series: int | None = None,
-    frame: int | None = None,
-) -> Outcome:
-    """One scan of a batch. A bad one is reported, and does not stop the others."""
-    try:
-        mask = segment_file(path, models, progress, modality=modality, series=series, frame=frame)
-        target = folder / f"{stem(path)}{'.png' if mask.geometry.is_flat else '.nii.gz'}"
-        write_mask(mask, target)
-    except CausaugError as error:
-        return Outcome(stem(path), error=str(error))
-    return Outcome(stem(path), *mask.sizes(), mask.notes)
+def _suffixes(scan: Path) -> tuple[str, ...]:
+    """Those that its mask may get. Of a TIFF or a DICOM file, only reading it tells which."""
+    known = format_of(scan) or DICOM
+    if scan.is_dir() or known.name == "zip" or known.module not in ("picture", DICOM.module):
+        return (".nii.gz",)
+    return (".png",) if known.name in ("PNG", "JPEG") else (".nii.gz", ".png")
 
 
-def write_volumes(path: Path, outcomes: Iterable[Outcome]) -> None:
-    rows: list[Sequence[object]] = [("case", "structure", "size", "unit", "remark")]
-    for each in outcomes:
-        remark = " ".join([*each.notes, each.error]).strip()
-        rows += [(each.case, name, round(size, 2), each.unit, remark) for name, size in each.sizes.items()] or [
-            (each.case, "", "", "", remark)
+@dataclass(frozen=True)
+class Batch:
+    """Scans to segment into `folder`, each under its name."""
+
+    scans: Sequence[Item]
+    folder: Path
+    model: Path | None = None
+    modality: Modality | None = None
+    series: int | None = None
+    frame: int | None = None
+
+    def gate(self, *, overwrite: bool = False, cleared: dict[str, str] | None = None) -> Gate:
+        """Refuse, before the work, unless every mask and the table may be written."""
+        files = [item.path for item in self.scans]
+        check_folder(files, self.folder)
+        gate = Gate("prediction", [*files, self.model], overwrite=overwrite, cleared=cleared)
+        gate.check_each((path, item.path) for item in self.scans for path in self._places(item))
+        volumes = self._volumes(gate)
+        volumes.check()
+        gate.cleared |= volumes.gate.cleared
+        return gate
+
+    def _volumes(self, gate: Gate) -> Volumes:
+        return Volumes(self.folder, Gate("table", overwrite=gate.overwrite, cleared=gate.cleared))
+
+    @cached_property
+    def _true_masks(self) -> dict[tuple[str, ...], list[Path]]:
+        return true_masks_in(self.folder)
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {folded(item.name) for item in self.scans}
+
+    def _places(self, item: Item) -> list[Path]:
+        """Where its mask may go. In a dataset that is the case's own mask, whatever its name, so it never has two."""
+        usual = [self.folder / f"{item.name}{suffix}" for suffix in _suffixes(item.path)]
+        twins = [
+            path
+            for path in self._true_masks.get(words(item.name), ())
+            if path not in usual and (folded(stem(path)) == folded(item.name) or folded(stem(path)) not in self._names)
         ]
-    write_csv(path, rows)
+        return twins + usual
+
+    def run(
+        self, gate: Gate, progress: Progress, *, share: slice = slice(None), reuse: bool = False
+    ) -> Iterator[Outcome]:
+        """Segment this `share` of the scans. A bad one is reported, and does not stop the others.
+
+        With `reuse`, a mask stays that the same scan, model and options have made, and that nobody has changed.
+        """
+        models, volumes, own = Models(self.model), self._volumes(gate), self.scans[share]
+        model_key = cache(content_key)
+        unlisted = None
+        try:
+            for done, item in enumerate(own):
+                step = part_of(progress, done / len(own), (done + 1) / len(own))
+                try:
+                    scan = self._read(item, part_of(step, 0, 0.4))
+                    if len(self.scans) > 1 and not scan.geometry.dicom_source and looks_like_labels(scan.voxels):
+                        outcome = Outcome(item.name, notes=[f"{item.path} is a mask, and left out."])
+                    else:
+                        model, target = models.for_scan(scan), self._target(item, scan)
+                        inputs = _inputs_key(scan, model, model_key(model.path))
+                        outcome = (reuse and volumes.reusable(target, inputs)) or _segment(
+                            item, scan, model, target, inputs, gate, part_of(step, 0.4, 1)
+                        )
+                except CausaugError as error:
+                    if len(self.scans) == 1:
+                        raise
+                    outcome = Outcome(item.name, error=str(error))
+                unlisted = outcome
+                # A table that is open in a spreadsheet is no reason to stop.
+                with suppress(CausaugError):
+                    volumes.update(outcome)
+                    unlisted = None
+                yield outcome
+        except BaseException:
+            with suppress(CausaugError):
+                volumes.update(unlisted)
+            raise
+        if unlisted:
+            volumes.update(unlisted)
+
+    def _read(self, item: Item, progress: Progress) -> Scan:
+        modality, series = self.modality or item.modality, self.series or item.series
+        return read_scan(item.path, modality=modality, series=series, frame=self.frame, progress=progress)
+
+    def _target(self, item: Item, scan: Scan) -> Path:
+        usual, places = _suffixes(item.path), self._places(item)
+        if len(places) > len(usual):
+            return places[0]
+        return places[-1 if scan.geometry.is_flat and not scan.geometry.has_position else 0]
+
+
+def _inputs_key(scan: Scan, model: Model, model_content: str) -> str:
+    from importlib.metadata import version  # Slow to import.
+
+    grid, source = scan.geometry, scan.geometry.dicom_source
+    voxels = hashlib.sha256(np.ascontiguousarray(scan.voxels).data).hexdigest()
+    read = (voxels, str(scan.voxels.dtype), grid.shape, grid.affine.tolist(), grid.has_size, scan.modality, scan.notes)
+    return digest(read, source and source.identity, model.path.stem, model_content, version("napari-causaug"))
+
+
+def _segment(
+    item: Item, scan: Scan, model: Model, target: Path, inputs: str, gate: Gate, progress: Progress
+) -> Outcome:
+    mask = predict(scan, model, progress).mask
+    write_mask_through(gate, mask, target, item.path)
+    return Outcome(
+        item.name,
+        *mask.sizes(),
+        mask.notes,
+        model=model.path.stem,
+        mask=target.name,
+        values=[each.value for each in mask.structures],
+        inputs=inputs,
+        content=content_key(target),
+    )
+
+
+def raise_failures(outcomes: Sequence[Outcome], table: Path) -> None:
+    """End a batch in which some scans got no mask."""
+    if errors := [each.error for each in outcomes if each.error]:
+        raise CausaugError(f"{len(errors)} of {len(outcomes)} scans have no mask, as {table} lists; first: {errors[0]}")

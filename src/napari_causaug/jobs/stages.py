@@ -1,14 +1,8 @@
 """Doing each kind of work. A stage's libraries load only when it runs."""
 
 from collections.abc import Callable
-from dataclasses import asdict
-from pathlib import Path
 
-from napari_causaug.errors import CausaugError, part_of
-from napari_causaug.files import append_line, read_lines
-from napari_causaug.imaging.io import stem
-from napari_causaug.inference.batch import VOLUMES, Outcome, segment_into, write_volumes
-from napari_causaug.inference.model import Models
+from napari_causaug.jobs.segmenting import segment_shard
 from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain, Segment, Train, Work
 from napari_causaug.project.project import Project
 from napari_causaug.project.sources import open_source
@@ -18,7 +12,7 @@ from napari_causaug.training.run import Run
 
 def perform(work: Work, run: Run, wait_for_shards: Callable[[], None]) -> None:
     if isinstance(work, Segment):
-        _segment(work, run, wait_for_shards)
+        segment_shard(work, run, wait_for_shards)
         return
     if isinstance(work, Pretrain):
         from napari_causaug.diffusion.pretrain import pretrain
@@ -47,32 +41,3 @@ def perform(work: Work, run: Run, wait_for_shards: Callable[[], None]) -> None:
             from napari_causaug.diffusion.generate import generate
 
             generate(dataset, work.controlnet, work.settings, work.output, cache, run)
-
-
-def _outcomes(folder: Path) -> dict[str, Outcome]:
-    rows = [Outcome(**row) for path in folder.glob("results-*.jsonl") for row in read_lines(path)]
-    return {each.case: each for each in sorted(rows, key=lambda each: not each.error)}
-
-
-def _segment(work: Segment, run: Run, wait_for_shards: Callable[[], None]) -> None:
-    models, earlier, own = Models(work.model), _outcomes(run.folder), work.scans[run.rank :: run.ranks]
-    for done, path in enumerate(own):
-        if stem(path) not in earlier or earlier[stem(path)].error:
-            outcome = segment_into(
-                work.output,
-                path,
-                models,
-                part_of(run.progress, done / len(own), (done + 1) / len(own)),
-                modality=work.modality,
-                series=work.series,
-                frame=work.frame,
-            )
-            append_line(run.folder / f"results-{run.rank}.jsonl", asdict(outcome))
-    if run.rank == 0:
-        wait_for_shards()
-        found = _outcomes(run.folder)
-        write_volumes(work.output / VOLUMES, [found[stem(path)] for path in work.scans])
-        if errors := [each.error for each in found.values() if each.error]:
-            raise CausaugError(
-                f"{len(errors)} of {len(work.scans)} scans have no mask, as {VOLUMES} lists; first: {errors[0]}"
-            )

@@ -77,6 +77,10 @@ class Segment(_Work):
     modality: Modality | None = None
     series: int | None = None
     frame: int | None = None
+    names: tuple[str, ...] = ()
+    """Of each scan's case. Without them, the paths name the cases."""
+    modalities: tuple[Modality | None, ...] = ()
+    """Of each scan, if a project says."""
 
     @property
     def device(self) -> Device:

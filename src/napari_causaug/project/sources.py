@@ -15,6 +15,6 @@ def open_source(path: Path) -> Dataset:
     return Project(path).dataset if Project.is_at(path) else read_dataset(path)
 
 
-def read_mask(path: str | Path, scan: Scan | None = None) -> Mask:
+def read_mask(path: str | Path, scan: Scan | None = None, *, ignore_identity: bool = False) -> Mask:
     """Read a mask file, or a folder with a file for each structure."""
-    return io.read_mask(path, scan)
+    return io.read_mask(path, scan, ignore_identity=ignore_identity)
