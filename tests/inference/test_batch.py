@@ -10,6 +10,7 @@ from phantoms import body, command, save_nifti, save_radiograph, save_series, wa
 from PIL import Image
 
 from napari_causaug import Project, read_mask, read_scan, write_mask
+from napari_causaug.cli import main
 from napari_causaug.gate import WouldReplace
 from napari_causaug.inference.model import READY_FOLDER
 from napari_causaug.jobs.job import Job
@@ -163,6 +164,21 @@ def test_a_background_batch_redoes_exactly_what_has_changed(dataset, tmp_path):
     assert redone() == list("13")
     shutil.copy(READY_FOLDER / "lungs.causaug", model)
     assert redone() == list("01234")
+
+
+def test_linked_scans_are_the_same_scans_here_and_in_a_job(dataset, tmp_path, causaug):
+    (tmp_path / "links").mkdir()
+    for number in (0, 1):
+        (tmp_path / f"links/s{number}.nii.gz").symlink_to(dataset / f"images/case{number}.nii.gz")
+    assert start_batch([tmp_path / "links"], tmp_path / "out")[0].wait().state == "done"
+    causaug("segment", tmp_path / "links", "-o", tmp_path / "out")
+    assert names(tmp_path / "out") == ["s0.nii.gz", "s1.nii.gz", "volumes.csv"]
+
+
+def test_a_batch_of_nothing_but_masks_fails(dataset, tmp_path, capsys):
+    assert main(["segment", str(dataset / "labels"), "-o", str(tmp_path / "out")]) == 1
+    assert "All 5 files are masks" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_job_that_stores_no_names_runs(dataset, tmp_path):

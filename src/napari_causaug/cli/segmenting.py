@@ -1,6 +1,7 @@
 """`segment`, `score` and `convert`."""
 
 import json
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,24 +12,20 @@ from napari_causaug.cli.console import note, print_table, progress_bar
 from napari_causaug.cli.options import Output, Overwrite
 from napari_causaug.errors import CausaugError
 from napari_causaug.gate import Gate
-from napari_causaug.imaging.finding import Found, Item, holds_dicom
-from napari_causaug.imaging.io import FORMATS, STL, stem
+from napari_causaug.imaging.io import FORMATS, STL, format_of, stem
 from napari_causaug.imaging.measures import TOLERANCE
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.imaging.writing import mask_files, writable_format, write_mask_through
-from napari_causaug.inference.batch import Batch, raise_failures
-from napari_causaug.inference.model import Model, Models, find_model, ready_models
+from napari_causaug.inference.model import Model, Models, ready_models
 from napari_causaug.inference.segment import segment_file
-from napari_causaug.inference.volumes import VOLUMES, Outcome
-from napari_causaug.project.cohort import find_scans
-from napari_causaug.project.layouts import true_masks_in
-from napari_causaug.project.pairing import words
+from napari_causaug.project.pairing import is_mask_folder, words
 
 
-def print_sizes(outcome: Outcome) -> None:
-    for text in (*outcome.notes, *filter(None, [outcome.error])):
+def print_sizes(sizes: Mapping[str, float], unit: str, notes: Iterable[str]) -> None:
+    """One mask's notes, and its structures' sizes."""
+    for text in filter(None, notes):
         note(text)
-    print_table((f"  {name}", f"{size:8,.0f} {outcome.unit}") for name, size in outcome.sizes.items())
+    print_table((f"  {name}", f"{size:8,.0f} {unit}") for name, size in sizes.items())
 
 
 def segment(
@@ -57,23 +54,22 @@ def segment(
     is_file = not output.is_dir() and output.name.lower().endswith(
         tuple(suffix for each in FORMATS for suffix in (*each.suffixes, *each.writes))
     )
-    # Its reader looks at every header of a DICOM folder anyway.
-    if is_file and len(scans) == 1 and scans[0].is_dir() and holds_dicom(scans[0]):
-        found = Found([Item(scans[0], scans[0].name)], [])
-    else:
-        found = find_scans(scans, exclude=[output], whole_studies=is_file or series is not None)
-    model_file = find_model(model) if model else None
+    named = Model.load(model) if model else None
     if is_file:
-        if len(found.items) > 1:
-            raise CausaugError(f"{output} is one file, but there are {len(found.items)} scans; name a folder.")
-        path, reading = found.items[0].path, {"modality": modality or found.items[0].modality, "series": series}
-        gate = _gate_for_one(path, output, model_file, overwrite=overwrite)
+        path, own_modality, notes = _only_scan(scans, output)
+        gate = _gate_for_one(path, output, named, overwrite=overwrite)
         with progress_bar() as progress:
-            mask = segment_file(path, Models(model_file), progress, frame=frame, **reading)
-            print(*write_mask_through(gate, mask, output, path), sep="\n")
-        print_sizes(Outcome("", *mask.sizes(), (*found.notes, *mask.notes)))
+            mask = segment_file(
+                path, Models(named), progress, modality=modality or own_modality, series=series, frame=frame
+            )
+            print(*write_mask_through(gate, mask, output, path.resolve()), sep="\n")
+        print_sizes(*mask.sizes(), [*notes, *mask.notes])
         return
-    batch = Batch(found.items, output, model_file, modality, series, frame)
+    from napari_causaug.inference.batch import Batch, raise_failures
+    from napari_causaug.project.cohort import find_scans
+
+    found = find_scans(scans, exclude=[output], whole_studies=series is not None)
+    batch = Batch(found.items, output, named.path if named else None, modality, series, frame)
     gate = batch.gate(overwrite=overwrite)
     for text in found.notes:
         note(text)
@@ -88,18 +84,38 @@ def segment(
     with progress_bar() as progress:
         for outcome in batch.run(gate, progress):
             print(outcome.case)
-            print_sizes(outcome)
+            print_sizes(outcome.sizes, outcome.unit, [*outcome.notes, outcome.error])
             outcomes.append(outcome)
-    raise_failures(outcomes, output / VOLUMES)
+    raise_failures(outcomes, output)
 
 
-def _gate_for_one(scan: Path, output: Path, model: Path | None, *, overwrite: bool) -> Gate:
+def _only_scan(scans: Sequence[Path], output: Path) -> tuple[Path, Modality | None, list[str]]:
+    """Its path, its modality if a project says, and notes. The usual cases need no search, which takes time to load."""
+    if len(scans) == 1 and scans[0].is_file() and format_of(scans[0]):
+        return scans[0], None, []
+    from napari_causaug.imaging.finding import holds_dicom
+
+    if len(scans) == 1 and scans[0].is_dir() and holds_dicom(scans[0]):
+        return scans[0], None, []
+    from napari_causaug.project.cohort import find_scans
+
+    found = find_scans(scans, whole_studies=True)
+    if len(found.items) > 1:
+        raise CausaugError(f"{output} is one file, but there are {len(found.items)} scans; name a folder.")
+    return found.items[0].path, found.items[0].modality, found.notes
+
+
+def _gate_for_one(scan: Path, output: Path, model: Model | None, *, overwrite: bool) -> Gate:
     """The user named this very file, so it may replace the prediction for another scan."""
-    places = [output, *true_masks_in(output.parent).get(words(stem(output)), ())]
+    places = [output]
+    if is_mask_folder(output.absolute().parent.name):
+        from napari_causaug.project.layouts import true_masks_in
+
+        places += true_masks_in(output.parent).get(words(stem(output)), ())
     if writable_format(output) is STL:
-        models = map(Model.load, [model] if model else ready_models())
+        models = [model] if model else map(Model.load, ready_models())
         places += [path for each in models for path in mask_files(output, each.card.structures)]
-    gate = Gate("prediction", [scan, model], overwrite=overwrite)
+    gate = Gate("prediction", [scan, model.path if model else None], overwrite=overwrite)
     gate.check(*dict.fromkeys(places))
     return gate
 
@@ -133,11 +149,13 @@ def score(
     for text in scores.notes:
         note(text)
     counts = {"missed": scores.count("missed"), "false": scores.count("false")}
-    rows = [(case, each.structure, vars(each), each.fault) for case, found in scores.cases.items() for each in found]
+    rows = [
+        (case, each.structure, vars(each), str(each.fault)) for case, found in scores.cases.items() for each in found
+    ]
     rows += [
         ("mean", name, means, ", ".join(f"{own[name]} {fault}" for fault, own in counts.items() if name in own))
         for name, means in scores.structures.items()
-        if len(scores.cases) > 1
+        if len(scores.cases) > 1 and not merged
     ]
     units = " or ".join(sorted({each.unit for found in scores.cases.values() for each in found}))
     cells = [

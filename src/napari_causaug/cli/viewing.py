@@ -14,7 +14,6 @@ from napari_causaug.imaging.overlay import write_overview
 from napari_causaug.imaging.sample import SAMPLE_CT
 from napari_causaug.imaging.writing import write_mask_through
 from napari_causaug.inference.segment import segment
-from napari_causaug.inference.volumes import Outcome
 from napari_causaug.jobs.doctor import INSTALL_QT, qt_binding
 
 
@@ -50,7 +49,7 @@ def demo(*, no_viewer: bool = False, output: Output = Path("causaug-demo"), over
     with pictures.writing(picture) as draft:
         write_overview(draft, scan, mask)
     print(f"Wrote {mask_file} and {picture}")
-    print_sizes(Outcome("", *mask.sizes(), mask.notes))
+    print_sizes(*mask.sizes(), mask.notes)
 
 
 def view(*paths: Path) -> None:

@@ -21,7 +21,7 @@ from napari_causaug.imaging.terms import Modality
 from napari_causaug.imaging.writing import write_mask_through
 from napari_causaug.inference.model import Model, Models
 from napari_causaug.inference.segment import predict
-from napari_causaug.inference.volumes import Outcome, Volumes
+from napari_causaug.inference.volumes import VOLUMES, Outcome, Volumes
 from napari_causaug.project.cohort import find_scans
 from napari_causaug.project.layouts import true_masks_in
 from napari_causaug.project.pairing import words
@@ -74,7 +74,7 @@ class Batch:
         files = [item.path for item in self.scans]
         check_folder(files, self.folder)
         gate = Gate("prediction", [*files, self.model], overwrite=overwrite, cleared=cleared)
-        gate.check_each((path, item.path) for item in self.scans for path in self._places(item))
+        gate.check_each((path, item.path.resolve()) for item in self.scans for path in self._places(item))
         volumes = self._volumes(gate)
         volumes.check()
         gate.cleared |= volumes.gate.cleared
@@ -165,7 +165,7 @@ def _segment(
     item: Item, scan: Scan, model: Model, target: Path, inputs: str, gate: Gate, progress: Progress
 ) -> Outcome:
     mask = predict(scan, model, progress).mask
-    write_mask_through(gate, mask, target, item.path)
+    write_mask_through(gate, mask, target, item.path.resolve())
     return Outcome(
         item.name,
         *mask.sizes(),
@@ -178,7 +178,11 @@ def _segment(
     )
 
 
-def raise_failures(outcomes: Sequence[Outcome], table: Path) -> None:
+def raise_failures(outcomes: Sequence[Outcome], folder: Path) -> None:
     """End a batch in which some scans got no mask."""
     if errors := [each.error for each in outcomes if each.error]:
-        raise CausaugError(f"{len(errors)} of {len(outcomes)} scans have no mask, as {table} lists; first: {errors[0]}")
+        raise CausaugError(
+            f"{len(errors)} of {len(outcomes)} scans have no mask, as {folder / VOLUMES} lists; first: {errors[0]}"
+        )
+    if not any(each.mask for each in outcomes):
+        raise CausaugError(f"All {len(outcomes)} files are masks; name their scans instead.")

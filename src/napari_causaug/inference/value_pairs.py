@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.align import align
+from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.measures import pair_up
 
@@ -31,8 +32,11 @@ class ValuePairs:
             own[0]: each.name for each, (_, own) in pairs.items() if each.has_name and own and own[0] not in named
         }
         # One that its file names, as liver.nii.gz does, is paired by that name.
-        guessed = {each: own for each, (name, own) in pairs.items() if not each.has_name and own in ([], [each.value])}
-        guessed |= {each: own for each, (_, own) in pairs.items() if not each.has_name and len(claimed.structures) == 1}
+        guessed = {
+            each: own
+            for each, (name, own) in pairs.items()
+            if not each.has_name and not (true.path and own and name == stem(true.path))
+        }
         if not (named and guessed):
             return
         self._nameless_truth = True

@@ -85,7 +85,8 @@ class Volumes:
     def update(self, outcome: Outcome | None = None) -> None:
         """Add `outcome`, and write the table afresh."""
         with self._locked():
-            known = self._load() if self.path.exists() else {}
+            # Failures go with the table, if the user has deleted it.
+            known = {key: each for key, each in self._load().items() if each.mask or self.path.exists()}
             if outcome:
                 known.pop(f"/{outcome.case}", None)
                 if outcome.mask or outcome.error:
@@ -94,7 +95,8 @@ class Volumes:
             listed = set() if self._records.exists() else self._listed()
             for path in self.folder.iterdir() if self.folder.is_dir() else ():
                 if format_of(path) and path.is_file() and not is_hidden(path):
-                    now[path.name] = _current(path, known.get(path.name), listed=stem(path) in listed)
+                    with suppress(FileNotFoundError):
+                        now[path.name] = _current(path, known.get(path.name), listed=stem(path) in listed)
             rows = [
                 row for each in sorted(now.values(), key=lambda each: natural_order(each.case)) for row in _rows(each)
             ]

@@ -10,8 +10,8 @@ from napari_causaug.gate import Gate
 from napari_causaug.imaging.case_names import distinct_names
 from napari_causaug.imaging.finding import Item
 from napari_causaug.inference.batch import Batch, raise_failures
-from napari_causaug.inference.model import find_model
-from napari_causaug.inference.volumes import VOLUMES, Outcome
+from napari_causaug.inference.model import Model
+from napari_causaug.inference.volumes import Outcome
 from napari_causaug.jobs.work import Segment
 from napari_causaug.project.cohort import find_scans
 from napari_causaug.project.settings import Placement
@@ -56,7 +56,7 @@ def start_batch(
     from napari_causaug.jobs.plan import submit  # It checks its work's outputs here.
 
     found = find_scans(paths, exclude=[folder])
-    work = work_of(Batch(found.items, folder, find_model(model) if model else None))
+    work = work_of(Batch(found.items, folder, Model.load(model).path if model else None))
     (job,) = submit([work], Placement.of(on="background"), None, overwrite=overwrite)
     return job, found.notes
 
@@ -73,4 +73,4 @@ def segment_shard(work: Segment, run: Run, wait_for_shards: Callable[[], None]) 
     if run.rank == 0:
         wait_for_shards()
         rows = [row for rank in range(run.ranks) for row in read_lines(run.folder / f"results-{rank}.jsonl")]
-        raise_failures([Outcome(**row) for row in rows], work.output / VOLUMES)
+        raise_failures([Outcome(**row) for row in rows], work.output)

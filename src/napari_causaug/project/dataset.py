@@ -33,9 +33,9 @@ def case_key(path: Path) -> str:
 
 def is_dataset(folder: Path) -> bool:
     """Whether a folder has a folder of scans and one of masks, or else several scans that each have a mask."""
-    return folder.is_dir() and bool(
-        parallel_folders(folder) or (may_hold_masks(folder) and len(read_layout(folder).pairing.masks) > 1)
-    )
+    if not folder.is_dir() or parallel_folders(folder):
+        return folder.is_dir()
+    return may_hold_masks(folder) and sum(len(own) == 1 for own in read_layout(folder).pairing.masks.values()) > 1
 
 
 def read_dataset(folder: Path, *, unlabelled: bool = False, seed: int | None = None) -> Dataset:

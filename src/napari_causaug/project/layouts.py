@@ -77,7 +77,7 @@ def _carries_provenance(item: Item) -> bool:
 
 def _sorted_out(items: Iterable[Item], root: Path) -> tuple[list[Entry], list[Entry], set[Path]]:
     """The scans, the masks, and those masks of which more than a word in their names says so."""
-    scans, masks, sure = [], [], set()
+    scans, masks, sure = list[Entry](), list[Entry](), set[Path]()
     for item in items:
         entry = Entry(item.path, root)
         is_file = format_of(item.path) not in (None, DICOM)
