@@ -12,6 +12,7 @@ from pathlib import Path
 import cc3d
 import numpy as np
 
+from napari_causaug.files import atomic
 from napari_causaug.imaging.io import read_mask
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.measures import compare
@@ -114,7 +115,8 @@ def make(name: str) -> None:
     card = model.card.model_copy(
         update={"data": plan.data, "credit": plan.credit, "licence": LICENCE, "scores": scores}
     )
-    write_model(READY_FOLDER / f"{name}.causaug", card, model.graph, read_part(trained, "weights.safetensors"))
+    with atomic(READY_FOLDER / f"{name}.causaug") as draft:
+        write_model(draft, card, model.graph, read_part(trained, "weights.safetensors"))
     print(card.describe())
 
 

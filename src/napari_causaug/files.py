@@ -35,7 +35,7 @@ def atomic(path: Path, name: Path | None = None) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
-            _flush(draft)
+            flush(draft)
             if draft.is_dir() and path.is_dir():
                 _replace_folder(draft, path)
             else:
@@ -44,10 +44,10 @@ def atomic(path: Path, name: Path | None = None) -> Iterator[Path]:
             shutil.rmtree(draft, ignore_errors=True)
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise _unwritable(name or path, error) from error
+        raise unwritable(name or path, error) from error
 
 
-def _flush(draft: Path) -> None:
+def flush(draft: Path) -> None:
     """A full network disk may say so only now, and a power cut would leave an empty file in the old one's place."""
     for file in filter(Path.is_file, draft.rglob("*") if draft.is_dir() else [draft]):
         with file.open("r+b") as stream:
@@ -58,14 +58,25 @@ def _replace_folder(draft: Path, path: Path) -> None:
     """No system renames a folder onto a full one. What the draft has no successor for, such as notes, stays."""
     retired = draft.with_name(f".old{draft.name}")
     path.rename(retired)
-    draft.rename(path)
-    for old in sorted(retired.rglob("*")):
-        if old.exists() and not (new := path / old.relative_to(retired)).exists():
-            old.rename(new)
-    shutil.rmtree(retired)
+    try:
+        draft.rename(path)
+    except BaseException:
+        retired.rename(path)
+        raise
+    _move_over(retired, path)
+    shutil.rmtree(retired, ignore_errors=True)
 
 
-def _unwritable(path: Path, error: OSError) -> CausaugError:
+def _move_over(old: Path, new: Path) -> None:
+    for path in list(old.iterdir()):
+        if not os.path.lexists(successor := new / path.name):
+            path.rename(successor)
+        elif path.is_dir() and not path.is_symlink():
+            _move_over(path, successor)
+
+
+def unwritable(path: Path, error: OSError) -> CausaugError:
+    """The sentence for a write that the system refuses."""
     return CausaugError(f"{path} cannot be written: {(error.strerror or str(error)).lower()}.")
 
 
@@ -92,7 +103,7 @@ def append_line(path: Path, row: Mapping[str, object]) -> None:
         with path.open("a", encoding="utf-8") as stream:
             stream.write(f"\n{json.dumps(row)}")
     except OSError as error:
-        raise _unwritable(path, error) from error
+        raise unwritable(path, error) from error
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ A receipt, named by a hash of the place and the content, proves that. A project 
 outputs, so that it can move; all others are in the user's state folder.
 """
 
+import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -13,15 +14,17 @@ from pathlib import Path
 from typing import Literal
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.files import atomic, state_folder
-from napari_causaug.hashing import content_key, digest
+from napari_causaug.files import atomic, flush, is_hidden, state_folder, unwritable
+from napari_causaug.hashing import content_key, digest, files_of, network_files, network_key
 
 PROJECT_FILE = "project.toml"
-_PROJECT_FOLDERS = ("scans", "masks", "records", "replaced", "backup", "cache", "jobs")
+_PROJECT_FOLDERS = ("scans", "masks", "records", "replaced", "backup", "cache", "jobs", ".lock")
 _RECEIPTS = ".receipts"
 
 Kind = Literal["prediction", "mask", "scan", "table", "report", "model", "base", "adapted", "controlnet", "styles"]
 """What an output is. It replaces only its own kind, but that a mask also replaces a prediction."""
+NETWORKS = ("base", "adapted", "controlnet")
+"""These kinds are folders, in which a user may keep other files."""
 
 
 class WouldReplace(CausaugError):
@@ -46,11 +49,12 @@ def project_around(path: Path) -> Path | None:
     return None
 
 
-def _inode(path: Path) -> tuple[int, int] | None:
+def _inode(path: Path) -> object:
     """What all spellings of one file share: links, and upper or lower case where that is the same."""
     with suppress(OSError):
         found = path.stat()
-        return found.st_dev, found.st_ino
+        # Some network disks give every file the number 0.
+        return (found.st_dev, found.st_ino) if found.st_ino else os.path.normcase(path.resolve())
     return None
 
 
@@ -62,19 +66,9 @@ class _Place:
         self.project = project_around(self.path)
         self.key = digest(os.path.normcase(self.path.relative_to(self.project) if self.project else self.path))
 
-    def content(self) -> str:
-        """Empty if there is nothing to lose."""
-        if not self.path.exists() or (self.path.is_dir() and not any(_visible(self.path))):
-            return ""
-        return content_key(self.path)
-
     def receipt(self, content: str) -> Path:
         folder = self.project / _RECEIPTS if self.project else state_folder("receipts")
         return folder / digest(self.key, content)
-
-
-def _visible(folder: Path) -> Iterator[Path]:
-    return (path for path in folder.iterdir() if not path.name.startswith("."))
 
 
 class Gate:
@@ -99,6 +93,7 @@ class Gate:
         self.cleared = dict(cleared or {})
         """For each checked place, the content that may go. What is put there later is safe, whatever `overwrite`."""
         given = {path.resolve() for path in inputs if path}
+        given |= {file for path in given if path.is_file() for file in files_of(path)}
         self._inputs = set(map(_inode, given)) - {None}
         self._around_inputs = set(map(_inode, {folder for path in given for folder in path.parents})) - {None}
 
@@ -126,7 +121,8 @@ class Gate:
         if _inode(path) in self._around_inputs:
             raise CausaugError(f"{path} holds an input; choose another output.")
         place = _Place(path)
-        content = place.content()
+        self._check_writable(path, place.path)
+        content = self.content(place.path)
         if content and content != self.cleared.get(place.key) and not self._is_own(place, content, source):
             if any(_inode(folder) in self._inputs for folder in place.path.parents):
                 raise CausaugError(f"{path} is part of an input; choose another output.")
@@ -134,6 +130,30 @@ class Gate:
                 return False
         self.cleared[place.key] = content
         return True
+
+    def _check_writable(self, name: Path, path: Path) -> None:
+        if path.exists():
+            if not (path.is_file() or path.is_dir()):
+                raise CausaugError(f"{name} is not an ordinary file; choose another output.")
+            if path.is_file() and self.kind in NETWORKS:
+                raise CausaugError(f"{name} is a file; name a folder.")
+            if path.is_dir() and self.kind in ("model", "table"):
+                raise CausaugError(f"{name} is a folder; name a file.")
+        folder = next(folder for folder in (*path.parents, path) if os.path.lexists(folder))
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            code = errno.EACCES if folder.is_dir() else errno.ENOTDIR
+            raise unwritable(name, OSError(code, os.strerror(code)))
+
+    def content(self, path: Path) -> str:
+        """A key of what an output at `path` would replace. Empty if there is nothing to lose."""
+        if not path.is_dir():
+            return content_key(path) if path.exists() else ""
+        if all(map(is_hidden, path.iterdir())):
+            return ""
+        if self.kind in NETWORKS and network_files(path):
+            return network_key(path)
+        # These would stay where they are, so they are not worth reading.
+        return "other files" if self.kind in (*NETWORKS, "styles") else content_key(path)
 
     def _is_own(self, place: _Place, content: str, source: Path | None) -> bool:
         with suppress(OSError, ValueError):
@@ -152,21 +172,32 @@ class Gate:
         place = _Place(path)
         with atomic(place.path, name=path) as draft:
             yield draft
+            # The slow steps come first, so that hardly any time passes between the last look and the replacing.
+            flush(draft)
+            after = self.content(draft)
             self.check(path, source=source)
-            before, after = self.cleared[place.key], self.vouch(path, source, draft)
+            self._issue(place, after, source)
+            old = network_files(place.path) if self.kind in NETWORKS else []
+            leftovers = [file for file in old if not (draft / file.relative_to(place.path)).exists()]
+        for file in leftovers:
+            with suppress(OSError):
+                file.unlink()
+        before, self.cleared[place.key] = self.cleared[place.key], after
         if before not in ("", after):
             with suppress(OSError):
                 place.receipt(before).unlink()
 
-    def vouch(self, path: Path, source: Path | None = None, draft: Path | None = None) -> str:
-        """Record that the product made `path`, or the `draft` that is about to become it. Returns its content key."""
-        place, content = _Place(path), content_key(draft or path)
+    def vouch(self, path: Path, source: Path | None = None) -> None:
+        """Record that the product made `path` as it is now."""
+        place = _Place(path)
+        self.cleared[place.key] = self.content(place.path)
+        self._issue(place, self.cleared[place.key], source)
+
+    def _issue(self, place: _Place, content: str, source: Path | None) -> None:
         # Without a receipt, the next run merely asks.
         with suppress(OSError):
             (receipt := place.receipt(content)).parent.mkdir(exist_ok=True)
             receipt.write_text(f"{self.kind} {_source_key(source, place) if source else '-'}")
-        self.cleared[place.key] = content
-        return content
 
 
 def _source_key(source: Path, output: _Place) -> str:

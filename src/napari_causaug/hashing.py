@@ -2,10 +2,17 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
 from napari_causaug.errors import reading
 from napari_causaug.files import is_hidden
+
+_NETWORK_PARTS = (".", "unet", "vae", "text_encoder", "tokenizer", "scheduler")
+_NETWORK_FILE = re.compile(
+    r"(causaug|model_index|(scheduler_|tokenizer_)?config|tokenizer|vocab|special_tokens_map)\.json|merges\.txt"
+    r"|((diffusion_)?pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?"
+)
 
 
 def digest(*parts: object) -> str:
@@ -16,17 +23,36 @@ def new_id() -> str:
     return os.urandom(6).hex()
 
 
+def files_of(path: Path) -> list[Path]:
+    """A file, with its detached voxels if it has any, or a folder's files."""
+    if path.is_dir():
+        return sorted(file for file in path.rglob("*") if file.is_file() and not is_hidden(file))
+    if path.suffix.lower() in (".mhd", ".nhdr") and path.exists():
+        return sorted(file for file in path.parent.iterdir() if file.name.startswith(f"{path.stem}."))
+    return [path]
+
+
+def network_files(folder: Path) -> list[Path]:
+    """The files that make a network or a base model in diffusers' layout, without whatever a user keeps beside them."""
+    found = (file for part in _NETWORK_PARTS for file in (folder / part).glob("*"))
+    return sorted(file for file in found if _NETWORK_FILE.fullmatch(file.name) and file.is_file())
+
+
 def content_key(path: Path) -> str:
-    """A hash of a file, with its detached voxels if it has any, or of a folder's files."""
+    """A hash of `files_of(path)`."""
     with reading(path, "a file"):
-        if path.is_dir():
-            files = sorted(file for file in path.rglob("*") if file.is_file() and not is_hidden(file))
-        elif path.suffix.lower() in (".mhd", ".nhdr"):
-            files = sorted(file for file in path.parent.iterdir() if file.name.startswith(f"{path.stem}."))
-        else:
-            files = [path]
-        hashes = []
-        for file in files:
-            with file.open("rb") as stream:
-                hashes.append(hashlib.file_digest(stream, "sha256").hexdigest())
+        return _files_key(files_of(path))
+
+
+def network_key(folder: Path) -> str:
+    """A hash of `network_files(folder)`. It equals the `content_key` of a folder that holds nothing else."""
+    with reading(folder, "a network"):
+        return _files_key(network_files(folder))
+
+
+def _files_key(files: list[Path]) -> str:
+    hashes = []
+    for file in files:
+        with file.open("rb") as stream:
+            hashes.append(hashlib.file_digest(stream, "sha256").hexdigest())
     return digest(*hashes)

@@ -7,12 +7,15 @@ from cyclopts import Parameter
 
 from napari_causaug.cli.console import note, progress_bar
 from napari_causaug.cli.jobs import watch
-from napari_causaug.cli.options import FLAT, Output
-from napari_causaug.cli.running import Where, given
+from napari_causaug.cli.options import FLAT, Output, Overwrite
+from napari_causaug.cli.running import Where, forewarn, given, tell_notes
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key
 from napari_causaug.inference.report import write_report
 from napari_causaug.jobs import comparison
+from napari_causaug.jobs.job import Job
+from napari_causaug.jobs.outputs import check_all
+from napari_causaug.jobs.plan import check_model_name, submit
 from napari_causaug.project.catalog import METHODS
 from napari_causaug.project.settings import Placement, TrainSettings
 from napari_causaug.project.sources import open_source
@@ -20,10 +23,18 @@ from napari_causaug.project.sources import open_source
 _SEVERAL = Parameter(consume_multiple=True)
 
 
-def _finished(trials: comparison.Trials, where: Placement | None) -> bool:
-    placement = where or Placement.of()
-    jobs = trials.start(placement)
-    if placement.on != "here" and any(job.status.is_active for job in jobs):
+def _finished(trials: comparison.Trials, where: Placement | None, *, overwrite: bool) -> bool:
+    placement, due = where or Placement.of(), trials.due()
+    check_all([each.work for each in due], None, overwrite=overwrite)
+    tell_notes(trials.runs[0].source)
+    for each in due:
+        print(each.sentence(each.work.output.stem), flush=True)
+        forewarn(Job.of(each.work, None), each.work)
+    started = [job for each in due for job in submit([each.work], placement, None, overwrite=overwrite)]
+    jobs = list(dict.fromkeys([*started, *trials.active()]))
+    if not jobs:
+        return True
+    if placement.on != "here":
         print(
             f"{len(jobs)} jobs are in {jobs[0].folder.parent}. When they are done, the same command again gives the "
             "result."
@@ -44,6 +55,7 @@ def compare(
     methods: Annotated[tuple[str, ...], _SEVERAL] = tuple(METHODS),
     seeds: Annotated[tuple[int, ...], _SEVERAL] = (0, 1),
     style_set: Path | None = None,
+    overwrite: Overwrite = False,
     settings: Annotated[TrainSettings | None, FLAT] = None,
     where: Where = None,
 ) -> None:
@@ -64,7 +76,7 @@ def compare(
     if shared := next((case for case in tested.cases if content_key(case.scan) in taught), None):
         raise CausaugError(f"{shared.scan} is a training scan too; test on other scans.")
     trials = comparison.of_methods(source, output, methods, seeds, style_set, **given(settings))
-    if _finished(trials, where):
+    if _finished(trials, where, overwrite=overwrite):
         with progress_bar() as progress:
             print(write_report(output, trials.models, tested, progress))
 
@@ -75,6 +87,7 @@ def search(
     *,
     output: Output,
     style_set: Path | None = None,
+    overwrite: Overwrite = False,
     settings: Annotated[TrainSettings | None, FLAT] = None,
     where: Where = None,
 ) -> None:
@@ -85,7 +98,9 @@ def search(
         output: The best model. All models and search.csv go into a folder beside it.
         style_set: For the diffusion style, if not the project's own.
     """
+    check_model_name(output)
     folder = output.with_name(f"{output.stem}-search")
     trials = comparison.of_weights(source, folder, style_set, **given(settings))
-    if _finished(trials, where):
-        print(f"Wrote {output}, a copy of {comparison.keep_best(trials, folder / 'search.csv', output)}")
+    winner = comparison.Winner(trials, folder / "search.csv", output, overwrite=overwrite)
+    if _finished(trials, where, overwrite=overwrite):
+        print(f"Wrote {output}, a copy of {winner.keep()}")

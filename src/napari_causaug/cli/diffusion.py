@@ -6,14 +6,15 @@ from typing import Annotated, TypeVar
 from cyclopts import App
 
 from napari_causaug.cli.console import note, progress_bar
-from napari_causaug.cli.options import FLAT, MaybeOutput, Output
+from napari_causaug.cli.options import FLAT, MaybeOutput, Output, Overwrite
 from napari_causaug.cli.running import Where, carry_out, given
-from napari_causaug.diffusion.cards import READY_CONTROLNET, STARTER
+from napari_causaug.diffusion.cards import READY_CONTROLNET, STARTER, TunedCard, base_folder
 from napari_causaug.errors import CausaugError
+from napari_causaug.gate import Gate
 from napari_causaug.imaging.io import read_mask, read_scan
 from napari_causaug.imaging.writing import writable_format, write_scan
 from napari_causaug.inference.batch import expand
-from napari_causaug.jobs.plan import project_at
+from napari_causaug.jobs.plan import check_source, project_at
 from napari_causaug.jobs.previews import Look
 from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain
 from napari_causaug.project.catalog import INSTANT_STYLES
@@ -26,7 +27,6 @@ from napari_causaug.project.settings import (
     SamplerSettings,
     Settings,
 )
-from napari_causaug.project.sources import open_source
 
 app = App(name="diffusion", help="The paper's diffusion stages: pretrain, adapt, control, generate.")
 S = TypeVar("S", bound=Settings)
@@ -34,7 +34,7 @@ S = TypeVar("S", bound=Settings)
 
 def _stage(source: Path, stage: str, kind: type[S], typed: S | None) -> tuple[Project | None, Path, S]:
     """The project if there is one, the source's folder, and the settings."""
-    open_source(source)  # A bad source is refused before a job is made.
+    check_source(source)  # A bad source is refused before a job is made.
     if project := project_at(source):
         return project, project.folder, project.settings(stage, kind).changed(**given(typed))
     return None, source, kind.of(**given(typed))
@@ -52,7 +52,11 @@ def _controlnet(name: Path | None) -> Path | None:
 
 @app.command(sort_key=0)
 def pretrain(
-    *scans: str, output: Output, settings: Annotated[PretrainSettings | None, FLAT] = None, where: Where = None
+    *scans: str,
+    output: Output,
+    overwrite: Overwrite = False,
+    settings: Annotated[PretrainSettings | None, FLAT] = None,
+    where: Where = None,
 ) -> None:
     """Train a compact base model from captioned scans without masks.
 
@@ -65,7 +69,12 @@ def pretrain(
     pairs = tuple(
         (scan, caption) for caption, path in (each.split("=", 1) for each in scans) for scan in expand([Path(path)])
     )
-    carry_out([Pretrain(scans=pairs, output=output, settings=settings or PretrainSettings.of())], where, None)
+    carry_out(
+        [Pretrain(scans=pairs, output=output, settings=settings or PretrainSettings.of())],
+        where,
+        None,
+        overwrite=overwrite,
+    )
 
 
 @app.command(sort_key=1)
@@ -74,6 +83,7 @@ def adapt(
     /,
     *,
     output: MaybeOutput = None,
+    overwrite: Overwrite = False,
     settings: Annotated[AdaptSettings | None, FLAT] = None,
     where: Where = None,
 ) -> None:
@@ -85,7 +95,7 @@ def adapt(
     """
     project, source, chosen = _stage(source, "adapt", AdaptSettings, settings)
     output = _either(output, project.adapted if project else None, "-o")
-    carry_out([Adapt(source=source, output=output, settings=chosen)], where, project)
+    carry_out([Adapt(source=source, output=output, settings=chosen)], where, project, overwrite=overwrite)
 
 
 @app.command(sort_key=2)
@@ -96,6 +106,7 @@ def control(
     output: MaybeOutput = None,
     adapted: Path | None = None,
     no_dreambooth: bool = False,
+    overwrite: Overwrite = False,
     settings: Annotated[ControlSettings | None, FLAT] = None,
     where: Where = None,
 ) -> None:
@@ -110,7 +121,9 @@ def control(
     project, source, chosen = _stage(source, "control", ControlSettings, settings)
     adapted = None if no_dreambooth else _either(adapted, project.adapted if project else None, "--adapted")
     output = _either(output, project.controlnet if project else None, "-o")
-    carry_out([Control(source=source, output=output, adapted=adapted, settings=chosen)], where, project)
+    carry_out(
+        [Control(source=source, output=output, adapted=adapted, settings=chosen)], where, project, overwrite=overwrite
+    )
 
 
 @app.command(sort_key=3)
@@ -120,12 +133,13 @@ def generate(
     *,
     output: MaybeOutput = None,
     controlnet: Path | None = None,
+    overwrite: Overwrite = False,
     settings: Annotated[GenerateSettings | None, FLAT] = None,
     where: Where = None,
 ) -> None:
     """Style Swap: draw a style set with the ControlNet and the base's original U-Net.
 
-    Run again, it draws only what is missing.
+    Run again, it draws only what is missing; with another sampler, steps, guidance or base, it draws anew.
 
     Args:
         source: A dataset or a project.
@@ -135,7 +149,12 @@ def generate(
     project, source, chosen = _stage(source, "generate", GenerateSettings, settings)
     output = _either(output, project.styles.folder if project else None, "-o")
     controlnet = _either(_controlnet(controlnet), project.controlnet if project else None, "--controlnet")
-    carry_out([Generate(source=source, output=output, controlnet=controlnet, settings=chosen)], where, project)
+    carry_out(
+        [Generate(source=source, output=output, controlnet=controlnet, settings=chosen)],
+        where,
+        project,
+        overwrite=overwrite,
+    )
 
 
 def restyle(
@@ -148,6 +167,7 @@ def restyle(
     prompt: str = "",
     controlnet: Path | None = None,
     series: int | None = None,
+    overwrite: Overwrite = False,
     settings: Annotated[SamplerSettings | None, FLAT] = None,
 ) -> None:
     """Give a scan another look, on its own grid, with values from 0 to 255.
@@ -165,15 +185,15 @@ def restyle(
         raise CausaugError(f"Give either --prompt, or --style with one of {', '.join(INSTANT_STYLES)}.")
     if writable_format(output).masks_only:
         raise CausaugError(f"{output} is a format for masks; end its name with .nii.gz, .nrrd, .mha or .png.")
-    image, chosen = read_scan(scan, series=series), settings or SamplerSettings.of()
+    chosen, controlnet = settings or SamplerSettings.of(), _controlnet(controlnet) or READY_CONTROLNET
+    networks = (controlnet, base_folder(chosen.base or TunedCard.base_of(controlnet))) if prompt else ()
+    gate = Gate("scan", (scan, mask, *networks), overwrite=overwrite)
+    gate.check(output, source=scan)
+    image = read_scan(scan, series=series)
     drawn = read_mask(mask, image)
     from napari_causaug.jobs.restyle import Restyler
 
     with progress_bar() as progress:
-        write_scan(
-            Restyler(note, chosen).scan(
-                image, drawn, Look(style, prompt, chosen.seed, _controlnet(controlnet)), progress
-            ),
-            output,
-        )
+        styled = Restyler(note, chosen).scan(image, drawn, Look(style, prompt, chosen.seed, controlnet), progress)
+    write_scan(styled, output, gate, scan)
     print(output)

@@ -6,15 +6,21 @@ from pathlib import Path
 from cyclopts import App
 
 from napari_causaug.cli.console import print_table, progress_bar
+from napari_causaug.cli.options import Overwrite
+from napari_causaug.cli.running import forewarn
 from napari_causaug.errors import CausaugError
+from napari_causaug.gate import project_around
 from napari_causaug.jobs.job import SUFFIX, Job
-from napari_causaug.jobs.launch import start
+from napari_causaug.jobs.launch import start, unfinished
 
 app = App(name="jobs", help="List, follow, stop and resume jobs.")
 
 
 def _find(path: Path) -> list[Job]:
     """A job by its folder, its output or its name in the current project; or all jobs in a folder."""
+    project = project_around(output := path.resolve())
+    if project and (making := [job for job in Job.all_in(project) if job.order.work.output == output]):
+        return making[:1]
     for folder in (
         path,
         Path(f"{path}{SUFFIX}"),
@@ -64,12 +70,15 @@ def stop(path: Path = Path(), /) -> None:
 
 
 @app.command(sort_key=3)
-def resume(path: Path = Path(), /) -> None:
+def resume(path: Path = Path(), /, *, overwrite: Overwrite = False) -> None:
     """Resume a job in the background, or a project's newest unfinished one, with those that it waits for."""
     job = next((job for job in _find(path) if job.status.state != "done"), None)
     if job is None:
         raise CausaugError(f"{path} has no unfinished job.")
-    start(job)
+    job.refuse_if_active()
+    for each in unfinished(job):
+        forewarn(each)
+    start(job, overwrite=overwrite)
     print(f"Resumed {job.name}.")
 
 

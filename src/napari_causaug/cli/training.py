@@ -7,11 +7,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from napari_causaug.cli.console import note, progress_bar
-from napari_causaug.cli.options import FLAT, MaybeOutput
+from napari_causaug.cli.options import FLAT, MaybeOutput, Overwrite
 from napari_causaug.cli.running import Where, carry_out, given
+from napari_causaug.gate import Gate
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.inference.model import Model
-from napari_causaug.jobs import plan
+from napari_causaug.jobs import freshness, plan
 from napari_causaug.project.dataset import read_dataset
 from napari_causaug.project.project import Project
 from napari_causaug.project.settings import TrainSettings
@@ -39,6 +40,8 @@ def new(
         style: The styles to train with. With diffusion, `causaug run` does all four stages.
         seed: Draw the validation subjects at random with this seed; else they are the last by name.
     """
+    if not Project.is_at(project):
+        Gate("model").check_place(project)
     fields = {"anatomy": anatomy, "plane": plane, "train": style and {"style": style}}
     with progress_bar() as progress:
         made = Project.create(
@@ -67,6 +70,7 @@ def train(
     *,
     output: MaybeOutput = None,
     style_set: Path | None = None,
+    overwrite: Overwrite = False,
     settings: Annotated[TrainSettings | None, FLAT] = None,
     where: Where = None,
 ) -> None:
@@ -78,7 +82,7 @@ def train(
         style_set: For --style diffusion: the output of `causaug diffusion generate`, if not the project's own.
     """
     work = plan.training(source, output, style_set, **given(settings))
-    carry_out([work], where, plan.project_at(source))
+    carry_out([work], where, plan.project_at(source), overwrite=overwrite)
     if where is None or where.on == "here":
         print(Model.load(work.output).card.describe())
 
@@ -89,6 +93,7 @@ def run(
     *,
     output: MaybeOutput = None,
     base: str | None = None,
+    overwrite: Overwrite = False,
     settings: Annotated[TrainSettings | None, FLAT] = None,
     where: Where = None,
 ) -> None:
@@ -103,9 +108,11 @@ def run(
     """
     opened = Project(project)
     stages = plan.all_stages(opened, output, **given(settings), **({"base": base} if base else {}))
-    due = plan.out_of_date(stages, opened)
+    due = freshness.due(stages, opened)
     if len(stages) == 1:
         note("The diffusion stages are not needed for these styles; `--style diffusion tissue` adds them.")
     for work in stages[: len(stages) - len(due)]:
         print(f"{work.stage} is up to date.")
-    carry_out(due, where, opened)
+    for each in due:
+        print(each.sentence(), flush=True)
+    carry_out([each.work for each in due], where, opened, overwrite=overwrite)

@@ -14,10 +14,20 @@ import torch
 import transformers
 from torch import Tensor
 
-from napari_causaug.diffusion.cards import CARD, PAPER_BASE, STARTER, BaseCard, slice_prompt, words_of
+from napari_causaug.diffusion.cards import (
+    CARD,
+    PAPER_BASE,
+    STARTER,
+    BaseCard,
+    absolute_base,
+    base_folder,
+    is_hub_name,
+    slice_prompt,
+    words_of,
+)
 from napari_causaug.errors import CausaugError, first_line, reading
 from napari_causaug.imaging.geometry import Array
-from napari_causaug.inference.model import READY_FOLDER
+from napari_causaug.project.settings import Precision
 from napari_causaug.training.devices import precision
 
 _PARTS = ("unet", "vae", "text_encoder")
@@ -28,27 +38,22 @@ for _library in (diffusers, transformers):
     _library.utils.logging.disable_progress_bar()
 
 
-def half_type(device: torch.device) -> torch.dtype:
-    return {"bf16": torch.bfloat16, "fp16": torch.float16, "no": torch.float32}[precision(device.type)]
+def frozen_type(device: torch.device, wanted: Precision) -> torch.dtype:
+    """The type of the weights that do not learn."""
+    return {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}[precision(device.type, wanted)]
 
 
 def base_name(wanted: str | None, device: torch.device) -> str:
     """The name under which a later stage finds this base again."""
-    name = wanted or (PAPER_BASE if device.type == "cuda" else STARTER)
-    return str(Path(name).absolute()) if name != STARTER and Path(name).is_dir() else name
+    return absolute_base(wanted or (PAPER_BASE if device.type == "cuda" else STARTER))
 
 
 def locate(name: str, say: Callable[[str], None]) -> Path:
     """The base's folder. A hub model is fetched once, without its safety checker, which blacks out scans."""
-    if name == STARTER:
-        return READY_FOLDER / STARTER
-    if Path(name).is_dir():
-        return Path(name)
-    if Path(name).is_absolute() or name.count("/") != 1 or name.startswith("."):
+    if folder := base_folder(name):
+        return folder
+    if not is_hub_name(name):
         raise CausaugError(f"The base model {name} is not starter, a folder or a hub name.")
-    cached = huggingface_hub.try_to_load_from_cache(name, "model_index.json")
-    if isinstance(cached, str):
-        return Path(cached).parent
     try:
         sizes = {
             each.rfilename: each.size or 0

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.hashing import network_key
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.inference.model import READY_FOLDER
+from napari_causaug.project.settings import SamplerSettings
+from napari_causaug.project.style_set import Drawing
 from napari_causaug.project.versioned import Versioned
 
 CARD = "causaug.json"
@@ -45,11 +49,61 @@ class TunedCard(Versioned):
             raise CausaugError(f"{folder} is not the output of `causaug diffusion {kind}`.")
         return card
 
+    @classmethod
+    def base_of(cls, folder: Path | None) -> str:
+        """The base that the network in `folder` was trained on; empty if there is none."""
+        with suppress(CausaugError):
+            return cls.read(folder / CARD).base if folder else ""
+        return ""
 
-def refuse_foreign_folder(folder: Path) -> None:
-    """Saving replaces the whole folder, so it must be empty or an earlier output."""
-    if folder.exists() and (folder.is_file() or (any(folder.iterdir()) and not (folder / CARD).is_file())):
-        raise CausaugError(f"{folder} holds other files; choose a new or empty folder for the output.")
+
+def absolute_base(name: str) -> str:
+    """The name by which a base model is found from any working folder."""
+    return str(Path(name).absolute()) if name != STARTER and Path(name).is_dir() else name
+
+
+def base_folder(name: str) -> Path | None:
+    """Where a base model lies, without fetching it."""
+    if name == STARTER:
+        return READY_FOLDER / STARTER
+    if name and Path(name).is_dir():
+        return Path(name)
+    if not is_hub_name(name):
+        return None
+    import huggingface_hub  # Slow to import.
+
+    with suppress(ValueError):
+        if isinstance(cached := huggingface_hub.try_to_load_from_cache(name, "model_index.json"), str):
+            return Path(cached).parent
+    return None
+
+
+def is_hub_name(name: str) -> bool:
+    """Whether `name` has the form OWNER/MODEL."""
+    return not (Path(name).is_absolute() or name.count("/") != 1 or name.startswith("."))
+
+
+def base_key(name: str) -> str:
+    """What identifies a base model: the content of a folder, wherever that lies, or a hub name."""
+    folder = base_folder(name) if name == STARTER or Path(name).is_dir() else None
+    return network_key(folder) if folder else name
+
+
+def default_guidance(base: Path | None) -> float:
+    """A compact base needs less than Stable Diffusion."""
+    return 3.0 if base and (base / CARD).is_file() else 7.5
+
+
+def drawing_of(settings: SamplerSettings, controlnet: Path) -> Drawing:
+    """The way in which these settings draw."""
+    base = settings.base or TunedCard.base_of(controlnet)
+    return Drawing(
+        base=base_key(base),
+        sampler=settings.sampler,
+        sampling_steps=settings.sampling_steps,
+        guidance=settings.guidance or default_guidance(base_folder(base)),
+        precision=settings.precision,
+    )
 
 
 def words_of(prompt: str) -> list[str]:

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_causaug.diffusion.cards import drawing_of
 from napari_causaug.diffusion.pairs import Pairs, Place
 from napari_causaug.diffusion.quality import fault, mask_score
 from napari_causaug.diffusion.sampler import Sampler
 from napari_causaug.errors import CausaugError
-from napari_causaug.files import is_hidden
-from napari_causaug.hashing import content_key, digest
+from napari_causaug.hashing import content_key, digest, network_key
 from napari_causaug.imaging.naming import class_table
 from napari_causaug.imaging.overlay import overlay, write_sheet
 from napari_causaug.project.case import Dataset
-from napari_causaug.project.settings import GenerateSettings
-from napari_causaug.project.style_set import SetCard, Styled, StyleSet
+from napari_causaug.project.settings import GenerateSettings, SamplerSettings
+from napari_causaug.project.style_set import Drawing, SetCard, Styled, StyleSet
 from napari_causaug.training.run import Run
 
 _PREVIEW_TILES = 4
@@ -26,20 +26,21 @@ def generate(
     dataset: Dataset, controlnet: Path, settings: GenerateSettings, output: Path, cache: Path, run: Run
 ) -> None:
     styles = StyleSet(output)
-    if output.is_file() or (
-        output.is_dir() and any(not is_hidden(path) for path in output.iterdir()) and not styles.exists
-    ):
-        raise CausaugError(f"{output} holds other files; choose a new or empty folder for the style set.")
     sampler = Sampler(controlnet, settings, run.say, run.rank)
     pairs = Pairs(dataset, sampler.base, sampler.card.plane, sampler.card.anatomy, cache, run.progress)
     structures = pairs.material.structures
     to_controlnet = class_table(structures, sampler.card.structures, f"The ControlNet {controlnet.name}")
-    card = SetCard(
-        generator=content_key(controlnet), structures=structures, slicing=replace(pairs.material.slicing, detail=1)
-    )
-    card.write(output / "set.json")
+    card = _card(styles, controlnet, settings, pairs, sampler.precision, run)
+    rejected = 0
+    if not styles.exists or styles.card != card:
+        if styles.exists:
+            last = styles.card
+            back = [each for each in styles.history() if each.is_of(card) and not each.is_of(last)]
+            rejected = styles.carry_rejections(back)
+        with run.writing(styles.card_file) as draft:
+            card.write(draft)
 
-    done = {each.id for each in styles.entries()}
+    held = {each.id: styles.holds(each) for each in styles.entries()}
     own = set(pairs.material.training[run.rank :: run.ranks])
     wanted = [
         (place, entry)
@@ -47,7 +48,10 @@ def generate(
         if place.case in own
         for entry in _entries(pairs, place, settings, card)
     ]
-    missing = [(place, entry) for place, entry in wanted if entry.id not in done]
+    missing = [(place, entry) for place, entry in wanted if not held.get(entry.id)]
+    rejected += styles.carry_rejections([entry for _, entry in missing if entry.id not in held])
+    if rejected:
+        run.say(f"{rejected} images stay rejected, as you turned down their slice and prompt before.")
     sampler.base.name_unknown_words(list({entry.prompt: None for _, entry in wanted}), run.say)
     dropped: Counter[str] = Counter()
     for start in range(0, len(missing), sampler.batch):
@@ -83,16 +87,46 @@ def generate(
         )
 
 
+def _card(
+    styles: StyleSet, controlnet: Path, settings: GenerateSettings, pairs: Pairs, precision: str, run: Run
+) -> SetCard:
+    """The set's card from now on. Says why, if the images so far will no longer count."""
+    generator, way = network_key(controlnet), drawing_of(settings, controlnet)
+    ways: tuple[Drawing, ...] = (way,)
+    if styles.exists:
+        last = styles.card
+        ways = last.drawings or (drawing_of(SamplerSettings.of(), controlnet),)
+        # Version 1 hashed a ControlNet with whatever else was in its folder.
+        if last.generator != generator and last.generator == content_key(controlnet):
+            generator = last.generator
+        changed = ["ControlNet"] * (generator != last.generator)
+        changed += [name.replace("_", " ") for name, value in way if value != getattr(ways[last.drawing], name)]
+        if changed:
+            run.say(f"The images so far are set aside and drawn anew, since this has changed: {', '.join(changed)}.")
+        ways += () if way in ways else (way,)
+    return SetCard(
+        generator=generator,
+        structures=pairs.material.structures,
+        slicing=replace(pairs.material.slicing, detail=1),
+        drawings=ways,
+        drawing=ways.index(way),
+        precision=precision,
+    )
+
+
 def _entries(pairs: Pairs, place: Place, settings: GenerateSettings, card: SetCard) -> list[Styled]:
     case, entries = place.case, []
     for prompt in dict.fromkeys([*(pairs.prompt(place, modality) for modality in settings.modality), *settings.prompt]):
         for copy in range(settings.per_slice):
             seed = int(digest(settings.seed, case.content, place.index, prompt, copy)[:7], 16)
-            name = digest(card.generator, case.content, len(case), place.index, prompt, seed)
+            name = digest(
+                card.generator, case.content, len(case), place.index, prompt, seed, *filter(None, [card.drawing])
+            )
             entries.append(
                 Styled(
                     id=name,
                     generator=card.generator,
+                    drawing=card.drawing,
                     case=case.case.name,
                     content=case.content,
                     slice=place.index,

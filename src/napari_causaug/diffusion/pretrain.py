@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_causaug.diffusion import compact
-from napari_causaug.diffusion.base import Base, as_rgb, half_type
-from napari_causaug.diffusion.cards import CARD, BaseCard, refuse_foreign_folder, words_of
+from napari_causaug.diffusion.base import Base, as_rgb, frozen_type
+from napari_causaug.diffusion.cards import CARD, BaseCard, words_of
 from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noised, Noiser, cache_latents
 from napari_causaug.errors import part_of
 from napari_causaug.files import atomic
@@ -137,8 +137,7 @@ def _learn_autoencoder(
 
 def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, output: Path, run: Run) -> None:
     """Learn an autoencoder and then a U-Net from (scan, caption) pairs, and save a base model."""
-    refuse_foreign_folder(output)
-    accelerator = start_accelerator(settings.device)
+    accelerator = start_accelerator(settings)
     pictures = _Pictures(scans, settings.resolution, run)
     key = digest([(content_key(path), caption) for path, caption in scans], settings.identity)
     words = sorted({word for _, caption in scans for word in words_of(caption)})
@@ -159,9 +158,10 @@ def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, outp
             with atomic(untrained) as draft:
                 compact.save(draft, autoencoder.to(memory_format=torch.contiguous_format), unet, words)
                 card.write(draft / CARD)
+            run.checkpoint.unlink(missing_ok=True)
         accelerator.wait_for_everyone()
     run = replace(run, progress=part_of(run.progress, _AUTOENCODER_SHARE, 1), started=time.monotonic())
-    base = Base(untrained, accelerator.device, half_type(accelerator.device))
+    base = Base(untrained, accelerator.device, frozen_type(accelerator.device, settings.precision))
     latents, noiser = cache_latents(base, pictures.picture, pictures.count, run.progress), Noiser(base)
 
     def batch(draws: Draws) -> Noised:
@@ -179,10 +179,12 @@ def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, outp
     optimizer = Muon(unet.parameters(), settings.learning_rate or 3e-3, decay=0.03)
     size = settings.batch or (128 if accelerator.device.type == "cuda" else 24)
     task = Task("Learning to draw", key, Denoiser(unet), optimizer, size, batch, warm_then_decay, max_gradient_norm=1)
-    spent = Loop(task, _budgets(settings)[1], accelerator, run).learn()
+    loop = Loop(task, _budgets(settings)[1], accelerator, run)
+    spent = loop.learn()
     if accelerator.is_main_process:
-        with atomic(output) as draft:
+        made = settings.identity | {"unet_steps": spent.steps, "precision": spent.precision}
+        with loop.writing(output) as draft:
             shutil.copytree(untrained, draft)
             unet.to(memory_format=torch.contiguous_format).save_pretrained(draft / "unet")
-            card.model_copy(update={"training": settings.identity | {"unet_steps": spent.steps}}).write(draft / CARD)
+            card.model_copy(update={"training": made}).write(draft / CARD)
         shutil.rmtree(untrained)

@@ -7,13 +7,13 @@ import diffusers
 import torch
 from torch import Tensor, nn
 
-from napari_causaug.diffusion.base import Base, base_name, half_type, locate
-from napari_causaug.diffusion.cards import TunedCard
+from napari_causaug.diffusion.base import Base, base_name, frozen_type, locate
+from napari_causaug.diffusion.cards import TunedCard, default_guidance
 from napari_causaug.diffusion.denoising import one_hot
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.project.settings import SamplerSettings
-from napari_causaug.training.devices import find_device
+from napari_causaug.training.devices import find_device, precision
 
 _GUIDANCE_EVERY = 3
 """The fast sampler renews the prompt's pull after this many steps, since it changes slowly."""
@@ -32,7 +32,9 @@ class Sampler:
         self.settings, self.card = settings, TunedCard.of_folder(controlnet, "control")
         kind = find_device(settings.device)
         device = torch.device(kind, local_rank % torch.cuda.device_count()) if kind == "cuda" else torch.device(kind)
-        self.dtype = half_type(device) if settings.sampler == "fast" or kind == "cuda" else torch.float32
+        exact = settings.precision == "auto" and settings.sampler == "paper" and kind != "cuda"
+        wanted = "fp32" if exact else settings.precision
+        self.precision, self.dtype = precision(kind, wanted), frozen_type(device, wanted)
         self.base = Base(locate(base_name(settings.base or self.card.base, device), say), device, self.dtype)
         self.unet = self.base.unet(self.dtype)
         with reading(controlnet, "a ControlNet"):
@@ -49,7 +51,7 @@ class Sampler:
         self._embed_mask = self.controlnet.controlnet_cond_embedding
         self.controlnet.controlnet_cond_embedding = nn.Identity()
         self.batch = settings.batch or (32 if self.base.card else 8 if kind == "cuda" else 1)
-        self.guidance = settings.guidance or (3.0 if self.base.card else 7.5)
+        self.guidance = settings.guidance or default_guidance(self.base.folder)
 
     @torch.inference_mode()
     def __call__(self, classes: Array, prompts: Sequence[str], seeds: Sequence[int]) -> Array:

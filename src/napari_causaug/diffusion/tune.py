@@ -13,13 +13,12 @@ import numpy as np
 import torch
 
 from napari_causaug.diffusion import compact
-from napari_causaug.diffusion.base import Base, base_name, half_type, locate
-from napari_causaug.diffusion.cards import CARD, TunedCard, refuse_foreign_folder
+from napari_causaug.diffusion.base import Base, base_name, frozen_type, locate
+from napari_causaug.diffusion.cards import CARD, TunedCard
 from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noised, Noiser, cache_latents, one_hot
 from napari_causaug.diffusion.pairs import Pairs
-from napari_causaug.errors import CausaugError, reading
-from napari_causaug.files import atomic
-from napari_causaug.hashing import content_key, digest
+from napari_causaug.errors import reading
+from napari_causaug.hashing import digest, network_key
 from napari_causaug.project.case import Dataset
 from napari_causaug.project.settings import AdaptSettings, ControlSettings
 from napari_causaug.training.devices import start_accelerator
@@ -45,16 +44,13 @@ class _Tuning:
     def __init__(
         self, kind: Kind, dataset: Dataset, settings: ControlSettings, output: Path, cache: Path, run: Run
     ) -> None:
-        refuse_foreign_folder(output)
         self.kind, self.output, self.run = kind, output, run
-        self.accelerator = start_accelerator(settings.device)
+        self.accelerator = start_accelerator(settings)
         self.device = self.accelerator.device
         self.base_name = base_name(settings.base, self.device)
         with self.accelerator.main_process_first():
-            self.base = Base(locate(self.base_name, run.say), self.device, half_type(self.device))
+            self.base = Base(locate(self.base_name, run.say), self.device, frozen_type(self.device, settings.precision))
             self.pairs = Pairs(dataset, self.base, settings.plane, settings.anatomy, cache, run.progress)
-        if output.resolve() == self.base.folder.resolve():
-            raise CausaugError(f"{output} is the base model itself; choose another folder for the output.")
         steps, batch, self.rate = (_COMPACT if self.base.card else _FULL_SIZE)[kind]
         self.settings = settings if settings.steps or settings.minutes else settings.changed(steps=steps)
         self.batch = settings.batch or batch
@@ -97,10 +93,14 @@ class _Tuning:
             rate=warm_then_decay if base.card else lambda share: 1.0,
             max_gradient_norm=1,
         )
-        spent = Loop(task, settings, self.accelerator, self.run).learn()
+        loop = Loop(task, settings, self.accelerator, self.run)
+        spent = loop.learn()
         if self.accelerator.is_main_process:
-            plane, made = pairs.material.slicing.plane, settings.identity | {"steps": spent.steps}
-            with atomic(self.output) as draft:
+            plane, made = (
+                pairs.material.slicing.plane,
+                settings.identity | {"steps": spent.steps, "precision": spent.precision},
+            )
+            with loop.writing(self.output) as draft:
                 network = result().to(memory_format=torch.contiguous_format)
                 network.register_to_config(_name_or_path="")
                 network.save_pretrained(draft)
@@ -153,4 +153,4 @@ def control(
     )
     unet.requires_grad_(False).to(tuning.device, base.dtype, memory_format=torch.channels_last)
     controlnet.to(tuning.device, memory_format=torch.channels_last)
-    tuning.learn(Denoiser(unet, controlnet), content_key(adapted) if adapted else tuning.base_name, lambda: controlnet)
+    tuning.learn(Denoiser(unet, controlnet), network_key(adapted) if adapted else tuning.base_name, lambda: controlnet)

@@ -70,10 +70,10 @@ def write_mask_through(gate: Gate, mask: Mask, path: Path, source: Path | None =
     return paths
 
 
-def write_scan(scan: Scan, path: str | Path, gate: Gate | None = None) -> None:
+def write_scan(scan: Scan, path: str | Path, gate: Gate | None = None, source: Path | None = None) -> None:
     """Write `scan` on its own grid, through `gate` if its place was checked earlier."""
     writer = writable_format(Path(path)).load()
-    with (gate or Gate("scan", [scan.path])).writing(Path(path)) as draft:
+    with (gate or Gate("scan", [scan.path])).writing(Path(path), source) as draft:
         writer.write(draft, Stored(scan.voxels, scan.geometry))
 
 

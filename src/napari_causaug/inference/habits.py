@@ -1,7 +1,7 @@
 """Learning from the training masks which clean-up is safe for each structure."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import permutations
 from typing import Any
 
@@ -30,7 +30,10 @@ def _is_split(region: Array, speck_share: float, cut_ends: tuple[bool, bool] = (
     return len(sizes) > 2 and bool(sizes[-2] > speck_share * sizes[-1])
 
 
-def learn_habits(cases: Sequence[Slices], structures: Sequence[Structure]) -> dict[str, Habit]:
+def learn_habits(
+    cases: Sequence[Slices], structures: Sequence[Structure], earlier: Mapping[str, Habit] = {}
+) -> dict[str, Habit]:
+    """The habits of `structures` in `cases`. Those of an `earlier` model count as more cases, and none is dropped."""
     split, split_slices, split_pictures, places, volumes = (defaultdict[str, list[Any]](list) for _ in range(5))
     gaps: dict[str, dict[str, float]] = defaultdict(dict)
     for case in cases:
@@ -64,18 +67,34 @@ def learn_habits(cases: Sequence[Slices], structures: Sequence[Structure]) -> di
             gap = max(spans[one].start - spans[other].stop, spans[other].start - spans[one].stop, 0) * case.spacing[0]
             gaps[one][other] = max(gaps[one].get(other, 0.0), round(float(gap), 1))
 
-    def settled(name: str) -> bool:
-        return len(places[name]) > 1 and bool(np.std(places[name], axis=0, ddof=1).max() < _WANDERING)
+    def holds(name: str, trait: str, seen: list[bool], *, refuted: bool) -> bool:
+        """It takes two cases to show that a structure has a place, and one to show that it can be split."""
+        several, before = len(places[name]) > 1, earlier.get(name, Habit())
+        if refuted or (several and np.std(places[name], axis=0, ddof=1).max() >= _WANDERING):
+            return False
+        # A model that has seen one volume at most has no finding that would stand against these cases.
+        return getattr(before, trait) or (several and bool(seen) and before.smallest_ml == before.largest_ml)
 
-    single = {name for name in split if settled(name) and not any(split[name])}
-    return {
-        each.name: Habit(
-            one_piece=each.name in single,
-            one_piece_in_2d=settled(each.name)
-            and bool(np.mean(split_pictures[each.name] or split_slices[each.name]) < _SPLIT_SLICES_SHARE),
-            smallest_ml=round(float(np.min(volumes[each.name])), 3) if volumes[each.name] else None,
-            largest_ml=round(float(np.max(volumes[each.name])), 3) if volumes[each.name] else None,
-            neighbour_mm={other: gap for other, gap in gaps[each.name].items() if {each.name, other} <= single},
+    habits = dict(earlier)
+    for name in (each.name for each in structures):
+        before, planes = earlier.get(name, Habit()), split_pictures[name] or split_slices[name]
+        sizes = [round(size, 3) for size in (*volumes[name], before.smallest_ml, before.largest_ml) if size is not None]
+        habits[name] = Habit(
+            one_piece=holds(name, "one_piece", split[name], refuted=any(split[name])),
+            one_piece_in_2d=holds(
+                name, "one_piece_in_2d", planes, refuted=bool(planes and np.mean(planes) >= _SPLIT_SLICES_SHARE)
+            ),
+            smallest_ml=min(sizes, default=None),
+            largest_ml=max(sizes, default=None),
+            neighbour_mm=before.neighbour_mm
+            | {other: max(gap, before.neighbour_mm.get(other, 0)) for other, gap in gaps[name].items()},
         )
-        for each in structures
+    single = {name for name, habit in habits.items() if habit.one_piece}
+    return {
+        name: habit.model_copy(
+            update={
+                "neighbour_mm": {other: gap for other, gap in habit.neighbour_mm.items() if {name, other} <= single}
+            }
+        )
+        for name, habit in habits.items()
     }

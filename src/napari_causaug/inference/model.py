@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from napari_causaug.errors import CausaugError, reading
-from napari_causaug.files import atomic
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.intensity import is_xray
 from napari_causaug.imaging.scan import Scan
@@ -94,12 +93,13 @@ class Models:
         return self._named or self._ready("lungs" if is_xray(scan) else "abdomen")
 
 
-def write_model(path: Path, card: Card, graph: bytes, weights: bytes) -> None:
+def write_model(draft: Path, card: Card, graph: bytes, weights: bytes) -> None:
+    """Fill a draft with a model."""
     parts = {
         "card.json": card.model_dump_json(indent=2).encode(),
         "network.onnx": graph,
         "weights.safetensors": weights,
     }
-    with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with zipfile.ZipFile(draft, "w") as archive:
         for name, content in parts.items():
             archive.writestr(zipfile.ZipInfo(name), content)

@@ -9,14 +9,15 @@ from statistics import fmean
 from typing import Any
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.files import atomic, file_name, write_csv
+from napari_causaug.files import file_name, write_csv
+from napari_causaug.gate import Gate
 from napari_causaug.inference.model import SUFFIX, Model
+from napari_causaug.jobs.freshness import Due, due
 from napari_causaug.jobs.job import Job
-from napari_causaug.jobs.launch import start
-from napari_causaug.jobs.plan import out_of_date, training
+from napari_causaug.jobs.outputs import inputs_of
+from napari_causaug.jobs.plan import training
 from napari_causaug.jobs.work import Train
 from napari_causaug.project.catalog import METHODS
-from napari_causaug.project.settings import Placement
 from napari_causaug.project.sources import open_source
 
 
@@ -26,15 +27,22 @@ class Trials:
 
     work: Mapping[str, Sequence[Train]]
 
-    def start(self, placement: Placement) -> list[Job]:
-        """Queue those that are not done or under way. On one computer they run one after the other."""
-        jobs = []
-        for work in (each for runs in self.work.values() for each in runs):
+    @property
+    def runs(self) -> list[Train]:
+        return [each for runs in self.work.values() for each in runs]
+
+    def due(self) -> list[Due]:
+        """Those that are neither up to date nor under way."""
+        found = []
+        for work in self.runs:
             job = Job.of(work, None)
-            if not job.status.is_active and out_of_date([work], None):
-                start(Job.create(work, placement))
-            jobs.append(job)
-        return jobs
+            if not (job.status.is_active and job.order.work == work.resolved()):
+                found += due([work], None)
+        return found
+
+    def active(self) -> list[Job]:
+        """The jobs that are under way. On one computer they run one after the other."""
+        return [job for work in self.runs if (job := Job.of(work, None)).status.is_active]
 
     @property
     def models(self) -> dict[str, list[Path]]:
@@ -83,22 +91,31 @@ def of_weights(source: Path, folder: Path, styles: Path | None, **given: Any) ->
     )
 
 
-def keep_best(trials: Trials, table: Path, output: Path) -> Path:
-    """Copy the model with the best Dice on the source's validation subjects, and list them all."""
-    cards = {paths[0]: Model.load(paths[0]).card for paths in trials.models.values()}
-    dice = {
-        path: fmean([value for scores in card.scores.values() for value in scores.values()] or [0])
-        for path, card in cards.items()
-    }
-    weights = ("source_weight", "style_weight", "consistency_weight")
-    write_csv(
-        table,
-        [
-            ("model", *weights, "validation_dice"),
-            *((path.name, *map(card.training.get, weights), round(dice[path], 2)) for path, card in cards.items()),
-        ],
-    )
-    best = max(dice, key=lambda path: dice[path])
-    with atomic(output) as draft:
-        shutil.copyfile(best, draft)
-    return best
+class Winner:
+    """The outputs of a search beside its trials. They are checked here, before any training."""
+
+    def __init__(self, trials: Trials, table: Path, output: Path, *, overwrite: bool = False) -> None:
+        self.trials, self.table, self.output, self.source = trials, table, output, trials.runs[0].source.resolve()
+        inputs = list(inputs_of(trials.runs[0]))
+        self._model, self._table = (
+            Gate("model", inputs, overwrite=overwrite),
+            Gate("table", inputs, overwrite=overwrite),
+        )
+        self._model.check(output, source=self.source)
+        self._table.check(table, source=self.source)
+
+    def keep(self) -> Path:
+        """Copy the model with the best Dice on the source's validation subjects, and list them all."""
+        cards = {paths[0]: Model.load(paths[0]).card for paths in self.trials.models.values()}
+        dice = {
+            path: fmean([value for scores in card.scores.values() for value in scores.values()] or [0])
+            for path, card in cards.items()
+        }
+        weights = ("source_weight", "style_weight", "consistency_weight")
+        rows = [(path.name, *map(card.training.get, weights), round(dice[path], 2)) for path, card in cards.items()]
+        with self._table.writing(self.table, self.source) as draft:
+            write_csv(draft, [("model", *weights, "validation_dice"), *rows])
+        best = max(dice, key=lambda path: dice[path])
+        with self._model.writing(self.output, self.source) as draft:
+            shutil.copyfile(best, draft)
+        return best

@@ -12,8 +12,9 @@ from typing import Any
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import read_lines, write_text
 from napari_causaug.gate import Gate
+from napari_causaug.hashing import digest
 from napari_causaug.jobs import slurm
-from napari_causaug.jobs.records import Cleared, Order, Owner, Status
+from napari_causaug.jobs.records import Basis, Cleared, Order, Owner, Status
 from napari_causaug.jobs.work import Work
 from napari_causaug.project.project import Project
 from napari_causaug.project.settings import Placement
@@ -32,19 +33,25 @@ class Job:
     def of(cls, work: Work, project: Project | None) -> "Job":
         """In the project, or else beside the output, so that the same work finds its checkpoint again."""
         output = work.output.resolve()
-        return cls((project.jobs.resolve() if project else output.parent) / f"{output.name}{SUFFIX}")
+        if project is None:
+            return cls(output.parent / f"{output.name}{SUFFIX}")
+        # Outputs in two folders may have one name.
+        root = project.folder.resolve()
+        place = output.relative_to(root) if output.is_relative_to(root) else output
+        first, other = (
+            cls(project.jobs.resolve() / f"{output.name}{mark}{SUFFIX}")
+            for mark in ("", f"-{digest(place.as_posix())[:6]}")
+        )
+        return other if other.exists or (first.exists and first.order.work.output != output) else first
 
     @classmethod
     def create(
         cls, work: Work, placement: Placement, *, project: Project | None = None, after: "Job | None" = None
     ) -> "Job":
-        work = work.with_paths(lambda path: path.resolve())
+        work = work.resolved()
         job = cls.of(work, project)
         if job.exists:
-            status = job.status
-            if status.is_active:
-                raise CausaugError(f"{job.folder} is {status.state} already; follow or stop it with `causaug jobs`.")
-            if status.state == "done" or job.order.work != work:
+            if job.refuse_if_active().state == "done" or job.order.work != work:
                 job.forget_progress()
         elif job.folder.exists() and (
             job.folder.is_file() or any(not path.name.startswith(".") for path in job.folder.iterdir())
@@ -118,6 +125,30 @@ class Job:
     def clear(self, gate: Gate) -> None:
         """Keep for the worker what `gate` has cleared."""
         Cleared(places=gate.cleared).write(self.folder / "cleared.json")
+
+    @property
+    def result_file(self) -> Path:
+        return self.folder / "result.json"
+
+    @property
+    def result(self) -> Basis | None:
+        """What the last result was made from."""
+        return Basis.read(self.result_file) if self.result_file.is_file() else None
+
+    @property
+    def checkpoint_basis_file(self) -> Path:
+        return self.folder / "checkpoint.json"
+
+    @property
+    def checkpoint_basis(self) -> Basis | None:
+        """What the checkpoint was made from."""
+        return Basis.read(self.checkpoint_basis_file) if self.checkpoint_basis_file.is_file() else None
+
+    def refuse_if_active(self) -> Status:
+        """The status, unless the job is under way."""
+        if (status := self.status).is_active:
+            raise CausaugError(f"{self.folder} is {status.state} already; follow or stop it with `causaug jobs`.")
+        return status
 
     def report(self, status: Status) -> None:
         status.model_copy(update={"updated": time.time()}).write(self.folder / "status.json")

@@ -32,15 +32,9 @@ def spawn_worker(job: Job, environment: Mapping[str, str]) -> subprocess.Popen[b
     return process
 
 
-def _refuse_active(job: Job) -> Status:
-    if (status := job.status).is_active:
-        raise CausaugError(f"{job.folder} is {status.state} already.")
-    return status
-
-
 def claim(job: Job) -> None:
     """Mark the job as queued, with this process answering for it."""
-    status = _refuse_active(job)
+    status = job.refuse_if_active()
     job.stop_file.unlink(missing_ok=True)
     for path in job.folder.glob("rank-*.json"):
         path.unlink()
@@ -57,10 +51,9 @@ def unfinished(job: Job) -> list[Job]:
 def start(job: Job, *, overwrite: bool = False) -> None:
     """Start or resume a job in the background, and return at once. Unfinished jobs before it are resumed too."""
     jobs = unfinished(job)
-    _refuse_active(job)
     # What the user gave up when the job was made stays given up.
     gates = [
-        check_outputs(each.order.work, overwrite=overwrite, cleared=None if overwrite else each.cleared)
+        check_outputs(each.order.work, each, overwrite=overwrite, cleared=None if overwrite else each.cleared)
         for each in jobs
     ]
     for each, gate in zip(jobs, gates, strict=True):

@@ -29,7 +29,7 @@ class Status(Versioned):
     message: str = ""
     """The cause of a failure."""
     inputs: str = ""
-    """A hash of all that the result was made from."""
+    """A hash of all that the result was made from, if the first release made it. Now a `Basis` tells that."""
     updated: float = 0
 
     @property
@@ -45,6 +45,17 @@ class Cleared(Versioned):
     """What was in the outputs' places when they were checked, and may go."""
 
     places: dict[str, str] = {}
+
+
+class Basis(Versioned):
+    """All that decides a result or a checkpoint, in parts, so that a change can be named."""
+
+    settings: dict[str, object] = {}
+    structures: dict[int, str] = {}
+    parts: dict[str, str] = {}
+    """Hashes, by the words for what they cover."""
+    made: str = ""
+    """A hash of the result."""
 
 
 class Owner(Versioned):

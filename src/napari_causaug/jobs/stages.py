@@ -1,7 +1,10 @@
 """Doing each kind of work. A stage's libraries load only when it runs."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
+from napari_causaug.jobs.outputs import gate_for, source_of
 from napari_causaug.jobs.segmenting import segment_shard
 from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain, Segment, Train, Work
 from napari_causaug.project.project import Project
@@ -14,6 +17,7 @@ def perform(work: Work, run: Run, wait_for_shards: Callable[[], None]) -> None:
     if isinstance(work, Segment):
         segment_shard(work, run, wait_for_shards)
         return
+    run = replace(run, writing=partial(gate_for(work, cleared=run.cleared).writing, source=source_of(work)))
     if isinstance(work, Pretrain):
         from napari_causaug.diffusion.pretrain import pretrain
 

@@ -1,5 +1,6 @@
 """Running work in the caller's own process."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
 from napari_causaug.gate import Gate
 from napari_causaug.inference.model import Model
+from napari_causaug.jobs.freshness import restart_notice
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.launch import claim
 from napari_causaug.jobs.outputs import check_outputs
@@ -30,7 +32,7 @@ def run_here(
 
     Outside a project, the job's folder stays only while it holds something to resume or to look into.
     """
-    gate = gate or check_outputs(work)
+    gate = gate or check_outputs(work, Job.of(work, project))
     job = Job.create(work, placement, project=project)
     job.clear(gate)
     claim(job)
@@ -49,6 +51,7 @@ def train(
     output: str | Path | None = None,
     *,
     style_set: str | Path | None = None,
+    overwrite: bool = False,
     progress: Progress = silent,
     **settings: Any,
 ) -> Model:
@@ -58,6 +61,7 @@ def train(
         source: A dataset folder or a project.
         output: The model file to write; `models/model.causaug` in a project.
         style_set: A folder of diffusion images, if not the project's own.
+        overwrite: Replace an output that is not an unchanged model of this source. Never an input.
         progress: Called as the work goes on.
         settings: As in docs/reference.md, such as `minutes=5` or `style=["tissue", "gin"]`.
     """
@@ -65,5 +69,9 @@ def train(
     if settings.get("start_from"):
         settings["start_from"] = str(settings["start_from"])
     work = training(folder, Path(output) if output else None, Path(style_set) if style_set else None, **settings)
-    run_here(work, Placement.of(), project_at(folder), progress)
+    project = project_at(folder)
+    gate = check_outputs(work, job := Job.of(work, project), overwrite=overwrite)
+    if notice := restart_notice(job, work):
+        warnings.warn(notice, stacklevel=2)
+    run_here(work, Placement.of(), project, progress, gate=gate)
     return Model.load(work.output)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from napari_causaug.diffusion.cards import absolute_base
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.project.settings import (
     AdaptSettings,
@@ -33,6 +34,13 @@ class _Work(Settings):
             return change(value) if isinstance(value, Path) else value
 
         return self.model_copy(update={name: changed(value) for name, value in self})
+
+    def resolved(self) -> Self:
+        """The same work from any working folder."""
+        work, settings = self.with_paths(Path.resolve), getattr(self, "settings", None)
+        if settings and (base := getattr(settings, "base", None)):
+            return work.model_copy(update={"settings": settings.changed(base=absolute_base(base))})
+        return work
 
 
 class Train(_Work):

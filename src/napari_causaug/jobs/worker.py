@@ -15,14 +15,16 @@ from filelock import FileLock, Timeout
 
 from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
 from napari_causaug.files import append_line
+from napari_causaug.jobs.basis import basis_of, for_checkpoint, with_result
 from napari_causaug.jobs.failures import explain_failure
+from napari_causaug.jobs.freshness import restart_notice
 from napari_causaug.jobs.job import Job
-from napari_causaug.jobs.plan import inputs_key
 from napari_causaug.jobs.queue import turn
 from napari_causaug.jobs.records import Status
 from napari_causaug.jobs.slurm import OUT_OF_TIME
 from napari_causaug.jobs.stages import perform
 from napari_causaug.jobs.team import Team
+from napari_causaug.jobs.work import Segment
 from napari_causaug.training.run import Run
 
 _BEAT_SECONDS = 0.5
@@ -59,7 +61,8 @@ class Worker:
                     held.enter_context(
                         turn(self.order.work.device, self.team.ranks, lambda: self._waiting("Waiting for its device"))
                     )
-                ending = {"state": "done", "share": 1, "inputs": self._work()}
+                self._work()
+                ending = {"state": "done", "share": 1}
         except (Cancelled, KeyboardInterrupt):
             ending = {"state": "queued" if self.out_of_time else "stopped"}
         except Exception as error:
@@ -73,12 +76,15 @@ class Worker:
         self.team.leave(self.status)
         return self.status
 
-    def _work(self) -> str:
+    def _work(self) -> None:
         folder, work, leads = self.job.folder, self.order.work, self.team.rank == 0
         started = time.monotonic()
         self._progress(self.status.share, "Starting")
         self._first = None
-        inputs = inputs_key(work) if leads else ""
+        basis = basis_of(work)
+        learned_from, notice = for_checkpoint(basis, work), restart_notice(self.job, work, basis)
+        if notice and leads:
+            self._log(notice)
         for draft in folder.glob(".*.checkpoint.pt") if leads else ():
             draft.unlink()
         run = Run(
@@ -90,14 +96,18 @@ class Worker:
             self.team.rank,
             self.team.ranks,
             self.job.cleared,
+            resumes=not notice,
+            saved=lambda: learned_from.write(self.job.checkpoint_basis_file),
         )
         with self.team.gathered():
             perform(work, run, self.team.wait)
             self.team.wait()
         if leads:
-            run.checkpoint.unlink(missing_ok=True)
+            if not isinstance(work, Segment):
+                with_result(basis, work).write(self.job.result_file)
+            for path in (run.checkpoint, self.job.checkpoint_basis_file):
+                path.unlink(missing_ok=True)
             shutil.rmtree(folder / "cache", ignore_errors=True)
-        return inputs
 
     def _wait_for_earlier_job(self) -> None:
         before = self.job.before

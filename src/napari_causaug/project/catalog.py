@@ -10,6 +10,12 @@ class Entry:
     summary: str
     grid: dict[str, tuple[float, ...]] = field(default_factory=dict)
     """The loss weights that the paper's table 7 searches."""
+    other_weights: tuple[str, ...] = ()
+
+    @property
+    def weights(self) -> tuple[str, ...]:
+        """The loss weights that a method heeds."""
+        return (*self.grid, *self.other_weights)
 
 
 _TWO_WEIGHTS: dict[str, tuple[float, ...]] = {"source_weight": (0.1, 0.5, 1), "style_weight": (0.1, 0.5, 1)}
@@ -27,7 +33,9 @@ METHODS = {
     ),
     "slaug": Entry("slaug:Slaug", "global and local location-scale, fused by saliency", _TWO_WEIGHTS),
     "mixstyle": Entry("mixstyle:MixStyle", "samples trade their feature statistics"),
-    "dualnorm": Entry("dualnorm:DualNorm", "two normalisation paths, chosen for each scan"),
+    "dualnorm": Entry(
+        "dualnorm:DualNorm", "two normalisation paths, chosen for each scan", other_weights=tuple(_TWO_WEIGHTS)
+    ),
 }
 
 STYLES = {

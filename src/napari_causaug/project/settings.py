@@ -11,6 +11,9 @@ from napari_causaug.project.catalog import METHODS, STYLES
 DEFAULT_MINUTES = 10.0
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+_PRECISION_HELP = "The type to compute in; auto takes the fastest that the device has."
 
 
 def explain(error: ValidationError) -> str:
@@ -42,7 +45,14 @@ class Settings(BaseModel):
     @property
     def identity(self) -> dict[str, Any]:
         """The settings that shape the result."""
-        return self.model_dump(mode="json", exclude={"checkpoint_every", "device", "start_from", "base"})
+        values = self.model_dump(mode="json", exclude={"checkpoint_every", "device", "start_from", "base"})
+        # Like the device, an automatic precision is the computer's choice, and a run may go on elsewhere.
+        return {name: value for name, value in values.items() if (name, value) != ("precision", "auto")}
+
+    @property
+    def used(self) -> dict[str, Any]:
+        """`identity` without what these very settings leave unused, and with two spellings of one thing made one."""
+        return self.identity
 
 
 class LoopSettings(Settings):
@@ -65,6 +75,7 @@ class LoopSettings(Settings):
         None, description="Steps between checkpoints, if not by the clock."
     )
     device: Device = Field("auto", description="Where to compute; auto takes a GPU if there is one.")
+    precision: Precision = Field("auto", description=_PRECISION_HELP)
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
@@ -124,6 +135,21 @@ class TrainSettings(LoopSettings):
             raise ValueError("source_weight and style_weight cannot both be 0")
         return self
 
+    @property
+    def styles_used(self) -> tuple[str, ...]:
+        """Only the causal method restyles with them. Projections are made before training, so they serve any."""
+        return tuple(each for each in self.style if self.method == "causal" or each == "projection")
+
+    @property
+    def used(self) -> dict[str, Any]:
+        weights = METHODS[self.method].weights
+        idle = {name for name in self.identity if name.endswith("_weight") and name not in weights}
+        if self.method != "mixstyle" and "diffusion" not in self.styles_used:
+            idle.add("min_style_score")
+        minutes = None if self.steps else self.minutes or DEFAULT_MINUTES
+        values = self.identity | {"style": list(self.styles_used), "minutes": minutes}
+        return {name: value for name, value in values.items() if name not in idle}
+
 
 _BASE_HELP = "The base model: starter, a folder or a hub name. The paper's with a CUDA GPU, and else starter."
 
@@ -164,6 +190,11 @@ class SamplerSettings(Settings):
         None, description="Images at once. Lower it if memory runs out."
     )
     device: Device = Field("auto", description="Where to compute; auto takes a GPU if there is one.")
+    precision: Precision = Field("auto", description=_PRECISION_HELP)
+
+    @property
+    def used(self) -> dict[str, Any]:
+        return {name: value for name, value in self.identity.items() if name != "batch"}
 
 
 class GenerateSettings(SamplerSettings):

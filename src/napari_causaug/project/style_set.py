@@ -24,16 +24,34 @@ from napari_causaug.project.slices import Slices
 from napari_causaug.project.versioned import Versioned
 
 
+class Drawing(BaseModel):
+    """All that decides an image, beside its ControlNet, mask, prompt and seed."""
+
+    base: str
+    sampler: str
+    sampling_steps: int
+    guidance: float
+    precision: str
+
+
 class SetCard(Versioned):
+    format_version: int = 2
     generator: str
     """A hash of the ControlNet that drew last. Images of an earlier one are no longer part of the set."""
     structures: tuple[Structure, ...]
     slicing: Slicing
+    drawings: tuple[Drawing, ...] = ()
+    """Each way in which images were drawn. Version 1 did not record its one way."""
+    drawing: int = 0
+    """Which of them drew last. Images of another are no longer part of the set either."""
+    precision: str = ""
+    """The type that the last images were computed in."""
 
 
 class Styled(BaseModel):
     id: str = Field(pattern=r"^[0-9a-f]+$")
     generator: str
+    drawing: int = 0
     case: str
     content: str
     """The scan and mask that it was drawn for. After an edit it no longer pairs with them."""
@@ -46,6 +64,21 @@ class Styled(BaseModel):
     """How well it kept its mask, from 0 to 1."""
     dropped: Literal["blank", "not finite"] | None = None
 
+    def is_of(self, card: SetCard) -> bool:
+        """Whether it was drawn in the card's way."""
+        return (self.generator, self.drawing) == (card.generator, card.drawing)
+
+    def shows_the_same(self, other: "Styled") -> bool:
+        """Whether both are of one case, slice and prompt. More cases can change how thickly a scan is sliced."""
+        return (
+            self.prompt == other.prompt
+            and (self.case == other.case or self.content == other.content)
+            and any(
+                (2 * one.slice + 1) * two.slices // (2 * one.slices) == two.slice
+                for one, two in ((self, other), (other, self))
+            )
+        )
+
 
 @dataclass(frozen=True)
 class StyleSet:
@@ -53,23 +86,42 @@ class StyleSet:
 
     @property
     def exists(self) -> bool:
-        return (self.folder / "set.json").is_file()
+        return self.card_file.is_file()
+
+    @property
+    def card_file(self) -> Path:
+        return self.folder / "set.json"
 
     @property
     def card(self) -> SetCard:
         if not self.exists:
             raise CausaugError(f"{self.folder} is not a style set; make one with `causaug diffusion generate`.")
-        return SetCard.read(self.folder / "set.json")
+        return SetCard.read(self.card_file)
 
-    def entries(self) -> list[Styled]:
+    def history(self) -> list[Styled]:
+        """Every image that was ever drawn."""
         with reading(self.folder, "a style set"):
             found = [
                 Styled.model_validate(row)
                 for index in sorted(self.folder.glob("index-*.jsonl"))
                 for row in read_lines(index)
             ]
-        generator = self.card.generator
-        return list({each.id: each for each in found if each.generator == generator}.values())
+        return list({each.id: each for each in found}.values())
+
+    def entries(self) -> list[Styled]:
+        """The images that make up the set now."""
+        card = self.card
+        return [each for each in self.history() if each.is_of(card)]
+
+    def holds(self, entry: Styled) -> bool:
+        """Whether none of its files is gone."""
+        return bool(entry.dropped) or (self.image_file(entry).is_file() and self._mask_file(entry).is_file())
+
+    def usable(self, min_score: float) -> list[Styled]:
+        """The images that are good enough to train on, and that nobody has rejected."""
+        rejected = self.rejected()
+        kept = (each for each in self.entries() if not each.dropped and each.score >= min_score)
+        return sorted((each for each in kept if each.id not in rejected), key=lambda each: each.id)
 
     def add(self, entry: Styled, image: Array, classes: Array, shard: int = 0) -> None:
         if not entry.dropped:
@@ -95,20 +147,36 @@ class StyleSet:
         return {path.name for path in self.folder.glob("rejected/*")}
 
     def reject(self, entry: Styled, rejected: bool = True) -> None:
-        mark = self.folder / "rejected" / entry.id
+        """Turn an image down, or take that back, for the earlier images that it took the place of too."""
+        marks = self.folder / "rejected"
         if rejected:
-            with atomic(mark) as draft:
+            with atomic(marks / entry.id) as draft:
                 draft.touch()
-        else:
-            mark.unlink(missing_ok=True)
+            return
+        for each in (entry, *self._turned_down()):
+            beside = (each.generator, each.drawing, each.content) == (entry.generator, entry.drawing, entry.content)
+            if each is entry or (each.shows_the_same(entry) and not beside):
+                (marks / each.id).unlink(missing_ok=True)
+
+    def _turned_down(self) -> list[Styled]:
+        rejected = self.rejected()
+        return [each for each in self.history() if each.id in rejected]
+
+    def carry_rejections(self, newcomers: Sequence[Styled]) -> int:
+        """Reject those that show a case, slice and prompt that the user has turned down before, and count them."""
+        earlier = self._turned_down()
+        again = [new for new in newcomers if any(map(new.shows_the_same, earlier))]
+        for each in again:
+            self.reject(each)
+        return len(again)
 
     def twins(self, cases: Sequence[Slices], min_score: float) -> dict[tuple[Slices, int], list[Styled]]:
         """The images that may be trained on, for each (case, slice)."""
-        rejected, by_content = self.rejected(), {(case.content, len(case)): case for case in cases}
+        by_content = {(case.content, len(case)): case for case in cases}
         found = defaultdict(list)
-        for each in sorted(self.entries(), key=lambda each: each.id):
+        for each in self.usable(min_score):
             case = by_content.get((each.content, each.slices))
-            if case is not None and not each.dropped and each.score >= min_score and each.id not in rejected:
+            if case is not None:
                 found[case, each.slice].append(each)
         return dict(found)
 

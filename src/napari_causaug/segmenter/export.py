@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from napari_causaug.errors import CausaugError, reading
-from napari_causaug.imaging.naming import counterpart
 from napari_causaug.inference.card import Card
-from napari_causaug.inference.model import Model, read_part, write_model
+from napari_causaug.inference.model import read_part, write_model
+from napari_causaug.segmenter.keeping import Heritage
 from napari_causaug.segmenter.methods.base import Method
 
 
@@ -24,10 +24,9 @@ class _Predictor(nn.Module):
         return self.method.predict(slices)
 
 
-def export(method: Method, card: Card, path: Path) -> None:
+def export(method: Method, card: Card, draft: Path) -> None:
+    """Fill a draft with the model file."""
     method.cpu().eval()
-    if not all(weights.isfinite().all() for weights in method.state_dict().values()):
-        raise CausaugError("The weights stopped being numbers; lower the learning rate and start again.")
     graph = io.BytesIO()
     free = {0: "slices", 2: "rows", 3: "columns"}
     # The tracing exporter is deprecated, but takes a tenth of the time and records no file paths.
@@ -42,11 +41,12 @@ def export(method: Method, card: Card, path: Path) -> None:
             dynamo=False,
         )
     weights = {name: values.contiguous() for name, values in method.state_dict().items()}
-    write_model(path, card, graph.getvalue(), safetensors.torch.save(weights))
+    write_model(draft, card, graph.getvalue(), safetensors.torch.save(weights))
 
 
-def inherit(method: Method, card: Card, parent: Model) -> None:
-    """Take over `parent`'s weights. Structures that it knows keep their outputs, and new ones start afresh."""
+def inherit(method: Method, heritage: Heritage) -> None:
+    """Take over the parent's weights. Structures that it knows keep their outputs, and new ones start afresh."""
+    parent = heritage.parent
     with reading(parent.path, "a causaug model"):
         weights = safetensors.torch.load(read_part(parent.path, "weights.safetensors"))
     own = method.state_dict()
@@ -60,9 +60,9 @@ def inherit(method: Method, card: Card, parent: Model) -> None:
         )
     known = parent.card.structures
     rows = {0: 0} | {
-        index: known.index(match) + 1
-        for index, each in enumerate(card.structures, 1)
-        if (match := counterpart(each, known))
+        index: known.index(heritage.origins[each]) + 1
+        for index, each in enumerate(heritage.structures, 1)
+        if each in heritage.origins
     }
     for name in heads:
         own[name][list(rows)] = weights[name][list(rows.values())]

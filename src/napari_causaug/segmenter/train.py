@@ -19,6 +19,7 @@ from napari_causaug.project.settings import TrainSettings
 from napari_causaug.project.slices import Slices
 from napari_causaug.project.style_set import StyleSet
 from napari_causaug.segmenter.export import export, inherit
+from napari_causaug.segmenter.keeping import Heritage
 from napari_causaug.segmenter.methods.base import Method
 from napari_causaug.segmenter.recipes import recipe_for
 from napari_causaug.segmenter.sampler import Sampler
@@ -34,7 +35,7 @@ _VALIDATION_SLICES_PER_SECOND = 60
 def train_segmenter(
     dataset: Dataset, settings: TrainSettings, output: Path, cache: Path, run: Run, styles: StyleSet | None = None
 ) -> None:
-    accelerator = start_accelerator(settings.device)
+    accelerator = start_accelerator(settings)
     recipe = recipe_for(settings)
     parent = Model.load(settings.start_from) if settings.start_from else None
     plane = "coronal" if settings.plane == "acquired" and "projection" in settings.style else settings.plane
@@ -43,16 +44,23 @@ def train_segmenter(
         # A style set pairs only with the slices that it was drawn for.
         slicing = parent.card.slicing if parent and keeps_slicing else styles.card.slicing if styles else None
         material = gather(dataset, cache, run.progress, plane=plane, slicing=slicing)
+        annotated = material.structures
+        if heritage := parent and Heritage(parent, annotated, dataset):
+            material = heritage.complete(material, cache, run.progress)
         lessons, checks = _lessons(material, settings, cache)
-    for note in material.notes:
+    for note in (*material.notes, *(heritage.notes if heritage else ())):
         run.say(note)
+    if unused := [each for each in settings.style if each not in (*settings.styles_used, *TrainSettings.of().style)]:
+        run.say(f"The method {settings.method} does not use these styles: {', '.join(unused)}.")
     structures = material.structures
 
     torch.manual_seed(settings.seed)
     method: Method = resolve_name(f"napari_causaug.segmenter.methods.{METHODS[settings.method].target}")(
         len(structures) + 1, recipe, settings
     )
-    habits = learn_habits(list(dict.fromkeys([*material.training, *lessons])), structures)
+    habits = learn_habits(
+        list(dict.fromkeys([*material.training, *lessons])), annotated, heritage.habits if heritage else {}
+    )
     card = Card(
         structures=structures,
         slicing=material.slicing,
@@ -60,8 +68,8 @@ def train_segmenter(
         whole_scan=method.whole_scan,
         data=_describe(material),
     )
-    if parent:
-        inherit(method, card, parent)
+    if heritage:
+        inherit(method, heritage)
     method.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     sampler = Sampler(lessons, structures, recipe.window, styles, settings.min_style_score)
     twins = sorted(each.id for choices in sampler.twins.values() for each in choices)
@@ -86,22 +94,27 @@ def train_segmenter(
         review=lambda: _mean_dice(scores()),
         closing_seconds=4 + sum(map(len, checks)) / _VALIDATION_SLICES_PER_SECOND,
     )
-    spent = Loop(task, settings, accelerator, run).learn()
+    loop = Loop(task, settings, accelerator, run)
+    spent = loop.learn()
     if not accelerator.is_main_process:
         return
     method.eval()
     final = scores()
     run.record({"step": spent.steps, "seconds": spent.seconds, **_mean_dice(final)})
-    made = settings.identity | {
+    made = settings.used | {
         "steps": spent.steps,
         "minutes": round(spent.seconds / 60, 2),
         "device": accelerator.device.type,
+        "precision": spent.precision,
     }
+    if styles and settings.method == "mixstyle":
+        made["style"] = [*settings.styles_used, "diffusion"]
     subjects = len({each.case.subject for each in material.validation})
     update = {"training": made, "scores": {f"{subjects} validation subjects": final} if final else {}}
     if parent:
         update |= {"licence": parent.card.licence, "credit": parent.card.credit}
-    export(method, card.model_copy(update=update), output)
+    with loop.writing(output) as draft:
+        export(method, card.model_copy(update=update), draft)
 
 
 def _lessons(material: Material, settings: TrainSettings, cache: Path) -> tuple[list[Slices], list[Slices]]:

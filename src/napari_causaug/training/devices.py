@@ -9,7 +9,7 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.project.settings import Device
+from napari_causaug.project.settings import Device, LoopSettings, Precision
 
 _GLIBC_TRIM_THRESHOLD, _GLIBC_MMAP_MAX = -1, -4
 
@@ -23,15 +23,21 @@ def find_device(wanted: Device) -> str:
     return wanted
 
 
-def precision(device: str) -> str:
-    """accelerate's name for the fastest type that this device computes natively."""
+def precision(device: str, wanted: Precision = "auto") -> str:
+    """The type to compute in. Left to itself, the fastest that this device has natively."""
     if device == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return "bf16" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "no"
+        fastest = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    else:
+        fastest = "bf16" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+    # Every CPU can emulate bf16.
+    if wanted not in ("auto", "fp32", fastest, {"cpu": "bf16", "cuda": "fp16"}.get(device)):
+        raise CausaugError(f"This {device} device cannot compute in {wanted}; set the precision to auto.")
+    return fastest if wanted == "auto" else wanted
 
 
-def start_accelerator(wanted: Device) -> Accelerator:
-    device = find_device(wanted)
+def start_accelerator(settings: LoopSettings) -> Accelerator:
+    device = find_device(settings.device)
+    chosen = precision(device, settings.precision)
     if device == "cuda" and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > (found := torch.cuda.device_count()):
         raise CausaugError(f"This computer has {found} GPUs; lower the number of GPUs.")
     if platform.libc_ver()[0] == "glibc":
@@ -42,4 +48,4 @@ def start_accelerator(wanted: Device) -> Accelerator:
     torch.backends.cudnn.benchmark = True
     # accelerate keeps the first run's choices for the whole process.
     AcceleratorState._reset_state(reset_partial_state=True)
-    return Accelerator(cpu=device == "cpu", mixed_precision=precision(device))
+    return Accelerator(cpu=device == "cpu", mixed_precision="no" if chosen == "fp32" else chosen)

@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,9 @@ from torch import Tensor, nn
 
 from napari_causaug.errors import Cancelled, CausaugError
 from napari_causaug.files import atomic
+from napari_causaug.gate import WouldReplace
 from napari_causaug.project.settings import LoopSettings
+from napari_causaug.training.devices import precision
 from napari_causaug.training.draws import Draws
 from napari_causaug.training.ranks import total
 from napari_causaug.training.run import Run
@@ -54,6 +57,7 @@ class Task:
 class Spent:
     steps: int
     seconds: float
+    precision: str
 
 
 def warm_then_decay(share: float) -> float:
@@ -131,7 +135,26 @@ class Loop:
                 raise Cancelled
         if leader:
             self._record()
-        return Spent(self.step, self.seconds)
+        return Spent(self.step, self.seconds, precision(self.accelerator.device.type, settings.precision))
+
+    @contextmanager
+    def writing(self, output: Path) -> Iterator[Path]:
+        """Yield the draft of the result. If that cannot be put in place, a last checkpoint keeps what was learned."""
+        state = self._state()
+        if not all(weights.isfinite().all() for weights in state["learner"].values()):
+            raise CausaugError("The weights stopped being numbers; lower the learning rate and start again.")
+        try:
+            with self.run.writing(output) as draft:
+                yield draft
+        except WouldReplace as error:
+            self._store(state)
+            raise CausaugError(
+                f"{error.cause}; the training is kept, so move that away and resume, or resume with --overwrite."
+            ) from error
+        except CausaugError:
+            with suppress(CausaugError):
+                self._store(state)
+            raise
 
     @torch.no_grad()
     def _draw(self, step: int) -> tuple[int, Any]:
@@ -186,9 +209,12 @@ class Loop:
 
     def _save(self) -> None:
         self._record()  # A run that has diverged must not replace its last good checkpoint.
+        self._store(self._state())
+
+    def _state(self) -> dict[str, Any]:
         scaler = self.accelerator.scaler
         frozen = {name for name, weights in self.task.learner.named_parameters() if not weights.requires_grad}
-        state = {
+        return {
             "version": _CHECKPOINT_VERSION,
             "key": self.task.key,
             "place": (self.step, self.share, self.seconds),
@@ -196,15 +222,22 @@ class Loop:
             "optimizer": self.task.optimizer.state_dict(),
             "scaler": scaler.state_dict() if scaler else None,
         }
+
+    def _store(self, state: dict[str, Any]) -> None:
         with atomic(self.run.checkpoint) as draft, draft.open("wb") as stream:
             try:
                 torch.save(state, stream)
             except RuntimeError as error:
                 raise error.__context__ or error from None  # torch hides the disk's own error.
+        self.run.saved()
 
     def _resume(self, checkpoint: Path) -> None:
-        state = torch.load(checkpoint, "cpu", weights_only=True) if checkpoint.is_file() else {}
+        if not (self.run.resumes and checkpoint.is_file()):
+            return
+        state = torch.load(checkpoint, "cpu", weights_only=True)
         if state.get("key") != self.task.key:
+            if self.accelerator.is_main_process:
+                self.run.say("This starts again from step 0, since the checkpoint is of other data or settings.")
             return
         self.step, self.share, self.earlier_seconds = state["place"]
         self.task.learner.load_state_dict(state["learner"], strict=False)

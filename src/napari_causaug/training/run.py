@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_causaug.errors import Progress, silent
+from napari_causaug.files import atomic
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class Run:
     """Stages that do not learn take every `ranks`-th case, from `rank`."""
     cleared: dict[str, str] = field(default_factory=dict)
     """The `cleared` of the gate that checked the outputs when the job was made or resumed."""
+    writing: Callable[[Path], AbstractContextManager[Path]] = atomic
+    """Yields the draft of an output. In a job, this is the gate."""
+    resumes: bool = True
+    """False if the checkpoint is known to be of other data or settings, and the user has been told."""
+    saved: Callable[[], None] = lambda: None
+    """Called after each checkpoint."""
 
     @property
     def checkpoint(self) -> Path:

@@ -1,0 +1,88 @@
+"""Taking over what the first release's jobs made. They left no receipts, and one hash in place of a `Basis`."""
+
+from contextlib import suppress
+
+from napari_causaug.diffusion.cards import drawing_of
+from napari_causaug.errors import CausaugError
+from napari_causaug.gate import Gate
+from napari_causaug.hashing import content_key, digest, network_files, network_key
+from napari_causaug.jobs.basis import basis_of, with_result
+from napari_causaug.jobs.job import Job
+from napari_causaug.jobs.records import Basis
+from napari_causaug.jobs.work import Adapt, Control, Generate, Train, Work
+from napari_causaug.project.sources import open_source
+from napari_causaug.project.style_set import StyleSet
+
+Staged = Train | Adapt | Control | Generate
+
+_CLOCK_SLACK_SECONDS = 0.05
+"""The clocks of a disk and of a process differ a little."""
+
+
+def _done_work(job: Job) -> Staged | None:
+    status = job.reported
+    return work if status.state == "done" and status.inputs and isinstance(work := job.order.work, Staged) else None
+
+
+def earlier_basis(job: Job) -> Basis | None:
+    """The basis of such a job's result, if nothing that its hash covers has changed. It is kept for the future."""
+    work = _done_work(job)
+    if work is None or not work.output.exists() or job.reported.inputs not in _hashes(work):
+        return None
+    basis = with_result(basis_of(work), work)
+    with suppress(CausaugError):
+        basis.write(job.result_file)
+    return basis
+
+
+def _hashes(work: Staged) -> list[str]:
+    """The job's hash for the inputs as they are now: without a user's files beside a network, and with them."""
+    dataset, splits = open_source(work.source), ("train", "validate") if isinstance(work, Train) else ("train",)
+    cases = [
+        (content_key(case.scan), content_key(case.mask), case.modality, case.split, *getattr(case, "training_key", ()))
+        for case in dataset.cases
+        if case.mask and case.teaches and case.split in splits
+    ]
+    earlier = [path for name in ("adapted", "controlnet", "parent") if (path := getattr(work, name, None))]
+    styles = StyleSet(work.styles) if isinstance(work, Train) and work.styles else None
+    images = sorted({each.id for each in styles.entries()} - styles.rejected()) if styles and styles.exists else ()
+    names = [(each.value, each.name) for each in dataset.structures]
+    return [
+        digest(
+            work.settings.identity,
+            getattr(work.settings, "base", None),
+            cases,
+            names,
+            [path.exists() and (folder_key if path.is_dir() else content_key)(path) for path in earlier],
+            images,
+        )
+        for folder_key in (network_key, content_key)
+    ]
+
+
+def vouch_for_earlier(work: Work, job: Job, gate: Gate) -> None:
+    """Give a receipt to the output of `work`, if the first release is known to have made it as it is."""
+    done = _done_work(job)
+    if done and not (done.stage == work.stage and done.output == work.output):
+        return
+    if isinstance(work, Generate):
+        _vouch_for_styles(work, done if isinstance(done, Generate) else None, gate)
+    elif done and done.output.exists():
+        files = network_files(done.output) if done.output.is_dir() else [done.output]
+        end, result = job.reported.updated + _CLOCK_SLACK_SECONDS, job.result
+        unchanged = result is None or result.made == gate.content(done.output)
+        if files and unchanged and all(file.stat().st_mtime <= end for file in files):
+            Gate(gate.kind).vouch(done.output, done.source)
+
+
+def _vouch_for_styles(work: Generate, done: Generate | None, gate: Gate) -> None:
+    """Drawing deletes no image, so it is enough that the set is of these cases. Its job tells how it was drawn."""
+    styles = StyleSet(work.output)
+    if not styles.exists or (card := styles.card).drawings:
+        return
+    if done:
+        way = drawing_of(done.settings, done.controlnet)
+        card.model_copy(update={"format_version": 2, "drawings": (way,)}).write(styles.card_file)
+    names = {case.name for case in open_source(work.source).cases}
+    if done or all(each.case in names for each in styles.entries()):
+        Gate(gate.kind).vouch(styles.card_file, (done or work).source)

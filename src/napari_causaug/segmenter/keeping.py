@@ -1,0 +1,121 @@
+"""Keeping what a model knows of the structures that the cases it is improved on do not annotate.
+
+Leaving them out of the loss is not enough: nothing then holds their outputs in place while the rest of the network
+moves. So the new model is held to what the parent finds of them in the training scans.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, count
+from pathlib import Path
+
+import numpy as np
+
+from napari_causaug.errors import CausaugError, Progress
+from napari_causaug.hashing import content_key, digest
+from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.labels import MAX_STRUCTURES
+from napari_causaug.imaging.mask import Structure, name_key
+from napari_causaug.imaging.naming import counterpart
+from napari_causaug.imaging.slicing import SliceGrid, Slicing
+from napari_causaug.inference.card import Habit
+from napari_causaug.inference.model import Model
+from napari_causaug.inference.segment import predict
+from napari_causaug.project.case import Dataset
+from napari_causaug.project.material import Material
+from napari_causaug.project.slices import Slices, cached
+
+_VERSION = 1
+_MAX_CASES = 64
+"""The parent segments no more, so that a large dataset does not spend its budget here."""
+
+
+class Heritage:
+    """How the structures of a parent model go on in a new one, which has `own` and then those that are kept."""
+
+    def __init__(self, parent: Model, own: Sequence[Structure], dataset: Dataset) -> None:
+        self.parent = parent
+        known = parent.card.structures
+        self.origins = {each: match for each in own if (match := counterpart(each, known))}
+        """For each structure of the new model that the parent has, the parent's."""
+        self.kept: list[Structure] = []
+        undrawn = [each for each in dataset.structures if each not in own]
+        for old in known:
+            if old not in self.origins.values():
+                listed = counterpart(old, [each for each in undrawn if each.has_name and each not in self.kept])
+                self.kept.append(listed or _beside(old, [*own, *undrawn, *self.kept], known, dataset.ignore))
+                self.origins[self.kept[-1]] = old
+        self.structures = (*own, *self.kept)
+        if len(self.structures) > MAX_STRUCTURES:
+            raise CausaugError(f"With those of {parent.path}, the model would have over {MAX_STRUCTURES} structures.")
+
+    @property
+    def notes(self) -> list[str]:
+        """What to tell the user."""
+        kept = ", ".join(each.name for each in self.kept)
+        return [
+            *([f"Keeping from {self.parent.path.stem} what these masks do not show: {kept}."] if kept else []),
+            *(
+                f"{new.name} takes the place of {old.name}; give it a name if it is something else."
+                for new, old in self.origins.items()
+                if old.has_name and not new.has_name
+            ),
+        ]
+
+    @property
+    def habits(self) -> dict[str, Habit]:
+        """The parent's, under the new names."""
+        names, habits = {old.name: new.name for new, old in self.origins.items()}, self.parent.card.habits
+        return {
+            names[name]: habit.model_copy(
+                update={
+                    "neighbour_mm": {names[other]: gap for other, gap in habit.neighbour_mm.items() if other in names}
+                }
+            )
+            for name, habit in habits.items()
+            if name in names
+        }
+
+    def complete(self, material: Material, cache: Path, progress: Progress) -> Material:
+        """`material` with the kept structures. They are not annotated, but where the parent finds them in training."""
+        if not self.kept:
+            return material
+        training, key = list(map(self._widened, material.training)), content_key(self.parent.path)
+        chosen = range(0, len(training), -(-len(training) // _MAX_CASES))
+        for done, index in enumerate(chosen):
+            progress(0, f"Finding the kept structures in scan {done + 1} of {len(chosen)}")
+            case = training[index]
+            name = digest(
+                _VERSION, case.key, case.known.tobytes(), key, [self.origins[each].value for each in self.kept]
+            )
+            make = partial(self._with_found, case, material.slicing)
+            training[index] = cached(case.case, name, case.content, cache, make)
+        validation = list(map(self._widened, material.validation))
+        return replace(material, structures=self.structures, training=training, validation=validation)
+
+    def _widened(self, case: Slices) -> Slices:
+        columns = ((0, 0), (0, len(self.kept)))
+        return replace(case, known=np.pad(case.known, columns), present=np.pad(case.present, columns))
+
+    def _with_found(self, case: Slices, slicing: Slicing) -> tuple[Array, Array, Array, Array]:
+        scan, first = case.case.read(), len(self.structures) - len(self.kept)
+        grids = (SliceGrid.of(scan, slicing, slabs=slabs) for slabs in (True, False))
+        grid = next(grid for grid in grids if grid.shape == case.shape)
+        found = grid.classes(predict(scan, self.parent).mask.labels, [self.origins[each].value for each in self.kept])
+        images, classes = case.read().swapaxes(0, 1)
+        classes = np.where((classes == 0) & (found > 0), found + first, classes)
+        known = case.known.copy()
+        # Finding nothing may be the parent's failure, so it is not taught as absence.
+        known[:, first:] = np.isin(np.arange(first, len(self.structures)) + 1, np.unique(classes))
+        return images, classes, known, case.spacing
+
+
+def _beside(old: Structure, others: Sequence[Structure], known: Sequence[Structure], ignore: int | None) -> Structure:
+    """`old` with a value and a name that none of `others` has, and its own where they are free."""
+    taken = {ignore, *(each.value for each in others)}
+    spare = (value for value in count(1) if value not in {each.value for each in known})
+    value = next(value for value in chain([old.value], spare) if value not in taken)
+    names = chain([old.name if old.has_name else f"label {value}"], (f"{old.name} {number}" for number in count(2)))
+    used = {name_key(each.name) for each in others}
+    return replace(old, value=value, name=next(name for name in names if name_key(name) not in used))
