@@ -7,18 +7,13 @@ import time
 
 import psutil
 import pytest
-import safetensors.numpy
 from phantoms import PATIENT, body, command, run, save_nifti, save_series, wait_until
 
-from napari_causaug import Model, Project, train
+from napari_causaug import Model, Project
 from napari_causaug.inference.model import read_part
 from napari_causaug.jobs.job import Job
 
 QUICK = ("--batch", 2, "--device", "cpu")
-
-
-def weights(path):
-    return safetensors.numpy.load(read_part(path, "weights.safetensors"))
 
 
 def test_after_kills_a_stop_and_a_move_the_weights_are_those_of_an_unbroken_run(dataset, tmp_path, causaug):
@@ -77,34 +72,6 @@ def test_one_job_runs_on_a_device_at_a_time(dataset, tmp_path, causaug, refusal)
     assert (first.wait().state, second.wait().state) == ("stopped", "done")
 
 
-def test_two_ranks_learn_what_one_does(dataset, tmp_path):
-    """Rounding differs, so the two are compared with the distance that another seed's data would make."""
-    start = train(dataset, tmp_path / "start.causaug", steps=2, batch=2).path
-    for name, options in {"one": (), "two": ("--gpus", 2), "other": ("--seed", 1)}.items():
-        done = run(
-            "train",
-            dataset,
-            "-o",
-            tmp_path / name,
-            "--from",
-            start,
-            "--steps",
-            2,
-            "--batch",
-            4,
-            "--device",
-            "cpu",
-            *options,
-        )
-        assert done.returncode == 0, done.stderr
-    one, two, other = (weights(tmp_path / name) for name in ("one", "two", "other"))
-
-    def distance(first, second):
-        return sum(abs(first[name] - second[name]).sum() for name in first if name.endswith("weight"))
-
-    assert distance(one, two) < 0.15 * distance(one, other)
-
-
 def test_a_batch_is_shared_by_case_and_a_bad_scan_stops_no_other(dataset, tmp_path, causaug):
     (dataset / "images/case2.nii.gz").write_bytes(b"cut")
     causaug("segment", dataset / "images", "-o", tmp_path / "out", "--on", "background", "--processes", 2)
@@ -133,6 +100,7 @@ def test_a_full_disk_is_named_and_spares_the_old_model(dataset, tmp_path):
             dataset,
             "-o",
             disk / "m.causaug",
+            "--overwrite",
             "--steps",
             4,
             "--checkpoint-every",

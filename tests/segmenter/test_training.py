@@ -3,7 +3,7 @@ import pytest
 import torch
 from phantoms import as_other_modality, body, dice, save_nifti
 
-from napari_causaug import CausaugError, read_scan, score, segment, train
+from napari_causaug import CausaugError, Model, read_scan, score, segment, train
 from napari_causaug.project.catalog import METHODS
 from napari_causaug.segmenter import train as stage
 from napari_causaug.training import loop
@@ -47,7 +47,7 @@ def test_a_model_is_improved_with_a_new_structure(data, tmp_path):
     (source / "dataset.json").write_text('{"labels": {"Liver": 1, "x": 2, "kidney_L": 3, "y": 4}}')
     model = train(source, tmp_path / "m.causaug", steps=3, batch=2, start_from="abdomen")
     found = score(segment(source / "images/a.nii.gz", model), source / "labels/a.nii.gz").structures
-    assert list(found) == ["Liver", "x", "kidney_L", "y"]
+    assert [each.name for each in model.card.structures] == ["Liver", "x", "kidney_L", "y", "right kidney", "spleen"]
     assert min(found[name]["dice"] for name in ("Liver", "kidney_L")) > 75
     assert "non-commercial" in model.card.licence
 
@@ -55,7 +55,7 @@ def test_a_model_is_improved_with_a_new_structure(data, tmp_path):
 def test_a_diverging_run_says_so_and_spares_the_old_model(dataset, tmp_path):
     (tmp_path / "m.causaug").write_text("the old model")
     with pytest.raises(CausaugError, match="lower the learning rate"):
-        train(dataset, tmp_path / "m.causaug", steps=8, batch=2, learning_rate=1e30)
+        train(dataset, tmp_path / "m.causaug", steps=8, batch=2, learning_rate=1e30, overwrite=True)
     assert (tmp_path / "m.causaug").read_text() == "the old model"
 
 
@@ -72,3 +72,25 @@ def test_reading_ahead_as_on_a_gpu_changes_no_weight(dataset, tmp_path, monkeypa
     in_turn = train(dataset, tmp_path / "a.causaug", steps=4, batch=2)
     monkeypatch.setattr(loop, "_DRAWS_AHEAD", ("cpu",))
     assert train(dataset, tmp_path / "b.causaug", steps=4, batch=2).graph == in_turn.graph
+
+
+def test_the_card_names_only_the_styles_and_weights_that_the_method_used(dataset, tmp_path, causaug):
+    words = ("train", dataset, "-o", tmp_path / "m.causaug", "--steps", 1, "--batch", 2, "--style", "gin")
+    assert "plain does not use these styles: gin" in causaug(*words, "--method", "plain", "--style-weight", 3)
+    made = Model.load(tmp_path / "m.causaug").card.training
+    assert (made["style"], "style_weight" in made) == ([], False)
+    causaug(*words, "--style-weight", 3)
+    made = Model.load(tmp_path / "m.causaug").card.training
+    assert (made["style"], made["style_weight"]) == (["gin"], 3)
+
+
+def test_the_precision_that_is_set_is_used_and_recorded(dataset, tmp_path):
+    models = {
+        name: train(dataset, tmp_path / f"{name}.causaug", steps=2, batch=2, device="cpu", precision=name)
+        for name in ("auto", "fp32", "bf16")
+    }
+    assert [models[name].card.training["precision"] for name in ("fp32", "bf16")] == ["fp32", "bf16"]
+    assert models["fp32"].graph != models["bf16"].graph
+    assert models["auto"].graph == models[models["auto"].card.training["precision"]].graph
+    with pytest.raises(CausaugError, match="cannot compute in fp16"):
+        train(dataset, tmp_path / "m.causaug", steps=2, device="cpu", precision="fp16")

@@ -11,7 +11,7 @@ from napari_causaug.cli.options import FLAT, Output, Overwrite
 from napari_causaug.cli.running import Where, forewarn, given, tell_notes
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key
-from napari_causaug.inference.report import write_report
+from napari_causaug.inference.report import check_report, write_report
 from napari_causaug.jobs import comparison
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.outputs import check_all
@@ -76,9 +76,10 @@ def compare(
     if shared := next((case for case in tested.cases if content_key(case.scan) in taught), None):
         raise CausaugError(f"{shared.scan} is a training scan too; test on other scans.")
     trials = comparison.of_methods(source, output, methods, seeds, style_set, **given(settings))
+    gate = check_report(output, tested, overwrite=overwrite)
     if _finished(trials, where, overwrite=overwrite):
         with progress_bar() as progress:
-            print(write_report(output, trials.models, tested, progress))
+            print(write_report(output, trials.models, tested, progress, gate))
 
 
 def search(

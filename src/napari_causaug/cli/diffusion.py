@@ -11,7 +11,7 @@ from napari_causaug.cli.running import Where, carry_out, given
 from napari_causaug.diffusion.cards import READY_CONTROLNET, STARTER, TunedCard, base_folder
 from napari_causaug.errors import CausaugError
 from napari_causaug.gate import Gate
-from napari_causaug.imaging.io import read_mask, read_scan
+from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.writing import writable_format, write_scan
 from napari_causaug.inference.batch import expand
 from napari_causaug.jobs.plan import check_source, project_at
@@ -27,6 +27,7 @@ from napari_causaug.project.settings import (
     SamplerSettings,
     Settings,
 )
+from napari_causaug.project.sources import read_mask
 
 app = App(name="diffusion", help="The paper's diffusion stages: pretrain, adapt, control, generate.")
 S = TypeVar("S", bound=Settings)
@@ -167,6 +168,7 @@ def restyle(
     prompt: str = "",
     controlnet: Path | None = None,
     series: int | None = None,
+    ignore_identity: bool = False,
     overwrite: Overwrite = False,
     settings: Annotated[SamplerSettings | None, FLAT] = None,
 ) -> None:
@@ -180,6 +182,7 @@ def restyle(
         prompt: Or what the diffusion model should draw, such as "axial abdomen CT".
         controlnet: For a prompt: the output of `causaug diffusion control`, if not the ready abdomen one.
         series: Which of a DICOM folder's several scans, from 1.
+        ignore_identity: Use the mask even if it belongs to another patient or frame of reference.
     """
     if bool(style) == bool(prompt) or (style and style not in INSTANT_STYLES):
         raise CausaugError(f"Give either --prompt, or --style with one of {', '.join(INSTANT_STYLES)}.")
@@ -190,7 +193,7 @@ def restyle(
     gate = Gate("scan", (scan, mask, *networks), overwrite=overwrite)
     gate.check(output, source=scan)
     image = read_scan(scan, series=series)
-    drawn = read_mask(mask, image)
+    drawn = read_mask(mask, image, ignore_identity=ignore_identity)
     from napari_causaug.jobs.restyle import Restyler
 
     with progress_bar() as progress:

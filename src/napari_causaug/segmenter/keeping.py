@@ -1,7 +1,8 @@
 """Keeping what a model knows of the structures that the cases it is improved on do not annotate.
 
 Leaving them out of the loss is not enough: nothing then holds their outputs in place while the rest of the network
-moves. So the new model is held to what the parent finds of them in the training scans.
+moves. So the new model is held to what the parent finds of them in the training scans, and in the demo scan, which
+stands in when those show another part of the body.
 """
 
 from collections.abc import Sequence
@@ -18,17 +19,21 @@ from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.labels import MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, name_key
 from napari_causaug.imaging.naming import counterpart
+from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 from napari_causaug.inference.card import Habit
 from napari_causaug.inference.model import Model
 from napari_causaug.inference.segment import predict
-from napari_causaug.project.case import Dataset
+from napari_causaug.project.case import Case, Dataset
 from napari_causaug.project.material import Material
 from napari_causaug.project.slices import Slices, cached
 
 _VERSION = 1
 _MAX_CASES = 64
 """The parent segments no more, so that a large dataset does not spend its budget here."""
+
+Layers = tuple[Array, Array, Array, Array]
 
 
 class Heritage:
@@ -46,6 +51,7 @@ class Heritage:
                 listed = counterpart(old, [each for each in undrawn if each.has_name and each not in self.kept])
                 self.kept.append(listed or _beside(old, [*own, *undrawn, *self.kept], known, dataset.ignore))
                 self.origins[self.kept[-1]] = old
+        self._values = [self.origins[each].value for each in self.kept]
         self.structures = (*own, *self.kept)
         if len(self.structures) > MAX_STRUCTURES:
             raise CausaugError(f"With those of {parent.path}, the model would have over {MAX_STRUCTURES} structures.")
@@ -86,29 +92,48 @@ class Heritage:
         for done, index in enumerate(chosen):
             progress(0, f"Finding the kept structures in scan {done + 1} of {len(chosen)}")
             case = training[index]
-            name = digest(
-                _VERSION, case.key, case.known.tobytes(), key, [self.origins[each].value for each in self.kept]
-            )
+            name = digest(_VERSION, case.key, case.known.tobytes(), key, self._values)
             make = partial(self._with_found, case, material.slicing)
             training[index] = cached(case.case, name, case.content, cache, make)
+        demo = Case("demo scan", SAMPLE_CT, subject="demo scan")
+        name = digest(_VERSION, material.slicing, len(self.structures), key, self._values)
+        rehearsal = cached(demo, name, name, cache, partial(self._rehearsal, demo, material.slicing))
+        training += [rehearsal] * bool(rehearsal.present.any())
+        shown = np.any([case.present.any(axis=0) for case in training], axis=0)
+        notes = list(material.notes)
+        if unseen := [
+            each.name for each, shows in zip(self.structures, shown, strict=True) if each in self.kept and not shows
+        ]:
+            notes.append(
+                f"No scan here shows {', '.join(unseen)}, so the new model may forget that; add one that does."
+            )
         validation = list(map(self._widened, material.validation))
-        return replace(material, structures=self.structures, training=training, validation=validation)
+        return replace(material, structures=self.structures, training=training, validation=validation, notes=notes)
 
     def _widened(self, case: Slices) -> Slices:
         columns = ((0, 0), (0, len(self.kept)))
         return replace(case, known=np.pad(case.known, columns), present=np.pad(case.present, columns))
 
-    def _with_found(self, case: Slices, slicing: Slicing) -> tuple[Array, Array, Array, Array]:
-        scan, first = case.case.read(), len(self.structures) - len(self.kept)
+    def _with_found(self, case: Slices, slicing: Slicing) -> Layers:
+        scan = case.case.read()
         grids = (SliceGrid.of(scan, slicing, slabs=slabs) for slabs in (True, False))
-        grid = next(grid for grid in grids if grid.shape == case.shape)
-        found = grid.classes(predict(scan, self.parent).mask.labels, [self.origins[each].value for each in self.kept])
         images, classes = case.read().swapaxes(0, 1)
-        classes = np.where((classes == 0) & (found > 0), found + first, classes)
-        known = case.known.copy()
+        grid = next(grid for grid in grids if grid.shape == case.shape)
+        return images, *self._add_found(scan, grid, classes, case.known), case.spacing
+
+    def _rehearsal(self, case: Case, slicing: Slicing) -> Layers:
+        scan = case.read()
+        grid = SliceGrid.of(scan, slicing)
+        nothing = np.zeros(grid.shape, np.uint8), np.zeros((grid.shape[0], len(self.structures)), bool)
+        return grid.images(scan), *self._add_found(scan, grid, *nothing), grid.spacing
+
+    def _add_found(self, scan: Scan, grid: SliceGrid, classes: Array, known: Array) -> tuple[Array, Array]:
+        first = len(self.structures) - len(self.kept)
+        found = grid.classes(predict(scan, self.parent).mask.labels, self._values)
+        classes, known = np.where((classes == 0) & (found > 0), found + first, classes), known.copy()
         # Finding nothing may be the parent's failure, so it is not taught as absence.
         known[:, first:] = np.isin(np.arange(first, len(self.structures)) + 1, np.unique(classes))
-        return images, classes, known, case.spacing
+        return classes, known
 
 
 def _beside(old: Structure, others: Sequence[Structure], known: Sequence[Structure], ignore: int | None) -> Structure:

@@ -44,7 +44,7 @@ def train_segmenter(
         # A style set pairs only with the slices that it was drawn for.
         slicing = parent.card.slicing if parent and keeps_slicing else styles.card.slicing if styles else None
         material = gather(dataset, cache, run.progress, plane=plane, slicing=slicing)
-        annotated = material.structures
+        annotated, data = material.structures, _describe(material)
         if heritage := parent and Heritage(parent, annotated, dataset):
             material = heritage.complete(material, cache, run.progress)
         lessons, checks = _lessons(material, settings, cache)
@@ -66,7 +66,7 @@ def train_segmenter(
         slicing=material.slicing,
         habits=habits,
         whole_scan=method.whole_scan,
-        data=_describe(material),
+        data=data,
     )
     if heritage:
         inherit(method, heritage)
