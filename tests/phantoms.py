@@ -1,13 +1,18 @@
 """Small made-up scans, written by other libraries than ours."""
 
+import gzip
+import io
 import json
 import subprocess
 import sys
 import time
+import zipfile
+from pathlib import Path
 
 import nibabel
 import numpy as np
 import pydicom
+from PIL import Image
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 NAMES = {"background": 0, "liver": 1, "left kidney": 2}
@@ -98,3 +103,23 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
+
+
+def contents(folder):
+    """The name and the bytes of every file, and of all that is packed in it."""
+
+    def unpacked(content):
+        yield content
+        if content.startswith(b"\x1f\x8b"):
+            yield from unpacked(gzip.decompress(content))
+        elif zipfile.is_zipfile(io.BytesIO(content)):
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                for name in archive.namelist():
+                    yield name.encode()
+                    yield from unpacked(archive.read(name))
+        elif content.startswith(b"\x89PNG"):
+            yield repr(Image.open(io.BytesIO(content)).text).encode()
+
+    for path in filter(Path.is_file, folder.rglob("*")):
+        yield bytes(path.relative_to(folder))
+        yield from unpacked(path.read_bytes())

@@ -13,13 +13,14 @@ contributions:
     - {id: napari-causaug.segment, title: Segment, python_name: "napari_causaug.widgets.segment:SegmentPanel"}
   readers:
     - command: napari-causaug.read
-      accepts_directories: true
+      # Medical formats only. Pictures, zips and folders may be anyone's, so those are dropped on a panel.
       filename_patterns:
-        ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.dicom", "*.ima", "*.zip", "*DICOMDIR", "*.png", "*.jpg", "*.jpeg", "*.tif", "*.tiff"]
+        ["*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.dcm", "*.dcm.gz", "*.dicom", "*.ima", "*DICOMDIR"]
   writers:
     - command: napari-causaug.write
       display_name: Mask on its scan's grid
-      layer_types: [labels]
+      # npe2 ranks a writer of two kinds after those of one, so napari's own and other plugins' stay the default.
+      layer_types: [labels, "tracks?"]
       filename_extensions: [.nii.gz, .nii, .seg.nrrd, .nrrd, .mha, .dcm, .rtstruct.dcm, .png, .tif, .stl, .csv]
   sample_data:
     - {command: napari-causaug.sample, key: chest-ct, display_name: Chest and upper abdomen CT}

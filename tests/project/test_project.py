@@ -119,7 +119,7 @@ def test_hand_edits_and_comments_survive(project):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("format_version = 1", "format_version = 2", "newer"),
+        ("format_version = 2", "format_version = 3", "newer"),
         ("method =", "metod =", "train.metod"),
         ("masks/case0", "../case0", "masks folder"),
         ('"liver"', "liver", "line"),
@@ -160,10 +160,10 @@ def test_a_bad_dataset_leaves_no_project(dataset, tmp_path):
 def test_dropped_masks_find_their_scans_and_replace_nothing_for_good(project, tmp_path):
     series, mask = save_series(tmp_path / "visit", IMAGE), save_nifti(tmp_path / "visit-seg.nii.gz", LABELS)
     (tmp_path / "broken.nii").write_bytes(b"x")
-    shown, notes = take_in(project, [mask, tmp_path / "broken.nii", series], None, silent)
-    assert (shown, project.case("visit").state) == ("visit", "approved")
-    assert "broken.nii" in notes[0]
-    take_in(project, [save_nifti(tmp_path / "other.nii", LABELS % 2)], "visit", silent)
+    intake = take_in(project, [mask, tmp_path / "broken.nii", series])
+    assert (project.case(intake.shown).name, project.case("visit").state) == ("visit", "approved")
+    assert "broken.nii" in intake.notes[0]
+    take_in(project, [save_nifti(tmp_path / "mask.nii", LABELS % 2)], project.case("visit"))
     assert len(list((project.folder / "replaced").iterdir())) == 1
     write_mask(project.read_mask("visit", project.read_scan("visit")), tmp_path / "back.dcm")
     assert (tmp_path / "back.dcm").is_file()

@@ -14,7 +14,7 @@ class Desk:
         self.qtbot, self.viewer = qtbot, napari.Viewer()
         self.panels = arrange_panels(self.viewer)
         self.cases, self.styles, self.train, self.jobs, self.segment = self.panels.values()
-        self.bench = self.cases.bench
+        self.canvas, self.state = self.cases.canvas, self.cases.state
 
     def wait(self, condition=lambda: True, seconds=120):
         self.qtbot.waitUntil(
@@ -25,6 +25,12 @@ class Desk:
     def click(self, button):
         self.wait(button.isEnabled)
         button.click()
+        self.wait()
+
+    def answer(self, panel, verb):
+        """Press a button of the question that a panel has open."""
+        assert panel.activity.dialog.isVisible()
+        next(each for each in panel.activity.dialog.buttons() if verb in each.text()).click()
         self.wait()
 
     def drop(self, panel, *paths):

@@ -5,13 +5,16 @@ import time
 import nibabel
 import numpy as np
 import pytest
+from npe2 import PluginManager
 from phantoms import UPRIGHT_RAS, as_other_modality, body, dice, save_nifti, save_series
 from PIL import Image
 from qtpy.QtCore import QPoint, Qt
+from qtpy.QtWidgets import QFileDialog
 from scipy.spatial.transform import Rotation
 
 from napari_causaug import Project, read_mask, read_scan, segment
 from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.jobs.job import Job
 from napari_causaug.widgets.views import crosshair
 
 IMAGE, LABELS = body()
@@ -25,6 +28,10 @@ def letters(viewer):
     )
 
 
+def readers(path):
+    return {each.plugin_name for each in PluginManager.instance().iter_compatible_readers(str(path))}
+
+
 def paint(layer, region, value):
     layer.data_setitem(np.nonzero(region), value)
 
@@ -36,7 +43,7 @@ def test_drop_segment_save_and_reopen_on_the_same_anatomy(desk, tmp_path):
     screen = desk.viewer.screenshot(flash=False).astype(int)
     orange = (screen[..., 0] > screen[..., 1] + 25) & (screen[..., 1] > screen[..., 2] + 15) & (screen[..., 2] > 40)
     assert np.nonzero(orange)[1].mean() < 0.45 * screen.shape[1], "the liver shows on the left of the screen"
-    shown = desk.bench.labels.data.copy()
+    shown = desk.canvas.labels.data.copy()
     desk.segment.save(tmp_path / "mask.nii.gz")
     desk.wait()
     assert np.array_equal(read_mask(tmp_path / "mask.nii.gz", read_scan(SAMPLE_CT)).labels, segment(SAMPLE_CT).labels)
@@ -79,11 +86,11 @@ def test_bad_drops_several_series_and_cancel(desk, tmp_path):
     for number in (1, 2):
         save_series(tmp_path / "study", IMAGE[number:], prefix=str(number), SeriesNumber=number)
     desk.drop(desk.cases, tmp_path / "study")
-    picker = desk.cases.activity.picker
+    picker = desk.cases.activity.dialog
     picker.setTextValue(picker.comboBoxItems()[1])
     picker.accept()
-    desk.wait(lambda: desk.bench.image)
-    assert np.array_equal(desk.bench.image.data, IMAGE[2:])
+    desk.wait(lambda: desk.canvas.image)
+    assert np.array_equal(desk.canvas.image.data, IMAGE[2:])
 
 
 def test_no_stroke_is_lost_by_switching_undoing_predicting_or_closing(desk, dataset, tmp_path):
@@ -94,23 +101,23 @@ def test_no_stroke_is_lost_by_switching_undoing_predicting_or_closing(desk, data
         return scan.geometry.upright(project.read_mask(name, scan).labels)
 
     desk.drop(desk.cases, project.folder)
-    desk.wait(lambda: desk.bench.case)
-    desk.bench.labels.paint((1, 5, 5), 2)
+    desk.wait(lambda: desk.state.case)
+    desk.canvas.labels.paint((1, 5, 5), 2)
     desk.wait(lambda: stored("case0")[1, 5, 5] == 2)
-    desk.bench.labels.undo()
+    desk.canvas.labels.undo()
     desk.wait(lambda: stored("case0")[1, 5, 5] == 0)
-    desk.bench.labels.paint((2, 5, 5), 1)
+    desk.canvas.labels.paint((2, 5, 5), 1)
     desk.click(desk.cases.next)
-    assert (stored("case0")[2, 5, 5], desk.bench.case.name) == (1, "case1")
+    assert (stored("case0")[2, 5, 5], desk.state.case.name) == (1, "case1")
     desk.click(desk.segment.segment_button)
     assert np.array_equal(stored("case1"), body(1)[1])
     desk.click(desk.cases.next)
     desk.cases.open_case("case2")
     time.sleep(1)  # The case has been read again, but is not on screen yet.
-    desk.bench.labels.paint((4, 5, 5), 2)
+    desk.canvas.labels.paint((4, 5, 5), 2)
     desk.wait()
-    assert desk.bench.labels.data[4, 5, 5] == 2
-    desk.bench.labels.paint((3, 5, 5), 1)
+    assert desk.canvas.labels.data[4, 5, 5] == 2
+    desk.canvas.labels.paint((3, 5, 5), 1)
     desk.viewer.close()
     assert stored("case2")[3, 5, 5] == 1
     assert nibabel.load(dataset / "labels/case2.nii.gz").dataobj[3, 5, 5] == 0
@@ -118,9 +125,9 @@ def test_no_stroke_is_lost_by_switching_undoing_predicting_or_closing(desk, data
 
 def test_strokes_outside_a_project_are_kept_too(desk, dataset):
     desk.drop(desk.cases, dataset / "images/case0.nii.gz", dataset / "labels/case0.nii.gz")
-    desk.bench.labels.paint((1, 5, 5), 2)
+    desk.canvas.labels.paint((1, 5, 5), 2)
     desk.wait(lambda: desk.cases.unsaved.text())
-    assert nibabel.load(desk.bench.recovery_file).dataobj[1, 5, 5] == 2
+    assert nibabel.load(desk.state.document.recovery_file).dataobj[1, 5, 5] == 2
 
 
 def test_views_are_linked_and_windowed(desk, dataset):
@@ -131,10 +138,10 @@ def test_views_are_linked_and_windowed(desk, dataset):
     view = views.slices["axial"]
     view.setFixedWidth(view.height())
     desk.qtbot.mouseClick(view, Qt.MouseButton.LeftButton, pos=QPoint(view.width() // 4, view.height() // 2))
-    assert crosshair(desk.bench)[2] == pytest.approx(14, abs=1)
-    assert desk.viewer.dims.current_step[2] == crosshair(desk.bench)[2]
+    assert crosshair(desk.canvas)[2] == pytest.approx(14, abs=1)
+    assert desk.viewer.dims.current_step[2] == crosshair(desk.canvas)[2]
     views.set_window("Lung")
-    assert desk.bench.image.contrast_limits == [-1200, 200]
+    assert desk.canvas.image.contrast_limits == [-1200, 200]
 
     Image.fromarray(np.uint8(IMAGE[6].clip(0, 200))).save(dataset / "picture.png")
     desk.drop(desk.cases, dataset / "picture.png")
@@ -145,16 +152,17 @@ def test_views_are_linked_and_windowed(desk, dataset):
     assert np.array_equal(image._slice.image.raw, image.data[0])
 
 
-def test_review_against_a_reference_and_a_batch(desk, data, dataset, tmp_path):
+def test_review_against_a_reference_and_a_batch(desk, data, dataset, tmp_path, monkeypatch):
     desk.drop(desk.segment, data / "abdomen-ct-dicom/series")
     desk.drop(desk.segment, data / "abdomen-ct-dicom/liver.nii.gz")
     assert float(desk.segment.table.cell(0, 2).text()) > 92
     assert set(np.unique(desk.viewer.layers["difference"].data)) == {0, 1, 2}
     desk.click(desk.segment.jump_button)
     assert np.allclose(
-        desk.viewer.layers["uncertainty"]._extent_augmented.world, desk.bench.image._extent_augmented.world, atol=0.01
+        desk.viewer.layers["uncertainty"]._extent_augmented.world, desk.canvas.image._extent_augmented.world, atol=0.01
     )
-    desk.segment.segment_many(sorted((dataset / "images").iterdir()), tmp_path / "masks")
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "masks"))
+    desk.drop(desk.segment, *sorted((dataset / "images").iterdir()))
     desk.wait(lambda: desk.jobs.table.rowCount() and desk.jobs.table.cell(0, 1).text() == "done")
     assert len(list((tmp_path / "masks").iterdir())) == 6
 
@@ -170,16 +178,16 @@ def test_the_whole_story(open_desk, tmp_path):
     desk.click(drawing.add_button)
     for _, labels in bodies[:2]:
         paint(
-            desk.bench.labels,
+            desk.canvas.labels,
             (labels == 1) & np.isin(np.arange(24), (6, 9, 12, 15))[:, None, None],
-            desk.bench.labels.selected_label,
+            desk.canvas.labels.selected_label,
         )
         desk.click(desk.cases.next)
-    sparse = desk.bench.labels.data.copy()
+    sparse = desk.canvas.labels.data.copy()
     desk.click(drawing.tools["fill_between"])
-    assert dice(desk.bench.labels.data[6:16] == 1, bodies[0][1][6:16] == 1) > 90
-    desk.bench.labels.undo()
-    assert np.array_equal(desk.bench.labels.data, sparse)
+    assert dice(desk.canvas.labels.data[6:16] == 1, bodies[0][1][6:16] == 1) > 90
+    desk.canvas.labels.undo()
+    assert np.array_equal(desk.canvas.labels.data, sparse)
 
     desk.click(desk.styles.preview_button)
     desk.wait(lambda: desk.styles.gallery.count() == 4)
@@ -193,7 +201,7 @@ def test_the_whole_story(open_desk, tmp_path):
     for name, value in (("steps", "120"), ("batch", "4")):
         desk.train.expert.fields[name].value = value
     desk.click(desk.train.start_button)
-    assert [case.state for case in desk.bench.cases] == ["partly drawn"] * 2
+    assert [case.state for case in desk.state.cases] == ["partly drawn"] * 2
     desk.styles.previews.close()
     desk.viewer.close()
 
@@ -203,9 +211,9 @@ def test_the_whole_story(open_desk, tmp_path):
     assert desk.jobs.loss.values
     image, labels = bodies[2]
     desk.drop(desk.segment, save_nifti(tmp_path / "mri.nii.gz", as_other_modality(image)))
-    assert dice(desk.bench.labels.data[6:16] == 1, labels[6:16] == 1) > 75
-    paint(desk.bench.labels, labels != 1, 0)
-    paint(desk.bench.labels, labels == 1, 1)
+    assert dice(desk.canvas.labels.data[6:16] == 1, labels[6:16] == 1) > 75
+    paint(desk.canvas.labels, labels != 1, 0)
+    paint(desk.canvas.labels, labels == 1, 1)
     desk.click(desk.segment.approve_button)
     desk.segment.save(tmp_path / "mri.seg.nrrd")
     desk.wait()
@@ -214,7 +222,7 @@ def test_the_whole_story(open_desk, tmp_path):
     assert np.array_equal(saved.geometry.upright(saved.labels), labels == 1)
     assert Project(tmp_path / "study").case("mri").state == "approved"
     desk.click(desk.segment.improve_button)
-    assert desk.train.parent_model.chosen == tmp_path / "study/models/model.causaug"
+    assert desk.state.parent_model == tmp_path / "study/models/model.causaug"
 
 
 def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_path, causaug):
@@ -228,6 +236,21 @@ def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_pa
     assert browser.entries[0].score == min(each.score for each in project.styles.entries())
     browser.gallery.item(0).setCheckState(Qt.CheckState.Unchecked)
     assert project.styles.rejected() == {browser.entries[0].id}
+
+    before = project.styles.entries()
+    project.set_split("case4", "train")
+    desk.train.styles.choose(["diffusion"])
+    for name, value in (("steps", "1"), ("batch", "2")):
+        desk.train.expert.fields[name].value = value
+    desk.click(desk.train.start_button)
+    assert "used as it is" in desk.train.activity.message.text()
+    assert Job(desk.state.job).wait().state == "done"
+    assert {job.order.work.stage for job in Job.all_in(project.folder)} == {"generate", "train"}
+    assert (project.styles.entries(), project.styles.rejected()) == (before, {browser.entries[0].id})
+    desk.click(desk.styles.make_button)
+    assert "generate runs, because" in desk.styles.activity.dialog.text()
+    desk.answer(desk.styles, "Cancel")
+    assert len(list(Job.all_in(project.folder))) == 2
 
 
 def test_the_viewer_never_loads_torch():
@@ -249,3 +272,82 @@ def test_the_viewer_never_loads_torch():
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200).stdout == "5 False\n"
     )
+
+
+def test_the_viewer_asks_before_it_replaces_a_file_or_mixes_up_patients(desk, dataset, tmp_path):
+    true = dataset / "labels/case0.nii.gz"
+    before = true.read_bytes()
+    desk.drop(desk.cases, dataset / "images/case0.nii.gz", true)
+    desk.canvas.labels.paint((1, 5, 5), 2)
+    for verb in ("Cancel", "Replace"):
+        assert true.read_bytes() == before
+        desk.segment.save(true)
+        desk.wait()
+        desk.answer(desk.segment, verb)
+    assert nibabel.load(true).dataobj[1, 5, 5] == 2
+    desk.segment.save(dataset / "images/case0.nii.gz")
+    desk.wait()
+    assert "the input itself" in desk.segment.activity.message.text()
+
+    desk.drop(desk.cases, dataset / "images/case1.nii.gz")
+    for verb, painted in (("Cancel", 0), ("Use it", 2)):
+        desk.drop(desk.cases, true)
+        desk.answer(desk.cases, verb)
+        assert desk.canvas.labels.data[1, 5, 5] == painted
+
+
+def test_an_earlier_mask_is_brought_back_from_the_panel(desk, dataset, tmp_path):
+    desk.drop(desk.cases, Project.create(tmp_path / "project", dataset).folder)
+    paint(desk.canvas.labels, LABELS > 0, 0)
+    desk.wait(lambda: desk.state.case.state == "unlabelled")
+    desk.cases.earlier.aboutToShow.emit()
+    desk.cases.earlier.actions()[0].trigger()
+    desk.wait()
+    assert np.array_equal(desk.canvas.labels.data, LABELS)
+    assert desk.state.case.state == "approved"
+
+
+def test_other_peoples_data_opens_and_saves_as_without_the_plugin(desk, tmp_path):
+    array = np.arange(600, dtype=np.uint8).reshape(20, 30) % 7
+    layer = desk.viewer.add_labels(array)
+    for name, written in (("a.tif", "a.tif"), ("b", "b.tif")):
+        assert layer.save(str(tmp_path / name)) == [str(tmp_path / written)]
+        assert np.array_equal(desk.viewer.open(tmp_path / written, plugin=None)[0].data, array)
+    with pytest.warns(UserWarning, match="did not return any written paths"):
+        assert layer.save(str(tmp_path / "c.png")) == []
+    (tmp_path / "cells.zarr").mkdir()
+    for name in ("a.tif", "a.tiff", "a.png", "a.jpg", "cells.zarr", "."):
+        assert readers(tmp_path / name) == {"napari"}
+    assert (readers(tmp_path / "a.zip"), "napari-causaug" in readers(tmp_path / "a.nii.gz")) == (set(), True)
+
+
+def test_layers_are_removed_in_the_canvas_own_gl_context(tmp_path):
+    """In Qt's context, which is current after a repaint, the next draw crashed the whole process."""
+    Image.fromarray(np.uint8(IMAGE[6].clip(0, 200))).save(tmp_path / "picture.png")
+    code = """if True:
+        import sys, napari, pathlib
+        from qtpy.QtGui import QOpenGLContext
+        from qtpy.QtWidgets import QApplication
+        from vispy.gloo.glir import GlirParser
+        from napari_causaug.imaging.sample import SAMPLE_CT
+        from napari_causaug.widgets.workbench import arrange_panels
+        viewer = napari.Viewer()
+        panel, own, parse = arrange_panels(viewer)["Segment"], [], GlirParser.parse
+
+        def watched(parser, commands):
+            if any(each[0] == "DELETE" for each in commands):
+                own.append(QOpenGLContext.currentContext() is viewer.window._qt_viewer.canvas.native.context())
+            parse(parser, commands)
+
+        GlirParser.parse = watched
+        for path in [SAMPLE_CT, pathlib.Path(sys.argv[1])] * 2:
+            panel.receive([path])
+            while panel.activity.busy:
+                QApplication.processEvents()
+        print(set(own))
+        viewer.close()
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", code, tmp_path / "picture.png"], capture_output=True, text=True, timeout=200
+    )
+    assert (done.returncode, done.stdout) == (0, "{True}\n")

@@ -1,7 +1,8 @@
 """Which slices of a mask somebody drew, so that the others are not taken for background.
 
-A structure that was drawn whole tapers towards its ends. One that stops at nearly its full width, inside
-the scan, was drawn on some slices only.
+A mask that was drawn in the viewer records that. Other masks show it only by their shape: a structure that was
+drawn whole tapers towards its ends, and one that stops at nearly its full width, inside the scan, was drawn on some
+slices only.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.geometry import PLANE_AXES, Array
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.resize import bounding_box
 
@@ -60,6 +61,14 @@ def coverage(mask: Mask, values: Sequence[int]) -> Coverage | None:
         return None
     spacing = mask.geometry.spacing
     areas = [_areas(mask, value) for value in values]
+    authors = [mask.provenance.authors.get(value) for value in values]
+    if skipped := [each.plane for each in authors if each and each.plane and np.diff(each.slices).max(initial=1) > 1]:
+        axis = mask.geometry.upright_axes[PLANE_AXES[skipped[0]][0]]
+        drawn = [_trusted(each[axis], spacing[axis]) for each in areas]
+        for trusted, each, author in zip(drawn, areas, authors, strict=True):
+            if author and author.plane == skipped[0]:
+                trusted &= ~_skipped(each[axis] > 0)
+        return Coverage(axis, np.stack(drawn, axis=1))
     lengths = {}
     for axis in range(3):
         if cut := [each[axis] for each in areas if _cuts(each[axis], spacing[axis])]:
@@ -70,6 +79,15 @@ def coverage(mask: Mask, values: Sequence[int]) -> Coverage | None:
         return None
     axis = order[0]
     return Coverage(axis, np.stack([_trusted(each[axis], spacing[axis]) for each in areas], axis=1))
+
+
+def _skipped(painted: Array) -> Array:
+    """The slices between painted ones, and as many beyond the ends as the widest gap may hide."""
+    at, skipped = np.flatnonzero(painted), np.zeros(len(painted), bool)
+    if len(at):
+        reach = int(np.diff(at).max(initial=1)) - 1
+        skipped[max(at[0] - reach, 0) : at[-1] + reach + 1] = True
+    return skipped & ~painted
 
 
 def _trusted(areas: Array, step: float) -> Array:

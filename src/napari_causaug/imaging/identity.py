@@ -42,7 +42,7 @@ class DicomIdentity:
         return "another patient" if own and others and not own & others else ""
 
 
-def check_identity(mask: Path, own: DicomIdentity | None, source: "DicomSource | None") -> None:
+def check_identity(mask: Path | str, own: DicomIdentity | None, source: "DicomSource | None") -> None:
     """Refuse the `mask` with this identity unless it may lie on `source`."""
     if own and source and source.identity and (conflict := own.conflict(source.identity)):
         raise OtherPatient(f"{mask} belongs to {conflict} than {source.path}")

@@ -1,6 +1,6 @@
-"""Matching a mask's structures to a list: by name, and by value where there is no name."""
+"""Matching a mask's structures to a list: by id, by name, and by value where there is no name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,38 +10,63 @@ from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Mask, Structure, label_type, name_key
 
 
+def namesake(structure: Structure, others: Sequence[Structure]) -> Structure | None:
+    """The one of `others` with the id of `structure`, or else with its name."""
+    key = name_key(structure.name)
+    by_id = (other for other in others if structure.id and other.id == structure.id)
+    return next(by_id, None) or next((other for other in others if name_key(other.name) == key), None)
+
+
+def _is_known(structure: Structure) -> bool:
+    return structure.has_name or bool(structure.id)
+
+
 def counterpart(structure: Structure, others: Sequence[Structure], *, alone: bool = False) -> Structure | None:
     """The one of `others` that means `structure`. `alone` says that its mask holds no other."""
+    if match := namesake(structure, others):
+        return match
     for other in others:
-        if name_key(other.name) == name_key(structure.name):
-            return other
-    for other in others:
-        if other.value == structure.value and not (other.has_name and structure.has_name):
+        if other.value == structure.value and not (_is_known(other) and _is_known(structure)):
             return other
     # Programs disagree on whether "inside" is 1 or 255.
     if (
         alone
         and len(others) == 1
-        and any(not each.has_name and each.value in (1, 255) for each in (structure, *others))
+        and any(not _is_known(each) and each.value in (1, 255) for each in (structure, *others))
     ):
         return others[0]
     return None
 
 
+def relabel(mask: Mask, meanings: Mapping[int, Structure]) -> Mask:
+    """`mask` with each value turned into the structure that it means. Other values become background."""
+    structures = tuple(dict.fromkeys(meanings.values()))
+    authors = {meanings[value].value: author for value, author in mask.provenance.authors.items() if value in meanings}
+    named = replace(mask, structures=structures, provenance=replace(mask.provenance, authors=authors))
+    if all(each.value in meanings and meanings[each.value].value == each.value for each in mask.structures):
+        return named
+
+    def change(old: Array) -> Array:
+        labels = np.zeros(old.shape, label_type(structures))
+        for value, each in meanings.items():
+            np.copyto(labels, each.value, where=old == value)
+        return labels
+
+    return named.mapped(change, mask.geometry)
+
+
 def renumber(mask: Mask, structures: Sequence[Structure], ignore: int | None = None) -> Mask:
     """`mask` in the values of `structures`. Other named structures become background; nameless ones are refused."""
-    labels = np.zeros(mask.labels.shape, label_type(structures))
-    own = [each for each in mask.structures if each.value != ignore]
+    own, meanings = [each for each in mask.structures if each.value != ignore], {}
     for each in own:
-        match = counterpart(each, structures, alone=len(own) == 1)
-        if match:
-            np.copyto(labels, match.value, where=mask.labels == each.value)
-        elif not each.has_name:
+        if match := counterpart(each, structures, alone=len(own) == 1):
+            meanings[each.value] = match
+        elif not _is_known(each):
             listed = ", ".join(f"{known.name} = {known.value}" for known in structures)
             raise CausaugError(
                 f"{mask.path or 'The mask'} has the value {each.value}, which is no listed structure ({listed})."
             )
-    return replace(mask, labels=labels, structures=tuple(structures), layers=())
+    return replace(relabel(replace(mask, layers=()), meanings), structures=tuple(structures))
 
 
 def class_table(structures: Sequence[Structure], known: Sequence[Structure], owner: str) -> Array:

@@ -75,6 +75,11 @@ class SliceGrid:
             scan.geometry, slicing, slabs=slabs, fill=float(np.clip(min(frame.height, frame.width), _MIN_FILL, 1))
         )
 
+    @property
+    def upright_axis(self) -> int:
+        """The upright axis along which the slices follow each other."""
+        return PLANE_AXES[self.plane][0]
+
     def arrange(self, array: Array) -> Array:
         """A view of an array in the file's axis order as (slice, row, column)."""
         return self.geometry.upright(array).transpose(PLANE_AXES[self.plane])

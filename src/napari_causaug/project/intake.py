@@ -1,65 +1,243 @@
 """Taking whatever a user drops into a project: datasets, scans, and masks for them."""
 
-from collections.abc import Sequence
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
-from napari_causaug.errors import CausaugError, Progress, part_of
-from napari_causaug.imaging.finding import is_mask, scan_unless_mask, scans_in
+from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
+from napari_causaug.files import file_name
+from napari_causaug.imaging.case_names import distinct_names
+from napari_causaug.imaging.finding import READABLE, Item, find, scan_unless_mask
 from napari_causaug.imaging.formats.stored import SeveralScans
-from napari_causaug.imaging.io import read_mask
-from napari_causaug.project.dataset import case_key, is_dataset, read_dataset
+from napari_causaug.imaging.identity import OtherPatient
+from napari_causaug.imaging.io import read_provenance, stem
+from napari_causaug.imaging.mask import Mask, Structure
+from napari_causaug.imaging.scan import Scan
+from napari_causaug.project.arrivals import AT_ONCE, Arrival, at_once, take
+from napari_causaug.project.case import Case, Dataset
+from napari_causaug.project.dataset import is_dataset, read_dataset
+from napari_causaug.project.layouts import parallel_folders
+from napari_causaug.project.matching import Matcher, structure_named_by
 from napari_causaug.project.project import Project
+from napari_causaug.project.records import CaseRecord
+from napari_causaug.project.sources import mask_on
+from napari_causaug.project.storing import Store
+
+T = TypeVar("T")
+
+_COMMIT_SECONDS = 3.0
+"""A long drop lets go of the project this often, so that the viewer can list its cases and save strokes."""
+_COMMIT_SHARE = 0.1
+_LOCK_POLL_SECONDS = 0.1
+"""Whoever waits for the lock looks at least this often."""
+
+
+@dataclass
+class Intake:
+    """What came of a drop."""
+
+    shown: str | None = None
+    """The id of the case to show."""
+    notes: list[str] = field(default_factory=list)
 
 
 def take_in(
-    project: Project, paths: Sequence[Path], current: str | None, progress: Progress, **choice: int
-) -> tuple[str | None, list[str]]:
-    """The case to show, and what to tell the user. One bad file among several does not stop the others.
+    project: Project,
+    paths: Sequence[Path],
+    current: Case | None = None,
+    progress: Progress = silent,
+    *,
+    ignore_identity: bool = False,
+    **choice: int,
+) -> Intake:
+    """Add scans as cases, and give each mask to its own. One bad file among several does not stop the others.
 
-    A mask goes to the case whose name its own starts with, and else to the only new scan or the `current` case.
+    A mask that shows no case of its own goes to the only scan that came with it, or else to the `current` case.
+    With `ignore_identity`, so does one that seems to be another's.
     """
-    known, notes, masks = len(project.cases), list[str](), list[Path]()
-    singles = [
-        each
-        for path in paths
-        if not is_dataset(path)
-        for each in (scans_in(path) if path.is_dir() and not is_mask(path) else [path])
-    ]
-    for path in filter(is_dataset, paths):
-        dataset = read_dataset(path, unlabelled=True)
-        project.add_dataset(dataset, progress)
-        notes += dataset.notes
-    for done, path in enumerate(singles):
-        try:
-            share = part_of(progress, done / len(singles), (done + 1) / len(singles))
-            if found := scan_unless_mask(path, progress=share, **choice):
-                project.add_scan(found)
-                notes += found.notes
+    drop, known, loose = _Drop(project, progress), len(project.manifest.cases), list[Path]()
+    for path in paths:
+        if dataset := dataset_in(path):
+            drop.add_dataset(dataset)
+        else:
+            loose.append(path)
+    found = find(loose, exclude=[project.folder], progress=progress)
+    only_loose = len(loose) == len(paths)
+    if only_loose and not found.items:
+        raise CausaugError(found.notes[0] if found.notes else f"{paths[0]} holds no scans: use {READABLE}.")
+    drop.notes += found.notes
+    drop.alone = only_loose and len(found.items) == 1
+    masks = drop.add_scans(found.items, choice)
+    cases = project.cases
+    dropped = [case for case in cases if case.id in drop.scans]
+    default = (dropped[0] if len(dropped) == 1 else None) if dropped or not only_loose else current
+    masked = drop.add_masks(masks, cases, default, insists=ignore_identity)
+    return Intake(next((case.id for case in (*cases[known:], *dropped)), next(iter(masked), None)), drop.notes)
+
+
+def dataset_in(path: Path) -> Dataset | None:
+    """The dataset that a dropped folder is. A folder that only looks a little like one is taken file by file."""
+    if not is_dataset(path):
+        return None
+    try:
+        return read_dataset(path, unlabelled=True)
+    except CausaugError:
+        if parallel_folders(path):
+            raise
+        return None
+
+
+class _Drop:
+    def __init__(self, project: Project, progress: Progress) -> None:
+        self.project, self.progress = project, progress
+        self.alone = False
+        """Whether it is one file, whose fault or question is then raised and not noted."""
+        self.notes: list[str] = []
+        self.scans: dict[str, Path] = {}
+        """The dropped ones, by case id."""
+        records = {case.id: CaseRecord.load(case.record) for case in project.cases}
+        self._there = {(record.scan, record.stem): case_id for case_id, record in records.items()}
+
+    def _note(self, path: Path, error: CausaugError) -> None:
+        if self.alone:
+            raise error
+        if isinstance(error, SeveralScans):
+            self.notes.append(f"{path} holds several scans; drop it alone to pick one.")
+        elif isinstance(error, OtherPatient):
+            self.notes.append(f"{error.cause}, and is left out; to insist, drop it alone on its case.")
+        else:
+            self.notes.append(str(error))
+
+    def _in_turns(
+        self, items: Sequence[T], read: Callable[[T], Arrival | None], activity: str, dataset: Dataset | None = None
+    ) -> None:
+        """Read and store `items`. What is done stays done if the user cancels."""
+        done, turn, cancelled = 0, _COMMIT_SECONDS, False
+        while done < len(items) and not cancelled:
+            with self.project.storing() as store:
+                end = time.monotonic() + turn
+                try:
+                    while done < len(items) and time.monotonic() < end:
+                        self.progress(done / len(items), f"{activity} {done + 1} of {len(items)}")
+                        self._store(store, at_once(read, items[done : done + AT_ONCE]), dataset)
+                        done += AT_ONCE
+                except Cancelled:
+                    cancelled = True
+                committing = time.monotonic()
+            turn = max(_COMMIT_SECONDS, (time.monotonic() - committing) / _COMMIT_SHARE)
+            time.sleep(_LOCK_POLL_SECONDS * (done < len(items)))
+        if cancelled:
+            raise Cancelled
+
+    def _store(self, store: Store, read: Sequence[Arrival | None], dataset: Dataset | None) -> None:
+        arrivals = list(filter(None, read))
+        scans = [(each, each.scan.path) for each in arrivals if not each.case_id and each.scan.path]
+        for each, path in scans:
+            if (case_id := self._there.pop((each.scan.id, stem(path)), "")) in store.cases:
+                each.case_id = case_id
+                each.notes.append(f"{path} is in this project already, as {store.cases[case_id].name}.")
+                # Its mask may have been corrected here since.
+                each.masks = () if store.cases[case_id].state != "unlabelled" else each.masks
+        take(store, arrivals, dataset)
+        self.scans |= {each.case_id: path for each, path in scans}
+        self.notes += (note for each in arrivals for note in each.notes)
+
+    def add_dataset(self, dataset: Dataset) -> None:
+        def read(case: Case) -> Arrival | None:
+            try:
+                return Arrival.of_case(dataset, case)
+            except CausaugError as error:
+                self._note(case.scan, error)
+                return None
+
+        self._in_turns(dataset.cases, read, "Copying scan", dataset)
+        self.notes += dataset.notes
+
+    def _named(self, items: Sequence[Item]) -> list[Item]:
+        """Only another scan of its name makes a case's name longer, so the masks among namesakes are found first."""
+
+        def sorted_out(item: Item) -> Item:
+            self.progress(0, "Looking for masks")
+            shares_name = item.name != file_name(stem(item.named_after or item.path)) and item.path.is_file()
+            with suppress(CausaugError):
+                return replace(item, is_mask=item.is_mask or (shares_name and scan_unless_mask(item.path) is None))
+            return item
+
+        found = at_once(sorted_out, items)
+        names = iter(distinct_names([item.named_after or item.path for item in found if not item.is_mask]))
+        return [item if item.is_mask else replace(item, name=next(names)) for item in found]
+
+    def add_scans(self, items: Sequence[Item], choice: dict[str, int]) -> list[Path]:
+        """Returns the masks among `items`."""
+        masks = set()
+
+        def read(item: Item) -> Arrival | None:
+            try:
+                options = {"progress": self.progress, **choice} if self.alone else {"series": item.series}
+                if scan := None if item.is_mask else scan_unless_mask(item.path, **options):
+                    return Arrival(item.name, scan, notes=list(scan.notes))
+                masks.add(item.path)
+            except CausaugError as error:
+                self._note(item.path, error)
+            return None
+
+        self._in_turns(self._named(items), read, "Reading file")
+        return [item.path for item in items if item.path in masks]
+
+    def add_masks(
+        self, paths: Sequence[Path], cases: Sequence[Case], default: Case | None, *, insists: bool
+    ) -> list[str]:
+        """Returns the ids of the cases that they belong to."""
+        matcher, by_case = Matcher(cases if paths else (), self.scans), defaultdict[Case, list[Path]](list)
+        for path in paths:
+            self.progress(0, "Finding each mask's case")
+            try:
+                case = default if insists and default else matcher.case_of(path, read_provenance(path), default)
+                by_case[case].append(path)
+            except CausaugError as error:
+                self._note(path, error)
+
+        def read(case: Case) -> Arrival | None:
+            try:
+                scan = case.read()
+            except CausaugError as error:
+                self._note(case.scan, error)
+                return None
+            masks = [
+                mask
+                for path in self._unrivalled(by_case[case], case)
+                if (mask := self._read_mask(path, case, scan, insists))
+            ]
+            return Arrival(case.name, scan, masks, case.id, notes=[note for mask in masks for note in mask.notes])
+
+        self._in_turns(list(by_case), read, "Adding the mask of case")
+        return [case.id for case in by_case]
+
+    def _unrivalled(self, paths: Sequence[Path], case: Case) -> Iterator[Path]:
+        """Of files of one name from several folders, only one that lies with the case's scan can be its mask."""
+        names, own = Counter(map(stem, paths)), self.scans.get(case.id)
+        for path in paths:
+            if names[stem(path)] == 1 or (own and own.parent in path.parents[:2]):
+                yield path
             else:
-                masks.append(path)
-        except CausaugError as error:
-            if len(singles) == 1:
-                raise
-            notes.append(
-                f"{path} holds several scans; drop it alone to pick one."
-                if isinstance(error, SeveralScans)
-                else str(error)
-            )
-    added = [case.name for case in project.cases[known:]]
-    shown = added[0] if added else current
-    for path in masks:
-        named = [
-            case.name
-            for case in project.cases
-            if f"{case_key(path)}_".replace("-", "_").startswith(f"{case_key(case.scan)}_".replace("-", "_"))
-        ]
-        name = max(named, key=len) if named else shown if len(added) < 2 and len(masks) == 1 else None
+                self._note(path, OtherPatient(f"{path} is one of several masks of its name for {case.name}"))
+
+    def _read_mask(self, path: Path, case: Case, scan: Scan, insists: bool) -> Mask | None:
         try:
-            if name is None:
-                raise CausaugError(f"{path} is a mask, but no case has its name; open its scan, and drop it alone.")
-            mask = read_mask(path, project.case(name).read())
-            notes += [*mask.notes, *project.replace_mask(name, mask, "approved")]
-            shown = shown if added else name
+            return _named_by_file(mask_on(path, scan, case.name, ignore_identity=insists), path, case)
         except CausaugError as error:
-            notes.append(str(error))
-    return shown, notes
+            self._note(path, error)
+            return None
+
+
+def _named_by_file(mask: Mask, path: Path, case: Case) -> Mask:
+    """A mask of one bare value may be named by its file, as `c1_spleen.nii.gz` is."""
+    if len(mask.structures) > 1 or any(each.has_name or each.id for each in mask.structures):
+        return mask
+    name = structure_named_by(path, case)
+    value = mask.structures[0].value if mask.structures else 1
+    return replace(mask, structures=(Structure.named(value, name),)) if name else mask

@@ -2,6 +2,8 @@
 
 import tomllib
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, Self
@@ -10,10 +12,15 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.files import write_text
+from napari_causaug.gate import PROJECT_FILE
+from napari_causaug.hashing import digest
+from napari_causaug.imaging.identity import DicomSource
+from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.labels import MAX_LABEL, MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, check_structures
 from napari_causaug.imaging.terms import Modality, Plane
-from napari_causaug.project.case import Split, State
+from napari_causaug.project.case import Case, Split, State
+from napari_causaug.project.records import CaseRecord
 from napari_causaug.project.settings import (
     AdaptSettings,
     ControlSettings,
@@ -24,12 +31,21 @@ from napari_causaug.project.settings import (
 )
 from napari_causaug.project.versioned import check_version
 
-FILE_NAME = "project.toml"
-VERSION = 1
+FILE_NAME = PROJECT_FILE
+VERSION = 2
+IGNORE = "ignore"
+
+
+def with_ignore(structures: Sequence[Structure], ignore: int | None) -> tuple[Structure, ...]:
+    """The structures, and the label for voxels that nobody annotated if there is one."""
+    return (*structures, *([Structure(ignore, IGNORE, "#808080", IGNORE)] if ignore else []))
 
 
 class CaseEntry(Settings):
+    """One `[[cases]]` table."""
+
     name: str = Field(min_length=1)
+    id: str = Field("", pattern=r"^[0-9a-z]*$")
     scan: str
     """Relative to the project, like `mask`."""
     mask: str | None = None
@@ -55,9 +71,40 @@ class CaseEntry(Settings):
             raise ValueError("a mask must lie in the project's masks folder")
         return path
 
+    @property
+    def first_mask(self) -> str:
+        """Where its mask goes if it has none yet."""
+        return f"masks/{stem(Path(self.scan))}{'.png' if self.scan.endswith(('.png', '.jpg', '.jpeg')) else '.nii.gz'}"
+
+    def record_in(self, folder: Path) -> Path:
+        return folder / "records" / f"{self.id}.json"
+
+    def in_project(self, folder: Path, listed: tuple[Structure, ...]) -> Case:
+        """The case of the project in `folder`, which has the structures `listed`."""
+        mask, state, record = self.mask, self.state, self.record_in(folder)
+        if state == "unlabelled" and (folder / (mask or self.first_mask)).exists():
+            known = CaseRecord.load(record)
+            mask, state = (mask or self.first_mask, known.state) if known.unlisted else (mask, state)
+        return Case(
+            self.name,
+            folder / self.scan,
+            folder / mask if mask else None,
+            self.subject or self.name,
+            self.modality,
+            split=self.split,
+            state=state,
+            id=self.id,
+            record=record,
+            listed=listed,
+            origin=DicomSource(Path(self.origin), self.series) if self.origin else None,
+        )
+
 
 class Manifest(Settings):
+    """`project.toml`."""
+
     format_version: int = VERSION
+    id: str = ""
     anatomy: str = ""
     plane: Plane = "acquired"
     ignore: int | None = None
@@ -68,12 +115,30 @@ class Manifest(Settings):
     generate: GenerateSettings = Field(default_factory=GenerateSettings.of)
     cases: tuple[CaseEntry, ...] = ()
 
+    @property
+    def drawable(self) -> tuple[Structure, ...]:
+        return with_ignore(self.structures, self.ignore)
+
+    @property
+    def lacks_ids(self) -> bool:
+        return not all(each.id for each in (*self.structures, *self.cases))
+
+    def with_ids(self) -> Self:
+        """What the user adds by hand has no id. It gets the same one at each reading, until the product writes it."""
+        salt = self.id or digest(self.anatomy, self.structures, [each.scan for each in self.cases])[:12]
+        structures = [replace(each, id=each.id or digest(salt, each.value, each.name)[:12]) for each in self.structures]
+        cases = [each if each.id else each.changed(id=digest(salt, each.scan, each.mask)[:12]) for each in self.cases]
+        return self.changed(id=salt, structures=structures, cases=cases)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         check_structures(self.structures, MAX_LABEL)
         for values in ([case.name for case in self.cases], [case.mask for case in self.cases if case.mask]):
             if twice := [name for name, count in Counter(map(str.casefold, values)).items() if count > 1]:
                 raise ValueError(f"two cases have {twice[0]!r}")
+        for kind, rows in (("structures", self.structures), ("cases", self.cases)):
+            if twice := [id_ for id_, count in Counter(each.id for each in rows).items() if id_ and count > 1]:
+                raise ValueError(f"two {kind} have the id {twice[0]!r}; remove the id from the new one")
         splits: dict[str, Split] = {}
         for case in self.cases:
             if splits.setdefault(case.subject or case.name, case.split) != case.split:
@@ -82,6 +147,7 @@ class Manifest(Settings):
 
 
 def read_manifest(path: Path) -> Manifest:
+    """As it is written, in any format version so far."""
     with reading(path, "a project file in UTF-8"):
         return _parsed(path, path.read_text(encoding="utf-8-sig"))
 

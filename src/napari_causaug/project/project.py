@@ -1,29 +1,30 @@
 """A project: a folder that holds its own scans, masks, style set, models and jobs."""
 
-import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
 from napari_causaug.errors import CausaugError, Progress, silent
 from napari_causaug.files import atomic, is_hidden
-from napari_causaug.imaging.formats.stored import Stored
-from napari_causaug.imaging.identity import DicomSource
-from napari_causaug.imaging.io import read_mask, read_scan, stem
-from napari_causaug.imaging.mask import Mask, Structure, label_type
-from napari_causaug.imaging.naming import renumber
+from napari_causaug.hashing import new_id
+from napari_causaug.imaging import io
+from napari_causaug.imaging.identity import Authorship
+from napari_causaug.imaging.io import read_scan, stem
+from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.imaging.writing import write_own
+from napari_causaug.imaging.terms import Plane
+from napari_causaug.project.arrivals import AT_ONCE, Arrival, at_once, take
 from napari_causaug.project.case import Case, Dataset, Split, State
 from napari_causaug.project.dataset import read_dataset
-from napari_causaug.project.manifest import FILE_NAME, Manifest, read_manifest, write_manifest
+from napari_causaug.project.history import EarlierMask, earlier_masks
+from napari_causaug.project.manifest import FILE_NAME, VERSION, Manifest, read_manifest, write_manifest
+from napari_causaug.project.migration import migrate
 from napari_causaug.project.presets import PRESETS
+from napari_causaug.project.records import CaseRecord, StoredMask
 from napari_causaug.project.settings import Settings
-from napari_causaug.project.storing import Store, with_ignore
+from napari_causaug.project.storing import IMPORTED, Store, check_made_on
 from napari_causaug.project.style_set import StyleSet
 
 S = TypeVar("S", bound=Settings)
@@ -40,6 +41,7 @@ class Project:
         self.cache, self.jobs, self.models = (self.folder / name for name in ("cache", "jobs", "models"))
         self.adapted, self.controlnet = (self.folder / "diffusion" / name for name in ("adapted", "controlnet"))
         self.styles = StyleSet(self.folder / "styles")
+        self._last_read: Manifest | None = None
 
     @staticmethod
     def is_at(path: Path) -> bool:
@@ -73,8 +75,9 @@ class Project:
                 "generate": {"modality": task.modalities},
             } | fields
         manifest = Manifest.of(
-            **{"anatomy": "", "plane": "acquired", "train": {"method": "causal", "style": ["tissue"]}} | fields
-        )
+            **{"id": new_id(), "anatomy": "", "plane": "acquired", "train": {"method": "causal", "style": ["tissue"]}}
+            | fields
+        ).with_ids()
         source = None if dataset is None else read_dataset(Path(dataset), unlabelled=True, seed=seed)
         # A folder that exists may be open in a shell or a file dialog, so it is filled and not replaced.
         staged = folder / ".new" if folder.exists() else folder
@@ -90,7 +93,18 @@ class Project:
 
     @property
     def manifest(self) -> Manifest:
-        return read_manifest(self.folder / FILE_NAME)
+        """`project.toml`. A project of an earlier format version is migrated first, if its folder can be written."""
+        manifest = read_manifest(self.folder / FILE_NAME)
+        if manifest.format_version < VERSION:
+            with suppress(CausaugError, OSError), self._lock:
+                self._migrate()
+                manifest = read_manifest(self.folder / FILE_NAME)
+        self._last_read = manifest.with_ids() if manifest.lacks_ids else manifest
+        return self._last_read
+
+    def _migrate(self) -> None:
+        if (manifest := read_manifest(self.folder / FILE_NAME)).format_version < VERSION:
+            migrate(self.folder, manifest.with_ids())
 
     @property
     def structures(self) -> tuple[Structure, ...]:
@@ -99,25 +113,13 @@ class Project:
     @property
     def drawable(self) -> tuple[Structure, ...]:
         """The structures, and the label for voxels that nobody annotated if the project has one."""
-        manifest = self.manifest
-        return with_ignore(manifest.structures, manifest.ignore)
+        return self.manifest.drawable
 
     @property
     def dataset(self) -> Dataset:
         manifest = self.manifest
-        cases = tuple(
-            Case(
-                each.name,
-                self.folder / each.scan,
-                self.folder / each.mask if each.mask else None,
-                each.subject or each.name,
-                each.modality,
-                None,
-                each.split,
-                each.state,
-            )
-            for each in manifest.cases
-        )
+        listed = manifest.drawable
+        cases = tuple(each.in_project(self.folder, listed) for each in manifest.cases)
         return Dataset(cases, manifest.structures, manifest.ignore)
 
     @property
@@ -125,10 +127,23 @@ class Project:
         return self.dataset.cases
 
     def case(self, name: str) -> Case:
-        for case in self.cases:
-            if case.name == name:
-                return case
-        raise CausaugError(f"{self.folder} has no case {name!r}.")
+        """The case with this id or name."""
+        manifest = self.manifest
+        found = [each for each in manifest.cases if name in (each.id, each.name)]
+        if not found:
+            raise CausaugError(f"{self.folder} has no case {name!r}.")
+        return found[0].in_project(self.folder, manifest.drawable)
+
+    def case_of(self, scan: Scan) -> str | None:
+        """The id of the first case with these very voxels."""
+        return next((case.id for case in self.cases if CaseRecord.load(case.record).scan == scan.id), None)
+
+    @property
+    def is_readable(self) -> bool:
+        """False while `project.toml` has a mistake in it, or is gone."""
+        with suppress(CausaugError):
+            return bool(read_manifest(self.folder / FILE_NAME))
+        return False
 
     def settings(self, stage: str, kind: type[S]) -> S:
         """A stage's settings, with the project's plane and anatomy where it sets none."""
@@ -138,32 +153,43 @@ class Project:
             **{key: getattr(manifest, key) for key in ("plane", "anatomy") if key in kind.model_fields} | own
         )
 
+    @cached_property
     def _lock(self) -> AbstractContextManager[object]:
         from filelock import FileLock  # Slow to import.
 
         return FileLock(self.folder / ".lock")
 
+    @contextmanager
+    def _changing(self) -> Iterator[Manifest]:
+        # Taking the lock would make the folder, where the user has moved it away.
+        read_manifest(self.folder / FILE_NAME)
+        with self._lock:
+            self._migrate()
+            yield self.manifest
+
     def edit(self, change: Callable[[Manifest], dict[str, Any]]) -> None:
         """Replace the fields that `change` returns. Nobody else writes between its reading and the writing."""
-        with self._lock():
-            manifest = self.manifest
-            write_manifest(self.folder / FILE_NAME, manifest.changed(**change(manifest)))
+        with self._changing() as manifest:
+            write_manifest(self.folder / FILE_NAME, manifest.changed(**change(manifest)).with_ids())
 
     @contextmanager
-    def _storing(self) -> Iterator[Store]:
-        with self._lock():
-            manifest = self.manifest
-            yield (store := Store(self.folder, manifest))
-            if store.changes:
-                write_manifest(self.folder / FILE_NAME, manifest.changed(**store.changes))
+    def storing(self) -> Iterator[Store]:
+        """A store for one change of the project. If that fails, the cases that it added are taken back."""
+        with self._changing() as manifest:
+            store = Store(self.folder, manifest)
+            try:
+                yield store
+                if store.changes or read_manifest(self.folder / FILE_NAME).lacks_ids:
+                    # Onto the file as it is now: an editor, which takes no lock, may have saved it meanwhile.
+                    write_manifest(self.folder / FILE_NAME, store.applied_to(self.manifest))
+            except BaseException:
+                store.discard_new_cases()
+                raise
 
     def update_case(self, name: str, **fields: Any) -> None:
-        self.case(name)
-        self.edit(
-            lambda manifest: {
-                "cases": [each.changed(**fields) if each.name == name else each for each in manifest.cases]
-            }
-        )
+        """Change fields of a case's table in `project.toml`."""
+        case = self.case(name)
+        self.edit(lambda now: {"cases": [each.changed(**fields) if each.id == case.id else each for each in now.cases]})
 
     def set_split(self, name: str, split: Split) -> None:
         """Move a case, and with it all others of its subject."""
@@ -178,60 +204,97 @@ class Project:
         )
 
     def add_scan(
-        self, scan: Scan | str | Path, mask: Mask | str | Path | None = None, *, state: State = "approved"
+        self,
+        scan: Scan | str | Path,
+        mask: Mask | str | Path | None = None,
+        *,
+        state: State | None = None,
+        ignore_identity: bool = False,
     ) -> Case:
-        """Copy a scan into the project as a new case, with its mask if one is given."""
+        """Copy a scan into the project as a new case, with its mask if one is given.
+
+        Without a `state`, a prediction stays one, and another program's mask counts as approved.
+        A mask that was made on another scan is refused, unless `ignore_identity`.
+        """
+        from napari_causaug.project.sources import read_mask
+
         scan = scan if isinstance(scan, Scan) else read_scan(scan)
-        drawn = mask if mask is None or isinstance(mask, Mask) else read_mask(mask, scan)
-        with self._storing() as store:
-            name = store.add_scan(stem(scan.path) if scan.path else "scan", scan)
-            if drawn:
-                store.join(drawn.structures)
-                store.put_mask(name, drawn, state)
-        return self.case(name)
+        if isinstance(mask, str | Path):
+            mask = read_mask(mask, scan, ignore_identity=ignore_identity)
+        if mask and not ignore_identity:
+            check_made_on(mask, scan, str(scan.path or "this one"))
+        with self.storing() as store:
+            case = store.new_case(stem(scan.path) if scan.path else "scan", scan)
+            store.put_scan(case, scan)
+            if mask:
+                store.put_masks(case.id, scan, [mask], state, unknown=IMPORTED)
+        return self.case(case.id)
 
     def add_dataset(self, dataset: Dataset, progress: Progress = silent, *, keep_structures: bool = False) -> None:
         """Copy all cases, or none. With `keep_structures`, those that the project does not list are left out."""
-        with self._storing() as store:
-            store.add_dataset(dataset, progress, keep_structures=keep_structures)
+        with self.storing() as store:
+            for start in range(0, len(dataset.cases), AT_ONCE):
+                progress(start / len(dataset.cases), f"Copying scan {start + 1} of {len(dataset.cases)}")
+                arrivals = at_once(partial(Arrival.of_case, dataset), dataset.cases[start : start + AT_ONCE])
+                take(store, list(arrivals), dataset, join=not keep_structures)
 
     def read_scan(self, name: str, progress: Progress = silent) -> Scan:
-        """The case's scan. If it came from DICOM, its masks can be written as DICOM for as long as that is in place."""
-        case, entry = self.case(name), next(each for each in self.manifest.cases if each.name == name)
-        scan = read_scan(case.scan, modality=case.modality, progress=progress)
-        return (
-            replace(scan, geometry=replace(scan.geometry, dicom_source=DicomSource(Path(entry.origin), entry.series)))
-            if entry.origin
-            else scan
-        )
+        return self.case(name).read(progress)
 
     def read_mask(self, name: str, scan: Scan) -> Mask:
-        """The case's mask in the project's values; an empty one if nothing is drawn."""
-        path, structures = self.case(name).mask, self.drawable
-        if path is None:
-            return Mask(np.zeros(scan.geometry.shape, label_type(structures)), scan.geometry, structures)
-        return renumber(read_mask(path, scan), structures)
+        """The case's mask, listing all the project's structures; an empty one if nothing is drawn."""
+        case = self.case(name)
+        return case.stored(scan).listing(case.listed)
 
-    def save_mask(self, name: str, mask: Mask, state: State | None = None) -> None:
-        """Store a mask that lies on the case's grid. Its new structures join the project."""
-        self.case(name)
-        with self._storing() as store:
-            store.join(mask.structures)
-            store.put_mask(name, mask, state)
+    def save_mask(
+        self,
+        name: str,
+        mask: Mask,
+        state: State | None = None,
+        *,
+        scan: Scan | None = None,
+        ignore_identity: bool = False,
+    ) -> list[str]:
+        """Give a case the structures that `mask` lists; its others stay. Returns what to tell the user.
 
-    def approve(self, name: str, mask: Mask) -> None:
-        """A stored mask is not written again, since it may have had a newer stroke than `mask`."""
-        if self.case(name).mask:
-            self.update_case(name, state="approved")
-        else:
-            self.save_mask(name, mask, "approved")
+        The earlier mask is kept, for `restore_mask`. New structures join the project. A prediction replaces
+        nobody's work unless `state` is "approved". Give the case's `scan` if it is at hand.
+        """
+        case = self.case(name)
+        scan = scan or case.read()
+        if not ignore_identity:
+            check_made_on(mask, scan, case.name)
+        with self.storing() as store:
+            return store.put_masks(case.id, scan, [mask], state)
 
-    def replace_mask(self, name: str, mask: Mask, state: State) -> list[str]:
-        """Like `save_mask`, but an earlier mask is kept in `replaced`. Returns what to tell the user."""
-        case, notes = self.case(name), []
-        if case.mask and case.state != "unlabelled":
-            kept = self.folder / "replaced" / f"{time.strftime('%Y-%m-%d %H%M%S')} {case.mask.name}"
-            write_own(kept, Stored.of_mask(renumber(read_mask(case.mask), self.drawable)))
-            notes.append(f"The earlier mask of {name} is kept as {kept}")
-        self.save_mask(name, mask, state)
-        return notes
+    def save_edit(
+        self, case_id: str, scan: Scan, base: Mask, edit: Mask, last: StoredMask | None, plane: Plane | None
+    ) -> StoredMask:
+        """`Store.put_edit`. It also works while a slip of the hand makes `project.toml` unreadable."""
+        known = self._last_read
+        if known and known.format_version == VERSION and self.is_at(self.folder) and not self.is_readable:
+            with self._lock:
+                store = Store(self.folder, known, can_list=False)
+                return store.put_edit(case_id, scan, base, edit, last, plane)
+        with self.storing() as store:
+            return store.put_edit(case_id, scan, base, edit, last, plane)
+
+    def approve(self, name: str, scan: Scan | None = None) -> None:
+        """Say that the case's mask, as it is on disk, is right and may be learned from."""
+        case = self.case(name)
+        scan = scan or case.read()
+        with self.storing() as store:
+            store.approve(case.id, scan)
+
+    def earlier_masks(self, name: str) -> list[EarlierMask]:
+        """The masks that the case has had, the newest first."""
+        mask = self.case(name).mask
+        return earlier_masks(mask) if mask else []
+
+    def restore_mask(self, name: str, earlier: EarlierMask, scan: Scan | None = None) -> list[str]:
+        """Bring back one of `earlier_masks`, with its approvals. The mask that it replaces is kept in turn."""
+        case = self.case(name)
+        scan = scan or case.read()
+        mask = io.read_mask(earlier.path, scan)
+        with self.storing() as store:
+            return store.put_masks(case.id, scan, [mask], unknown=Authorship("imported"), whole=True)

@@ -10,7 +10,6 @@ from napari_causaug.files import atomic
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.coverage import coverage
 from napari_causaug.imaging.geometry import Array
-from napari_causaug.imaging.io import read_mask
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.naming import renumber
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
@@ -59,7 +58,7 @@ def prepare(case: Case, structures: Sequence[Structure], ignore: int | None, sli
     names = case.mask.parent.parent / "dataset.json"
     files = [content_key(path) for path in (case.scan, case.mask, names) if path != names or names.is_file()]
     listed = [(each.value, each.name) for each in structures]
-    content = digest(files, case.series, listed, ignore)
+    content = digest(files, case.series, listed, ignore, *case.training_key)
     key = digest(_VERSION, content, case.modality, slicing)
     return cached(case, key, content, cache, lambda: _cut(case, structures, ignore, slicing))
 
@@ -92,9 +91,8 @@ def cached(
 def _cut(
     case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing
 ) -> tuple[Array, Array, Array, Array]:
-    assert case.mask is not None
     scan = case.read()
-    drawn = read_mask(case.mask, scan)
+    drawn = case.read_mask(scan)
     mask = renumber(drawn, structures, ignore)
     values = [each.value for each in structures]
     has_ignored = any(each.value == ignore for each in drawn.structures)

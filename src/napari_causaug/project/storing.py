@@ -1,119 +1,290 @@
-"""Copying scans and masks into a project's folder, during one change of its manifest."""
+"""Writing scans and masks into a project's folder, during one change of its manifest."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from napari_causaug.errors import Progress
-from napari_causaug.files import atomic, file_name
+from napari_causaug.errors import CausaugError
+from napari_causaug.files import file_name
+from napari_causaug.hashing import content_key, digest, new_id
+from napari_causaug.imaging.align import align
+from napari_causaug.imaging.case_names import folded
 from napari_causaug.imaging.formats.stored import Stored
-from napari_causaug.imaging.io import read_mask, stem
+from napari_causaug.imaging.geometry import Geometry
+from napari_causaug.imaging.identity import Authorship, OtherPatient, check_identity
+from napari_causaug.imaging.io import stem
+from napari_causaug.imaging.labels import MAX_STRUCTURES, name_values
 from napari_causaug.imaging.mask import Mask, Structure, free_value
-from napari_causaug.imaging.naming import counterpart, renumber
+from napari_causaug.imaging.naming import counterpart, namesake, relabel
 from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.writing import write_own
-from napari_causaug.project.case import Dataset, State
-from napari_causaug.project.manifest import CaseEntry, Manifest
+from napari_causaug.project import history, merging
+from napari_causaug.project.case import Case, Split
+from napari_causaug.project.manifest import CaseEntry, Manifest, with_ignore
+from napari_causaug.project.records import CaseRecord, State, StoredMask, state_of, with_state
 
-_PICTURES = (".png", ".jpg", ".jpeg")
-_COPIED_AS_THEY_ARE = (".nii.gz", ".nii", ".nrrd", ".mha", ".tif", ".tiff", *_PICTURES)
-_IGNORE = "ignore"
+IMPORTED = Authorship("imported", approved=True)
+"""Of a mask from another program: the user vouches for it by bringing it."""
+_SAID_NOTES = 4
 
 
-def with_ignore(structures: Sequence[Structure], ignore: int | None) -> tuple[Structure, ...]:
-    return (*structures, *([Structure(ignore, _IGNORE, "#808080")] if ignore else []))
+def folder_key(path: Path) -> str:
+    """A hash of the folder that holds `path`. Its name may be a patient's."""
+    return digest(str(path.resolve().parent))
+
+
+def check_made_on(mask: Mask, scan: Scan, owner: str) -> None:
+    """Refuse a mask that says that it was made on another scan, unless DICOM puts both in one patient and place."""
+    own, source = mask.provenance, scan.geometry.dicom_source
+    name = mask.path or "This mask"
+    check_identity(name, own.dicom, source)
+    if own.dicom and own.dicom.frame and source and source.identity and own.dicom.frame == source.identity.frame:
+        return
+    if own.scan not in ("", scan.id):
+        raise OtherPatient(f"{name} was made on another scan than {owner}")
 
 
 class Store:
-    """Files are written at once; `changes` then gives what the manifest must say of them."""
+    """Files are written at once; `applied_to` then gives what the manifest must say of them.
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self.folder, self._before = folder, manifest
-        self.structures, self.cases, self.ignore = list(manifest.structures), list(manifest.cases), manifest.ignore
+    `put_scan` and `put_masks` may run for several cases at once, on threads, once `meanings` has seen the masks.
+    """
+
+    def __init__(self, folder: Path, manifest: Manifest, *, can_list: bool = True) -> None:
+        """Without `can_list`, the manifest is an earlier one, since `project.toml` cannot be read now."""
+        self.folder, self._before, self._can_list = folder, manifest, can_list
+        self.structures, self.ignore = list(manifest.structures), manifest.ignore
+        self.cases = {each.id: each for each in manifest.cases}
+        self._taken: set[str] = set()
+        self._splits: dict[str, Split] = {}
 
     @property
-    def changes(self) -> dict[str, Any]:
-        fields = {"structures": tuple(self.structures), "cases": tuple(self.cases), "ignore": self.ignore}
-        return {name: value for name, value in fields.items() if value != getattr(self._before, name)}
+    def changes(self) -> bool:
+        """Whether the manifest has to be written."""
+        before = self._before
+        return (tuple(self.structures), tuple(self.cases.values()), self.ignore) != (
+            before.structures,
+            before.cases,
+            before.ignore,
+        )
 
-    def join(self, new: Sequence[Structure]) -> None:
-        """Add the structures that the project lacks."""
-        known = with_ignore(self.structures, self.ignore)
-        for each in new:
-            if not counterpart(each, known, alone=len(new) == 1):
-                taken = {self.ignore, *(other.value for other in self.structures)}
-                value = free_value(self.structures, self.ignore) if each.value in taken else each.value
-                self.structures.append(replace(each, value=value))
+    def applied_to(self, manifest: Manifest) -> Manifest:
+        """`manifest` with the structures and cases that were added here, and the masks and states that were set."""
+        before, cases = {each.id: each for each in self._before.cases}, {each.id: each for each in manifest.cases}
+        for case_id, each in self.cases.items():
+            if case_id not in before:
+                cases[case_id] = each
+            elif case_id in cases and each != before[case_id]:
+                cases[case_id] = cases[case_id].changed(mask=each.mask, state=each.state)
+        structures = (*manifest.structures, *self.structures[len(self._before.structures) :])
+        return manifest.changed(
+            structures=structures, cases=tuple(cases.values()), ignore=manifest.ignore or self.ignore
+        )
 
-    def add_dataset(self, dataset: Dataset, progress: Progress, *, keep_structures: bool) -> None:
-        self.ignore = self.ignore or dataset.ignore
-        self.join(() if keep_structures else dataset.structures)
-        splits = {each.subject or each.name: each.split for each in self.cases}
-        try:
-            for done, case in enumerate(dataset.cases):
-                progress(done / len(dataset.cases), f"Copying scan {done + 1} of {len(dataset.cases)}")
-                scan = case.read()
-                name = self.add_scan(case.name, scan)
-                subject = {} if case.subject == name else {"subject": case.subject}
-                self.cases[-1] = self.cases[-1].changed(**subject, split=splits.get(case.subject, case.split))
-                if case.mask:
-                    mask = read_mask(case.mask, scan)
-                    named = [
-                        replace(each, name=_IGNORE) if each.value == dataset.ignore else each
-                        for each in mask.structures
-                    ]
-                    self.join(() if keep_structures else named)
-                    self.put_mask(name, replace(mask, structures=tuple(named)), case.state)
-        except BaseException:
-            for each in self.cases[len(self._before.cases) :]:
-                for path in filter(None, (each.scan, each.mask)):
-                    (self.folder / path).unlink()
-            raise
+    @property
+    def listed(self) -> tuple[Structure, ...]:
+        return with_ignore(self.structures, self.ignore)
 
-    def add_scan(self, wanted: str, scan: Scan) -> str:
-        """Returns the new case's name, which no other has."""
-        taken = {word.casefold() for each in self.cases for word in (each.name, stem(Path(each.scan)))}
+    def case(self, case_id: str) -> Case:
+        if case_id not in self.cases:
+            raise CausaugError(f"This case is no longer listed in {self.folder}.")
+        return self.cases[case_id].in_project(self.folder, self.listed)
+
+    def meanings(self, new: Sequence[Structure], *, join: bool = True) -> dict[int, Structure]:
+        """The project's structure for each value of `new`. With `join`, those that the project lacks are added."""
+        found = {each.value: match for each in new if (match := namesake(each, self.listed))}
+        for each in (each for each in new if each.value not in found):
+            free = [other for other in self.listed if other not in found.values()]
+            # Only a bare value may mean a structure of another name.
+            match = None if each.has_name or each.id else counterpart(each, free, alone=len(new) == 1)
+            if match or join:
+                found[each.value] = match or self._add_structure(each)
+            elif not each.has_name:
+                listed = ", ".join(f"{known.name} = {known.value}" for known in self.structures)
+                raise CausaugError(f"A mask has the value {each.value}, which is no listed structure ({listed}).")
+        return found
+
+    def _add_structure(self, new: Structure) -> Structure:
+        if len(self.structures) == MAX_STRUCTURES or not self._can_list:
+            raise CausaugError(f"{self.folder} cannot take another structure, such as {new.name}.")
+        taken = new.value in {each.value for each in self.listed}
+        value = free_value(self.structures, self.ignore) if taken else new.value
+        name = new.name if new.has_name else Structure.named(value).name
+        self.structures.append(replace(new, value=value, name=name, id=new.id or new_id()))
+        return self.structures[-1]
+
+    def add_ignore(self, value: int | None) -> None:
+        """Give the project a label for what nobody annotated, if it has none."""
+        if value and not self.ignore:
+            self.ignore = free_value(self.structures) if value in {each.value for each in self.structures} else value
+
+    def new_case(self, wanted: str, scan: Scan, subject: str = "", split: Split = "train") -> Case:
+        """A case for `put_scan` to fill, with a name and files that no other has or had."""
+        if not self._taken:
+            files = [path for name in ("scans", "masks") for path in (self.folder / name).glob("*")]
+            self._taken = set(map(folded, (*map(stem, files), *(each.name for each in self.cases.values()))))
+            self._splits = {each.subject or each.name: each.split for each in self.cases.values()}
         names = (file_name(wanted) + f" {number}" * (number > 1) for number in count(1))
-        name = next(each for each in names if each.casefold() not in taken)
+        name = next(each for each in names if folded(each) not in self._taken)
+        self._taken.add(folded(name))
+        subject = subject if subject not in ("", wanted) else name
+        source = scan.geometry.dicom_source
         entry = CaseEntry.of(
-            name=name, scan=self._copy(name, scan), modality=scan.modality, split="train", state="unlabelled"
+            name=name,
+            id=new_id(),
+            scan=f"scans/{name}{'.png' if _fits_png(scan) else '.nii.gz'}",
+            modality=scan.modality,
+            split=self._splits.setdefault(subject, split),
+            state="unlabelled",
+            **({"subject": subject} if subject != name else {}),
+            **({"origin": str(source.path), "series": source.series} if source else {}),
         )
-        if source := scan.geometry.dicom_source:
-            entry = entry.changed(origin=str(source.path), series=source.series)
-        self.cases.append(entry)
-        return name
+        self.cases[entry.id] = entry
+        return self.case(entry.id)
 
-    def _copy(self, name: str, scan: Scan) -> str:
-        source = scan.path
-        for suffix in _COPIED_AS_THEY_ARE:
-            if source and source.is_file() and source.name.lower().endswith(suffix) and not scan.picked:
-                with atomic(self.folder / f"scans/{name}{suffix}") as draft:
-                    shutil.copyfile(source, draft)
-                return f"scans/{name}{suffix}"
-        suffix = ".nii.gz"
-        if scan.geometry.is_flat and not scan.geometry.has_size:  # NIfTI would give it a size.
-            stretched = np.interp(scan.voxels, (scan.voxels.min(), scan.voxels.max()), (0, 65535))
-            suffix, scan = ".png", replace(scan, voxels=stretched.astype(np.uint16))
-        write_own(self.folder / f"scans/{name}{suffix}", Stored(scan.voxels, scan.geometry))
-        return f"scans/{name}{suffix}"
+    def put_scan(self, case: Case, scan: Scan) -> None:
+        """Never as a copy of the file, whose header may name the patient."""
+        write_own(case.scan, Stored(scan.voxels, scan.geometry))
+        source = scan.geometry.dicom_source
+        CaseRecord(
+            scan=scan.id,
+            dicom=source.identity if source else None,
+            stem=stem(scan.path) if scan.path else "",
+            folder=folder_key(scan.path) if scan.path else "",
+        ).write(self.cases[case.id].record_in(self.folder))
 
-    def put_mask(self, name: str, mask: Mask, state: State | None) -> None:
-        """Without a `state`, the case keeps its own, and a first stroke makes it partly drawn."""
-        number, entry = next((number, each) for number, each in enumerate(self.cases) if each.name == name)
-        suffix = ".png" if entry.scan.endswith(_PICTURES) else ".nii.gz"
-        path, listed = (
-            entry.mask or f"masks/{stem(Path(entry.scan))}{suffix}",
-            with_ignore(self.structures, self.ignore),
+    def discard_new_cases(self) -> None:
+        """Take back all that `put_scan` and `put_masks` wrote for cases that the manifest does not list yet."""
+        for case_id in self.cases.keys() - {each.id for each in self._before.cases}:
+            case = self.case(case_id)
+            for path in filter(None, (case.scan, case.mask, case.record)):
+                path.unlink(missing_ok=True)
+            del self.cases[case_id]
+
+    def put_masks(
+        self,
+        case_id: str,
+        scan: Scan,
+        masks: Sequence[Mask],
+        state: State | None = None,
+        *,
+        unknown: Authorship | None = None,
+        join: bool = True,
+        whole: bool = False,
+    ) -> list[str]:
+        """Add masks to a case's own, and return what to tell the user.
+
+        Args:
+            case_id: The case.
+            scan: Its scan.
+            masks: Each takes the place of the structures that it lists. One of bare values takes the place of all.
+            state: The user's verdict on them, if any.
+            unknown: The author of a structure of which its mask says nothing, if not the one that it replaces.
+            join: Add structures that the project lacks; else they are left out.
+            whole: They take the place of all structures.
+        """
+        case = self.case(case_id)
+        try:
+            before: StoredMask | None = case.stored(scan)
+        except CausaugError:
+            before = None  # A damaged mask must not block a good one.
+        empty = replace(case, mask=None).stored(scan).mask
+        mask, notes = before.mask if before else empty, list[str]()
+        for given in masks:
+            new = relabel(align(given, scan.geometry, case.name), self.meanings(given.structures, join=join))
+            authors = {}
+            for each in new.structures:
+                earlier = mask.provenance.authors.get(each.value, Authorship("drawn"))
+                author = new.provenance.authors.get(each.value) or unknown or replace(earlier, plane=None, slices=())
+                authors[each.value] = with_state(author, state)
+            bare = not (given.provenance.authors or any(each.has_name or each.id for each in given.structures))
+            new = replace(new, provenance=replace(new.provenance, authors=authors))
+            mask, said = merging.joined(empty if whole or (bare and not new.provenance.unapproved) else mask, new)
+            notes += (f"{case.name}: {text}" for text in said[:_SAID_NOTES])
+        if case.mask and case.mask.exists() and not (before and _same(before, mask)):
+            notes.append(f"The earlier mask of {case.name} is kept as {history.keep(case.mask, before)}")
+        self._write(case, mask)
+        return notes
+
+    def put_edit(
+        self, case_id: str, scan: Scan, base: Mask, edit: Mask, last: StoredMask | None, plane: Plane | None
+    ) -> StoredMask:
+        """Apply what was painted between `base` and `edit` to the mask as it is on disk, whoever wrote that.
+
+        `last` is the result of this editor's previous edit. Any other mask on disk is kept in the history first.
+        """
+        case = self.case(case_id)
+        record = CaseRecord.load(case.record)
+        is_own = bool(last and case.mask and case.mask.exists() and content_key(case.mask) == last.version)
+        # Reading a large mask again takes longer than all the rest.
+        current = is_own and last and set(last.mask.structures) <= set(case.listed)
+        if current and last and record.authors == last.mask.provenance.authors and case.state == record.state:
+            before = last
+        else:
+            before = case.stored(scan)
+        where = base.labels != edit.labels
+        values, index = np.unique(edit.labels[where], return_inverse=True)
+        named = {each.value: each for each in name_values(values[values > 0].tolist(), edit.structures)}
+        meanings = self.meanings([named[value] for value in values.tolist() if value])
+        table = np.array([meanings[value].value if value else 0 for value in values.tolist()])
+        mask = merging.edited(before.mask, where, table[index], list(meanings.values()), plane)
+        if case.mask and (before.removed or not is_own) and (before.removed or before.mask.labels.any()):
+            history.keep(case.mask, before)
+        return self._write(case, mask)
+
+    def approve(self, case_id: str, scan: Scan) -> None:
+        """Approve all that the case's mask covers."""
+        case = self.case(case_id)
+        before = case.stored(scan)
+        mask = before.mask
+        if not mask.labels.any():
+            if not mask.geometry.is_flat:
+                raise CausaugError(f"Nothing is drawn on {case.name} yet.")
+            mask = replace(mask, structures=tuple(self.structures))
+        known = mask.provenance.authors
+        authors = {
+            each.value: with_state(known.get(each.value, Authorship("drawn")), "approved") for each in mask.structures
+        }
+        approved = replace(mask, provenance=replace(mask.provenance, authors=authors))
+        record = CaseRecord.load(case.record)
+        same_values = record.meanings(case.listed) == {each.value: each for each in mask.structures}
+        # The file stays as it is where it can, and with it the styled images that were drawn for it.
+        untouched = (
+            before.version == record.mask != "" and same_values and not (before.removed or mask.provenance.unapproved)
         )
-        mask = mask if set(mask.structures) <= set(listed) else renumber(mask, listed)
-        # Without names, so that renaming a structure in project.toml needs no change to the masks.
-        write_own(self.folder / path, Stored(mask.labels, mask.geometry))
-        state = state or ("partly drawn" if entry.state == "unlabelled" else entry.state)
-        # An erased prediction stays one, since Undo brings it back.
-        counts = mask.labels.any() or state == "predicted" or (mask.geometry.is_flat and state == "approved")
-        self.cases[number] = entry.changed(mask=path, state=state if counts else "unlabelled")
+        if case.mask and before.removed:
+            history.keep(case.mask, before)
+        self._write(case, approved, file=not untouched)
+
+    def _write(self, case: Case, mask: Mask, *, file: bool = True) -> StoredMask:
+        entry = self.cases[case.id]
+        name = entry.mask or entry.first_mask
+        path, made, record = self.folder / name, mask.provenance, CaseRecord.load(case.record)
+        if file:
+            if case.mask is None and path.exists():
+                history.keep(path, None)
+            # Approvals are left to the record, but a copy of the file must still show as a prediction.
+            header = replace(made, authors={value: made.authors[value] for value in made.unapproved})
+            write_own(path, Stored.of_mask(replace(mask, layers=(), provenance=header)))
+        version, state = content_key(path), state_of(mask)
+        if not self._can_list and entry.state != "unlabelled":
+            state = entry.state  # Or the manifest's would later pass for the user's decision.
+        update = {"mask": version, "structures": mask.structures, "authors": dict(made.authors), "state": state}
+        unlisted = not self._can_list and entry.state == "unlabelled"
+        record.model_copy(update=update | {"unlisted": unlisted}).write(entry.record_in(self.folder))
+        self.cases[case.id] = entry.changed(mask=name, state=state)
+        return StoredMask(mask, version)
+
+
+def _same(before: StoredMask, mask: Mask) -> bool:
+    return not before.removed and np.array_equal(before.mask.labels, mask.labels)
+
+
+def _fits_png(scan: Scan) -> bool:
+    geometry, picture = scan.geometry, Geometry.of_picture(*scan.voxels.shape[1:])
+    plain = not (geometry.has_size or geometry.has_position or geometry.has_sides)
+    return plain and geometry.matches(picture) and scan.voxels.dtype in (np.uint8, np.uint16)

@@ -12,7 +12,7 @@ from napari_causaug.files import write_text
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.coverage import coverage
 from napari_causaug.imaging.geometry import PLANE_AXES
-from napari_causaug.imaging.io import DICOM, format_of, read_mask
+from napari_causaug.imaging.io import DICOM, format_of
 from napari_causaug.imaging.labels import MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, name_key
 from napari_causaug.imaging.resize import bounding_box
@@ -53,11 +53,12 @@ def survey(case: Case, ignore: int | None, cache: Path) -> Survey:
     assert path
     # The names may come from the dataset.json above the mask.
     names = path.parent.parent / "dataset.json"
-    stored = cache / f"{digest(_VERSION, content_key(path), names.is_file() and content_key(names), ignore)}.json"
+    files = content_key(path), names.is_file() and content_key(names)
+    stored = cache / f"{digest(_VERSION, *files, ignore, case.listed, case.training_key)}.json"
     if stored.is_file():
         return Survey.model_validate_json(stored.read_bytes())
     # An RTSTRUCT has no grid of its own, and other masks are not worth reading the scan for.
-    mask = read_mask(path, case.read() if format_of(path) in (None, DICOM) else None)
+    mask = case.read_mask(case.read() if format_of(path) in (None, DICOM) else None)
     geometry = mask.geometry
     boxes = {
         each: box

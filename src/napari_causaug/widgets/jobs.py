@@ -12,13 +12,14 @@ from qtpy.QtWidgets import QLabel, QPlainTextEdit
 from napari_causaug.errors import CausaugError
 from napari_causaug.jobs.home import Recent
 from napari_causaug.jobs.job import Job
-from napari_causaug.jobs.launch import start
 from napari_causaug.jobs.records import Status, time_words
 from napari_causaug.jobs.work import Work
 from napari_causaug.project.project import Project
+from napari_causaug.widgets import job_actions
 from napari_causaug.widgets.chart import Curve
 from napari_causaug.widgets.panel import WIDTH, Panel
 from napari_causaug.widgets.parts import Table, button, column, fold, offer, row, text
+from napari_causaug.widgets.task import Task
 
 _POLL_MS = 1000
 _LOG_BYTES = 6000
@@ -61,17 +62,16 @@ class JobsPanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.overview, self._polling = Overview(), False
-        self._wanted: Job | None = None
         self.table = Table("Job", "State", "Done", "Left", rows=5)
-        self.table.cellClicked.connect(lambda number, _: self.select(list(self.overview.jobs)[number]))
+        self.table.cellClicked.connect(lambda number, _: self.state.set(job=list(self.overview.jobs)[number].folder))
         self.detail, self.preview, self.log = text(), QLabel(), QPlainTextEdit()
         self.preview.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.log.setReadOnly(True)
         self.log.setPlaceholderText("Nothing has been logged.")
         self.loss, self.dice = Curve("Loss", "#e8833a"), Curve("Validation Dice", "#3fa0e8")
         self.stop_button, self.resume_button = (
-            button("Stop", lambda: self._act(Job.stop)),
-            button("Resume", lambda: self._act(start)),
+            button("Stop", lambda: self._act(job_actions.stop)),
+            button("Resume", lambda: self._act(job_actions.resume)),
         )
         self.use_button = button("Use this model", self.use_model)
         self._curves = row(self.loss, self.dice)
@@ -82,25 +82,21 @@ class JobsPanel(Panel):
         timer.start(_POLL_MS)
         self._show(self.overview)
 
-    def select(self, job: Job) -> None:
-        self._wanted = job
-        self.refresh()
-
     def refresh(self) -> None:
-        project, wanted = self.bench.project, self._wanted
+        project, wanted = self.state.project, self.state.job
 
         def arrived(found: Overview | Exception) -> None:
             self._polling = False
             if isinstance(found, Exception):
                 self.activity.report(found)
-            elif (project, wanted) != (self.bench.project, self._wanted):
+            elif (project, wanted) != (self.state.project, self.state.job):
                 self.refresh()
             else:
                 self._show(found)
 
         if not self._polling:
             self._polling = True
-            self.activity.courier.fetch(lambda: Overview.read(project, wanted), arrived, arrived)
+            self.activity.courier.fetch(lambda: Overview.read(project, wanted and Job(wanted)), arrived, arrived)
 
     def _show(self, overview: Overview) -> None:
         self.overview, job, work = overview, overview.selected, overview.work
@@ -151,10 +147,11 @@ class JobsPanel(Panel):
             self.log.setPlainText(overview.log)
             self.log.verticalScrollBar().setValue(self.log.verticalScrollBar().maximum())
 
-    def _act(self, action: Callable[[Job], None]) -> None:
+    def _act(self, action: Callable[[Job], Task]) -> None:
         if job := self.overview.selected:
-            self.activity.run(lambda progress: action(job), lambda _: self.select(job))
+            self.activity.run(action(job))
 
     def use_model(self) -> None:
         if work := self.overview.work:
-            self.bring_up("Segment").models.choose(work.output)
+            self.state.set(model=work.output)
+            self.bring_up("Segment")

@@ -5,18 +5,21 @@ geometry stays beside it.
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.geometry import UPRIGHT_DIRECTIONS, Array, Geometry
+from napari_causaug.imaging.geometry import PLANE_AXES, UPRIGHT_DIRECTIONS, Array, Geometry
+from napari_causaug.imaging.identity import Provenance
 from napari_causaug.imaging.intensity import CT_CURVE, brightness_curve
 from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.labels import name_values, used_values
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.scan import Scan
+from napari_causaug.widgets.document import Document
+from napari_causaug.widgets.review import DIFFERENCES, Difference, Review
 
 KEY = "causaug"
 MASK_OPACITY = 0.45
@@ -28,10 +31,11 @@ LayerData = tuple[Array, dict[str, Any], str]
 
 @dataclass(frozen=True)
 class Drawn:
-    """What a labels layer's metadata says of it. An image layer's holds its `Scan`."""
+    """The metadata of a labels layer that the reader made. A panel's holds its `Document`, and an image its `Scan`."""
 
     geometry: Geometry
     structures: tuple[Structure, ...]
+    provenance: Provenance
 
 
 def placing(geometry: Geometry) -> dict[str, Any]:
@@ -86,19 +90,56 @@ def colormap(structures: Sequence[Structure], hidden: Container[int] = ()) -> An
     return DirectLabelColormap(color_dict={None: "#b0b0b0", 0: "transparent"} | colours)
 
 
-def naming(geometry: Geometry, structures: Sequence[Structure]) -> dict[str, Any]:
+def naming(structures: Sequence[Structure]) -> dict[str, Any]:
     return {
         "colormap": colormap(structures),
         "features": {
             "index": [0, *(each.value for each in structures)],
             "name": ["background", *(each.name for each in structures)],
         },
-        "metadata": {KEY: Drawn(geometry, tuple(structures))},
     }
 
 
+def document_fields(document: Document) -> dict[str, Any]:
+    """Those of the labels layer that shows `document`."""
+    geometry = document.scan.geometry
+    fields = {"name": "mask", "opacity": MASK_OPACITY} | naming(document.structures) | placing(geometry)
+    return fields | {"metadata": {KEY: document}}
+
+
+def restyle(layer: Any, document: Document, hidden: Container[int]) -> None:
+    """Show the document's names, colours and voxels anew."""
+    layer.features = naming(document.structures)["features"]
+    layer.colormap = colormap(document.structures, hidden)
+    layer.refresh()
+
+
+def uncertainty_layer(review: Review) -> LayerData:
+    grid = review.prediction.grid
+    order, own = np.argsort(PLANE_AXES[grid.plane]), placing(grid.geometry)
+    scale = grid.spacing[order]
+    fields = own | {
+        "scale": scale,
+        "translate": own["translate"] + (scale - own["scale"]) / 2,
+        "name": "uncertainty",
+        "rgb": False,
+        "colormap": "inferno",
+        "blending": "additive",
+        "contrast_limits": (30, 255),
+        "interpolation2d": "linear",
+    }
+    return review.uncertainty.transpose(order), fields, "image"
+
+
+def difference_layer(difference: Difference, geometry: Geometry) -> LayerData:
+    kinds = [Structure(value, name, color) for value, (name, color) in DIFFERENCES.items()]
+    fields = naming(kinds) | placing(geometry) | {"name": "difference", "opacity": 0.9}
+    return difference.labels, fields, "labels"
+
+
 def labels_layer(mask: Mask, name: str = "mask") -> LayerData:
-    fields = {"name": name, "opacity": MASK_OPACITY} | naming(mask.geometry, mask.structures) | placing(mask.geometry)
+    fields = {"name": name, "opacity": MASK_OPACITY} | naming(mask.structures) | placing(mask.geometry)
+    fields["metadata"] = {KEY: Drawn(mask.geometry, mask.structures, mask.provenance)}
     return mask.geometry.upright(mask.labels).copy(), fields, "labels"
 
 
@@ -107,7 +148,7 @@ def as_mask(labels: Array, drawn: Drawn) -> Mask:
     stored = drawn.geometry.from_upright(labels).copy()
     if stored.shape != drawn.geometry.shape:
         raise CausaugError("This layer no longer has the shape of its scan, so it cannot be placed on it.")
-    return Mask(stored, drawn.geometry, name_values(used_values(stored), drawn.structures))
+    return Mask(stored, drawn.geometry, name_values(used_values(stored), drawn.structures), provenance=drawn.provenance)
 
 
 def scans_among(layers: Iterable[Any]) -> list[Scan]:
@@ -123,14 +164,17 @@ def drawn_on(shape: Sequence[int], fields: Mapping[str, Any], layers: Iterable[A
     """The grid of a labels layer. napari's New Labels button copies no metadata, so the scan under it is looked for."""
     if isinstance(known := fields.get("metadata", {}).get(KEY), Drawn):
         return known
-    grids = [
-        grid
-        for grid in (scan.geometry for scan in scans_among(layers))
-        if [grid.shape[axis] for axis in grid.upright_axes] == list(shape)
-        and all(np.allclose(fields[key], placing(grid)[key], atol=1e-3) for key in ("scale", "translate"))
+    scans = [
+        scan
+        for scan in scans_among(layers)
+        if list(scan.geometry.upright(scan.voxels).shape) == list(shape)
+        and all(np.allclose(fields[key], placing(scan.geometry)[key], atol=1e-3) for key in ("scale", "translate"))
     ]
-    if not grids or not all(grids[-1].matches(each) for each in grids):
+    if not scans or not all(scans[-1].geometry.matches(each.geometry) for each in scans):
         raise CausaugError(
             "This layer does not lie on exactly one open scan; keep only its own scan open, opened with CausAug."
         )
-    return Drawn(grids[-1], ())
+    # Of several scans on one grid, nothing says whose mask it is.
+    if len({each.id for each in scans}) > 1:
+        return Drawn(replace(scans[-1].geometry, dicom_source=None), (), Provenance())
+    return Drawn(scans[-1].geometry, (), scans[-1].provenance({}))

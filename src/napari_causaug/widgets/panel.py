@@ -8,17 +8,21 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
-from napari_causaug.widgets.background import Activity
-from napari_causaug.widgets.bench import Bench
+from napari_causaug.widgets.activity import Activity
+from napari_causaug.widgets.canvas import Canvas
+from napari_causaug.widgets.task import Message
 
 WIDTH = 400
 NO_PROJECT = "Create or open a project in the Cases panel first."
 
 
 class Panel(QWidget):
+    """A view of the viewer's state."""
+
     def __init__(self, viewer: Any) -> None:
         super().__init__()
-        self.bench, self.activity = Bench.of(viewer), Activity()
+        self.canvas, self.activity = Canvas.of(viewer), Activity()
+        self.state = self.canvas.state
 
     def arrange(self, *widgets: QWidget) -> None:
         """The activity stays below the scrolling part, so that a message is always in sight."""
@@ -40,28 +44,36 @@ class Panel(QWidget):
         outer.addWidget(self.activity)
         self.setMinimumWidth(WIDTH - 40)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self.bench.changed.connect(self.refresh)
-        self.bench.leaving.connect(self.activity.say)
-        self.bench.trouble.connect(self.activity.report)
+        self.state.changed.connect(self.refresh)
+        self.state.leaving.connect(self._forget_message)
+        self.state.trouble.connect(self.activity.report)
+        self.activity.ended.connect(self._ended)
         self.refresh()
+
+    def _forget_message(self) -> None:
+        self.activity.say()
+
+    def _ended(self, message: Message) -> None:
+        if message.job:
+            self.state.set(job=message.job)
+            self.bring_up("Jobs")
 
     def sizeHint(self) -> QSize:
         return QSize(WIDTH, 2000)
 
     def refresh(self) -> None:
-        """Show the bench's state."""
+        """Show the state."""
         raise NotImplementedError
 
     def receive(self, paths: Sequence[Path]) -> None:
         """Take dropped files, in a panel that accepts drops."""
         raise NotImplementedError
 
-    def bring_up(self, name: str) -> Any:
+    def bring_up(self, name: str) -> None:
         """Open another panel in front of this one."""
-        dock, panel = self.bench.viewer.window.add_plugin_dock_widget("napari-causaug", name, tabify=True)
+        dock, _ = self.canvas.viewer.window.add_plugin_dock_widget("napari-causaug", name, tabify=True)
         dock.show()
         dock.raise_()
-        return panel
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):

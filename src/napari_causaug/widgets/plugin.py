@@ -1,20 +1,23 @@
 """The reader, the writer and the sample that `napari.yaml` names."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import napari
 
-from napari_causaug.imaging.finding import read_either
-from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.finding import scan_unless_mask
 from napari_causaug.imaging.io import stem
+from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.sample import SAMPLE_CT
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.imaging.writing import write_mask
-from napari_causaug.inference.batch import expand
-from napari_causaug.widgets.layers import LayerData, as_mask, drawn_on, image_layer, labels_layer, scans_among
-from napari_causaug.widgets.picker import picking
+from napari_causaug.imaging.writing import mask_gate, write_mask_through
+from napari_causaug.project.sources import mask_on
+from napari_causaug.widgets.document import Document
+from napari_causaug.widgets.dropping import things_in
+from napari_causaug.widgets.layers import KEY, LayerData, as_mask, drawn_on, image_layer, labels_layer, scans_among
+from napari_causaug.widgets.questions import asking
 from napari_causaug.widgets.radiology import show_upright
 
 
@@ -27,14 +30,18 @@ def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerD
     return read
 
 
+def _read_either(path: Path, under: Scan | None, ignore_identity: bool = False, **choice: Any) -> Scan | Mask:
+    return scan_unless_mask(path, **choice) or mask_on(path, under, ignore_identity=ignore_identity)
+
+
 def read(path: str | list[str]) -> list[LayerData]:
     """A mask goes on the grid of the scan that was opened before it."""
     from napari.utils.notifications import show_info
     from qtpy.QtCore import QTimer
 
     layers, scan = [], next(reversed(scans_among(_open_layers())), None)
-    for each in expand(map(Path, [path] if isinstance(path, str) else path), keep_masks=True):
-        found = picking(lambda each=each, scan=scan, **choice: read_either(each, scan, **choice))
+    for each in things_in([Path(each) for each in ([path] if isinstance(path, str) else path)]):
+        found = asking(partial(_read_either, each, scan))
         for note in found.notes:
             show_info(note)
         if isinstance(found, Scan):
@@ -46,9 +53,20 @@ def read(path: str | list[str]) -> list[LayerData]:
     return layers
 
 
-def write_labels(path: str, data: Array, fields: dict[str, Any]) -> list[str]:
-    layers = _open_layers()
-    return [str(each) for each in write_mask(as_mask(data, drawn_on(data.shape, fields, layers)), path)]
+def write_labels(path: str, given: Sequence[LayerData]) -> list[str]:
+    """Write a labels layer on its scan's grid. Where there is no scan of ours, it writes nothing, as napari would."""
+    (data, fields, _), *others = sorted(given, key=lambda layer: layer[2] != "labels")
+    layers, known = _open_layers(), fields.get("metadata", {}).get(KEY)
+    scans = scans_among(layers)
+    if others or not (known or scans):
+        return []
+    mask = known.mask() if isinstance(known, Document) else as_mask(data, drawn_on(data.shape, fields, layers))
+
+    def write(overwrite: bool = False) -> list[Path]:
+        gate = mask_gate(mask, [scan.path for scan in scans], overwrite=overwrite)
+        return write_mask_through(gate, mask, Path(path))
+
+    return [str(each) for each in asking(write)]
 
 
 def sample_ct() -> list[LayerData]:

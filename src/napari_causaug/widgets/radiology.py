@@ -1,5 +1,6 @@
 """Showing upright layers as a radiologist expects: plane, side letters, scale bar, 3D."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,32 +14,60 @@ SIDES = ("SI", "AP", "RL")
 _PLACES = ("top_center", "bottom_center", "middle_left", "middle_right")
 
 
+def _own(viewer: Any, axes: Iterable[int]) -> list[int]:
+    """The viewer's axes for these upright ones. Another plugin's layer may add axes in front."""
+    return [viewer.dims.ndim - 3 + axis for axis in axes]
+
+
+def _shown_axes(viewer: Any) -> list[int]:
+    return [axis - viewer.dims.ndim + 3 for axis in viewer.dims.displayed]
+
+
 def plane_on_screen(viewer: Any) -> Plane:
-    return list(PLANE_AXES)[int(viewer.dims.order[0])]
+    """Axial, where the viewer shows none of the three."""
+    shown = set(_shown_axes(viewer))
+    return next((plane for plane, axes in PLANE_AXES.items() if set(axes[1:]) == shown), "axial")
+
+
+def go_to(viewer: Any, point: Sequence[float], axes: Sequence[int] = (0, 1, 2)) -> None:
+    """Move the crosshair to an upright world point, along `axes` only."""
+    viewer.dims.set_point(_own(viewer, axes), [point[axis] for axis in axes])
+
+
+def _turn(viewer: Any, plane: Plane) -> None:
+    viewer.dims.order = (*range(viewer.dims.ndim - 3), *_own(viewer, PLANE_AXES[plane]))
 
 
 def show_plane(viewer: Any, plane: Plane) -> None:
     viewer.dims.ndisplay = 2
-    viewer.dims.order = PLANE_AXES[plane]
+    _turn(viewer, plane)
     viewer.reset_view()
 
 
 def show_3d(viewer: Any) -> None:
     """From the front. In any other order of the axes, the patient would be mirrored."""
-    viewer.dims.order = PLANE_AXES["axial"]
+    _turn(viewer, "axial")
     viewer.dims.ndisplay = 3
     viewer.reset_view()
     viewer.scene.camera.set_view_direction((0, 1, 0), (-1, 0, 0))
 
 
 def letter_sides(viewer: Any, has_sides: bool) -> None:
-    flat = has_sides and viewer.dims.ndisplay == 2 and viewer.dims.ndim == 3
-    letters = "".join(SIDES[axis] for axis in viewer.dims.displayed) if flat else "    "
+    flat = has_sides and viewer.dims.ndisplay == 2 and min(_shown_axes(viewer)) >= 0
+    letters = "".join(SIDES[axis] for axis in _shown_axes(viewer)) if flat else "    "
     overlays = viewer.canvas.overlays
     for place, letter in zip(_PLACES, letters, strict=True):
         if (name := f"causaug_{place}") not in overlays:
             overlays[name] = TextOverlay(position=place, color="#e09000", font_size=12, box=False)
         overlays[name].update({"text": letter, "visible": flat})
+
+
+def _claim_gl_context(viewer: Any) -> None:
+    """napari runs the queued OpenGL commands when a layer is removed, in whichever context is current.
+
+    After a repaint that is Qt's own. The deletions then hit the wrong objects, and a later draw crashes.
+    """
+    viewer.window._qt_viewer.canvas.native.makeCurrent()
 
 
 def show_upright(viewer: Any, geometry: Geometry) -> None:
@@ -57,8 +86,10 @@ def show_upright(viewer: Any, geometry: Geometry) -> None:
             viewer.layers.events.removed,
         ):
             event.connect(reletter)
-    viewer.dims.axis_labels = ("S-I", "A-P", "R-L")
+        if hasattr(viewer, "window"):
+            viewer.layers.events.removing.connect(lambda: _claim_gl_context(viewer))
+    viewer.dims.set_axis_label(_own(viewer, range(3)), ("S-I", "A-P", "R-L"))
     show_plane(viewer, geometry.acquired_plane)
-    viewer.dims.point = tuple(np.mean(viewer.layers.extent.world, axis=0))
+    go_to(viewer, np.mean(viewer.layers.extent.world, axis=0)[-3:])
     viewer.canvas.overlays.scale_bar.visible = geometry.has_size
     reletter()

@@ -23,7 +23,7 @@ def ask_mask_path(parent: QWidget, scan: Scan) -> Path | None:
     dialog = QFileDialog(parent, "Save the mask", filter=";;".join(kinds))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.selectFile(f"{stem(scan.path) if scan.path else 'scan'}-mask")
-    # Qt adds the suffix itself, and so asks about the right file before it replaces one.
+    dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)  # The gate asks, and knows what is there.
     dialog.setDefaultSuffix(_FORMATS[kinds[0]])
     dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(_FORMATS[kind]))
     return Path(dialog.selectedFiles()[0]) if dialog.exec() else None

@@ -8,10 +8,11 @@ from napari_causaug.errors import Progress
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.overlay import overlay
 from napari_causaug.project.style_set import Styled
-from napari_causaug.widgets.background import Activity
-from napari_causaug.widgets.bench import Bench
+from napari_causaug.widgets.activity import Activity
 from napari_causaug.widgets.panel import NO_PROJECT
 from napari_causaug.widgets.parts import button, offer, pixmap, row, text
+from napari_causaug.widgets.state import ViewerState
+from napari_causaug.widgets.task import Task
 
 _PAGE = 24
 _TILE = 108
@@ -38,9 +39,9 @@ class Gallery(QListWidget):
 
 
 class StyleBrowser(QWidget):
-    def __init__(self, bench: Bench, activity: Activity) -> None:
+    def __init__(self, state: ViewerState, activity: Activity) -> None:
         super().__init__()
-        self.bench, self.activity, self._page = bench, activity, 0
+        self.state, self.activity, self._page = state, activity, 0
         self.entries: list[Styled] = []
         self.gallery, self.summary = Gallery(), text("Press Worst first when the style set is made.")
         self.gallery.itemChanged.connect(self._ticked)
@@ -57,11 +58,11 @@ class StyleBrowser(QWidget):
 
     def refresh(self) -> None:
         for control in self.buttons:
-            offer(control, "" if self.bench.project else NO_PROJECT)
+            offer(control, "" if self.state.project else NO_PROJECT)
 
     def show_page(self, page: int) -> None:
-        assert self.bench.project
-        styles = self._styles = self.bench.project.styles
+        assert self.state.project
+        styles = self._styles = self.state.project.styles
 
         def work(progress: Progress) -> tuple[int, int, list[tuple[Styled, Array, bool]]]:
             if not styles.exists:
@@ -97,7 +98,7 @@ class StyleBrowser(QWidget):
                 else "This project has no style set yet; make one above."
             )
 
-        self.activity.run(work, show)
+        self.activity.run(Task(work, show))
 
     def _describe(self, item: QListWidgetItem) -> None:
         entry = self.entries[self.gallery.row(item)]

@@ -16,17 +16,17 @@ from napari_causaug.imaging.geometry import PLANE_AXES, UPRIGHT_DIRECTIONS, Arra
 from napari_causaug.imaging.overlay import overlay
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
-from napari_causaug.jobs import plan
-from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.previews import Look, Previews
 from napari_causaug.project.catalog import INSTANT_STYLES
 from napari_causaug.project.project import Project
-from napari_causaug.project.settings import AdaptSettings, GenerateSettings, Placement
+from napari_causaug.project.settings import AdaptSettings, GenerateSettings
+from napari_causaug.widgets import job_actions
 from napari_causaug.widgets.forms import Form, StyleChoice
 from napari_causaug.widgets.panel import NO_PROJECT, Panel
 from napari_causaug.widgets.parts import button, fold, offer, row, text
-from napari_causaug.widgets.radiology import plane_on_screen
+from napari_causaug.widgets.radiology import go_to, plane_on_screen
 from napari_causaug.widgets.style_browser import Gallery, StyleBrowser
+from napari_causaug.widgets.task import Message, Task
 from napari_causaug.widgets.views import crosshair
 
 _SPAN = 192
@@ -44,6 +44,7 @@ class StylesPanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.seed, self.previews = 0, Previews()
+        self.state.leaving.connect(self._forget_variants)
         self.destroyed.connect(self.previews.close)
         self.variants: dict[int, Variant] = {}
         self.styles, self.prompts = StyleChoice(INSTANT_STYLES, ["tissue", "gin"]), QLineEdit()
@@ -64,7 +65,7 @@ class StylesPanel(Panel):
         )
         self.make_button, self.browser = (
             button("Make the style set", self.make_style_set),
-            StyleBrowser(self.bench, self.activity),
+            StyleBrowser(self.state, self.activity),
         )
         self._project: Project | None = None
         about = text(
@@ -89,9 +90,16 @@ class StylesPanel(Panel):
         super().showEvent(event)
         self.refresh()
 
+    def _forget_variants(self) -> None:
+        """Those of one scan must never be laid over another."""
+        self.gallery.clear()
+        self.variants = {}
+
     def refresh(self) -> None:
-        project = self.bench.project
-        obstacle = "" if self.bench.image and self.bench.labels else "Open a scan in the Cases or Segment panel first."
+        project = self.state.project
+        obstacle = (
+            "" if self.canvas.image and self.canvas.labels else "Open a scan in the Cases or Segment panel first."
+        )
         for control in (self.preview_button, self.seed_button):
             offer(control, obstacle)
         self.hint.setText(
@@ -102,7 +110,7 @@ class StylesPanel(Panel):
                 else "Go to a slice with a mask, and press Preview."
             )
         )
-        drawn = any(case.trains for case in self.bench.cases)
+        drawn = any(case.trains for case in self.state.cases)
         offer(self.make_button, NO_PROJECT if not project else "" if drawn else "Draw or approve a mask first.")
         self.browser.refresh()
         if project and project is not self._project:
@@ -117,22 +125,26 @@ class StylesPanel(Panel):
         self.preview()
 
     def preview(self) -> None:
-        bench, plane = self.bench, plane_on_screen(self.bench.viewer)
-        assert bench.scan
-        axis, structures = PLANE_AXES[plane][0], bench.structures
-        at = crosshair(bench)[axis]
+        canvas, plane = self.canvas, plane_on_screen(self.canvas.viewer)
+        assert self.state.scan
+        axis, structures = PLANE_AXES[plane][0], self.state.structures
+        at = crosshair(canvas)[axis]
         voxels, labels = (
-            layer.data[(slice(None),) * axis + (slice(at, at + 1),)].copy() for layer in (bench.image, bench.labels)
+            layer.data[(slice(None),) * axis + (slice(at, at + 1),)].copy() for layer in (canvas.image, canvas.labels)
         )
         affine = np.eye(4)
-        affine[:3, :3] = UPRIGHT_DIRECTIONS.T * bench.image.scale
-        scan = Scan(voxels, Geometry(voxels.shape, affine), bench.scan.modality)
+        affine[:3, :3] = UPRIGHT_DIRECTIONS.T * canvas.image.scale
+        scan = Scan(voxels, Geometry(voxels.shape, affine), self.state.scan.modality)
         placing = {
-            "scale": bench.image.scale,
-            "translate": bench.image.data_to_world(np.eye(3)[axis] * at),
-            "units": bench.image.units,
+            "scale": canvas.image.scale,
+            "translate": canvas.image.data_to_world(np.eye(3)[axis] * at),
+            "units": canvas.image.units,
         }
-        own = bench.project.controlnet if bench.project and (bench.project.controlnet / CARD).is_file() else None
+        own = (
+            self.state.project.controlnet
+            if self.state.project and (self.state.project.controlnet / CARD).is_file()
+            else None
+        )
         looks = [Look(style=name, seed=self.seed) for name in self.styles.chosen]
         looks += [
             Look(prompt=prompt.strip(), seed=self.seed, controlnet=own)
@@ -163,49 +175,19 @@ class StylesPanel(Panel):
                 notes += said
             return notes
 
-        def done(notes: list[str]) -> None:
-            self.activity.say(f"Seed {self.seed}.", *dict.fromkeys(notes))
+        def done(notes: list[str]) -> Message:
             self.refresh()
+            return Message([f"Seed {self.seed}.", *notes])
 
-        self.activity.run(work, done)
+        self.activity.run(Task(work, done))
 
     def open_variant(self, item: QListWidgetItem) -> None:
         if variant := self.variants.get(self.gallery.row(item)):
             voxels = variant.grid.restore_image(variant.pixels[None])
-            self.bench.show_extra(
-                "variant",
-                "image",
-                voxels,
-                name=variant.title,
-                rgb=False,
-                contrast_limits=(0, 255),
-                interpolation2d="linear",
-                **variant.placing,
-            )
-            axis = PLANE_AXES[variant.grid.plane][0]
-            self.bench.viewer.dims.set_point(axis, variant.placing["translate"][axis])
+            fields = {"name": variant.title, "rgb": False, "contrast_limits": (0, 255), "interpolation2d": "linear"}
+            self.canvas.show_extra("variant", voxels, fields | variant.placing, "image")
+            go_to(self.canvas.viewer, variant.placing["translate"], [variant.grid.upright_axis])
 
     def make_style_set(self) -> None:
-        project, adapt, generate = self.bench.project, self.adapt.values(), self.generate.values()
-        assert project
-
-        def change(manifest: Any) -> dict[str, Any]:
-            anatomy = {"anatomy": adapt.pop("anatomy")}
-            return anatomy | {
-                name: getattr(manifest, name).changed(**values).model_dump(exclude_defaults=True)
-                for name, values in (("adapt", adapt), ("generate", generate))
-            }
-
-        def work(progress: Progress) -> list[Job]:
-            self.bench.save_edits()
-            project.edit(change)
-            return plan.submit(
-                plan.out_of_date(plan.diffusion_stages(project), project), Placement.of(on="background"), project
-            )
-
-        self.activity.run(
-            work,
-            lambda jobs: (
-                self.bring_up("Jobs").select(jobs[0]) if jobs else self.activity.say("The style set is up to date.")
-            ),
-        )
+        adapt = self.adapt.values()
+        self.activity.run(job_actions.make_style_set(self.state, adapt.pop("anatomy"), adapt, self.generate.values()))

@@ -1,20 +1,12 @@
 """The Train panel."""
 
-from itertools import count
-from pathlib import Path
-from typing import Any
-
 import napari
 from qtpy.QtWidgets import QComboBox, QLineEdit
 
-from napari_causaug.errors import CausaugError, Progress
-from napari_causaug.files import file_name
-from napari_causaug.inference.model import SUFFIX
-from napari_causaug.jobs import plan
-from napari_causaug.jobs.job import Job
 from napari_causaug.project.catalog import METHODS, STYLES
 from napari_causaug.project.project import Project
 from napari_causaug.project.settings import DEFAULT_MINUTES, Placement, TrainSettings
+from napari_causaug.widgets import job_actions
 from napari_causaug.widgets.forms import Form, StyleChoice
 from napari_causaug.widgets.model_list import ModelList
 from napari_causaug.widgets.panel import NO_PROJECT, Panel
@@ -26,6 +18,7 @@ _EXPERT = {
     "steps": "Steps, not minutes",
     "seed": "Seed",
     "batch": "Batch",
+    "precision": "Precision",
     "learning_rate": "Learning rate",
     "source_weight": "Source weight",
     "style_weight": "Style weight",
@@ -56,7 +49,7 @@ class TrainPanel(Panel):
             Form(Placement, {"gpus": "GPUs"}),
             Form(Placement, _CLUSTER),
         )
-        self.parent_model = ModelList(self.bench, "Nothing: learn afresh")
+        self.parent_model = ModelList(self.state, "parent_model", "Nothing: learn afresh")
         self.name, self.where = QLineEdit(), QComboBox()
         self.name.setPlaceholderText("model")
         self.where.addItem("This computer", "background")
@@ -85,11 +78,11 @@ class TrainPanel(Panel):
         self.cluster.hide()
 
     def refresh(self) -> None:
-        project, taught = self.bench.project, [case for case in self.bench.cases if case.teaches]
+        project, taught = self.state.project, [case for case in self.state.cases if case.teaches]
         training, checking = (sum(case.split == split for case in taught) for split in ("train", "validate"))
         undrawn = "" if training else "Draw on a scan in the Cases panel, or approve a prediction, first."
         obstacle = undrawn if project else NO_PROJECT
-        waiting = sum(case.state == "predicted" for case in self.bench.cases)
+        waiting = sum(case.state == "predicted" for case in self.state.cases)
         left_out = f" Left out, as not approved: {waiting}." if waiting else ""
         self.summary.setText(
             obstacle
@@ -108,43 +101,11 @@ class TrainPanel(Panel):
         self.styles.choose(settings.style)
 
     def start(self) -> None:
-        project, parent, name = (
-            self.bench.project,
-            self.parent_model.chosen,
-            file_name(self.name.text().removesuffix(SUFFIX).strip() or "model"),
-        )
-        assert project
-        values: dict[str, Any] = self.form.values() | self.expert.values() | {"style": self.styles.chosen}
+        values = self.form.values() | self.expert.values() | {"style": self.styles.chosen}
         where = (
             self.gpus.values()
             | (self.cluster.values() if self.where.currentIndex() else {})
             | {"on": self.where.currentData()}
         )
-
-        def work(progress: Progress) -> list[Job]:
-            if not values["style"]:
-                raise CausaugError("Tick at least one style.")
-            settings, placement = (project.settings("train", TrainSettings).changed(**values), Placement.of(**where))
-            self.bench.save_edits()
-            project.edit(
-                lambda manifest: {
-                    "train": settings.model_dump(
-                        exclude_defaults=True, exclude={"plane"} if settings.plane == manifest.plane else None
-                    )
-                }
-            )
-            stages = plan.all_stages(project, _unused(project, name), **({"start_from": str(parent)} if parent else {}))
-            return plan.submit([*plan.out_of_date(stages[:-1], project), stages[-1]], placement, project)
-
-        def started(jobs: list[Job]) -> None:
-            self.activity.say(f"Started {jobs[-1].name}. It goes on when you close the viewer.")
-            self.bring_up("Jobs").select(jobs[0])
-
         if not self.activity.busy:  # A double click is one start.
-            self.activity.run(work, started)
-
-
-def _unused(project: Project, name: str) -> Path:
-    """A new run never replaces an earlier model, or its job."""
-    paths = (project.models / f"{name}{f'-{number}' * (number > 1)}{SUFFIX}" for number in count(1))
-    return next(path for path in paths if not path.exists() and not (project.jobs / f"{path.name}.job").exists())
+            self.activity.run(job_actions.train(self.state, self.name.text(), values, where))

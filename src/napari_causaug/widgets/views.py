@@ -11,33 +11,33 @@ from qtpy.QtWidgets import QComboBox, QVBoxLayout, QWidget
 from napari_causaug.imaging.geometry import PLANE_AXES, Array
 from napari_causaug.imaging.overlay import overlay
 from napari_causaug.imaging.terms import Plane
-from napari_causaug.widgets.bench import Bench
+from napari_causaug.widgets.canvas import Canvas
 from napari_causaug.widgets.layers import CT_WINDOWS, MASK_OPACITY, window_limits
 from napari_causaug.widgets.parts import button, offer, pixmap, row
-from napari_causaug.widgets.radiology import SIDES, show_3d, show_plane
+from napari_causaug.widgets.radiology import SIDES, go_to, show_3d, show_plane
 
 _SIDE = 116
 
 
-def crosshair(bench: Bench) -> Array:
+def crosshair(canvas: Canvas) -> Array:
     """napari's current point, as an index into the upright scan."""
-    index = np.round(bench.image.world_to_data(bench.viewer.dims.point)).astype(int)
-    return np.asarray(index.clip(0, np.array(bench.image.data.shape) - 1))
+    index = np.round(canvas.image.world_to_data(canvas.viewer.dims.point[-3:])).astype(int)
+    return np.asarray(index.clip(0, np.array(canvas.image.data.shape) - 1))
 
 
 class SliceView(QWidget):
     """A click or a drag moves the crosshair, the wheel turns the slices, and a double click enlarges the plane."""
 
-    def __init__(self, bench: Bench, plane: Plane) -> None:
+    def __init__(self, canvas: Canvas, plane: Plane) -> None:
         super().__init__()
-        self.bench, self.plane = bench, plane
+        self.canvas, self.plane = canvas, plane
         self.setFixedHeight(_SIDE)
         self.setToolTip(
             "Click to move the crosshair; double-click to show this plane large. On the canvas, Shift and move."
         )
 
     def _area(self) -> QRectF:
-        height, width = (np.array(self.bench.image.data.shape) * self.bench.image.scale)[
+        height, width = (np.array(self.canvas.image.data.shape) * self.canvas.image.scale)[
             list(PLANE_AXES[self.plane][1:])
         ]
         zoom = min(self.width() / width, self.height() / height)
@@ -48,19 +48,19 @@ class SliceView(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor("black"))
-            if self.bench.image and self.bench.opened:
+            if self.canvas.image and self.canvas.state.document:
                 self._paint_slice(painter)
 
     def _paint_slice(self, painter: QPainter) -> None:
-        bench, axes = self.bench, PLANE_AXES[self.plane]
-        at, *centre = crosshair(bench)[list(axes)]
-        voxels = bench.image.data.transpose(axes)[at]
+        canvas, axes = self.canvas, PLANE_AXES[self.plane]
+        at, *centre = crosshair(canvas)[list(axes)]
+        voxels = canvas.image.data.transpose(axes)[at]
         every = tuple(slice(None, None, max(1, side // (2 * _SIDE))) for side in voxels.shape)
-        grey = np.interp(voxels[every], bench.image.contrast_limits, (0, 255)).astype(np.uint8)
+        grey = np.interp(voxels[every], canvas.image.contrast_limits, (0, 255)).astype(np.uint8)
         classes = np.zeros(grey.shape, np.uint8)
-        for number, each in enumerate(bench.structures, 1):
-            classes[bench.labels.data.transpose(axes)[at][every] == each.value] = number
-        picture, area = pixmap(overlay(grey, classes, bench.structures, fill=0.35)), self._area()
+        for number, each in enumerate(canvas.state.structures if canvas.labels else (), 1):
+            classes[canvas.labels.data.transpose(axes)[at][every] == each.value] = number
+        picture, area = pixmap(overlay(grey, classes, canvas.state.structures, fill=0.35)), self._area()
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         painter.drawPixmap(area, picture, QRectF(picture.rect()))
         down, across = (np.array(centre) + 0.5) / voxels.shape * (area.height(), area.width()) + (
@@ -70,7 +70,7 @@ class SliceView(QWidget):
         painter.setPen(QColor(255, 215, 0, 150))
         painter.drawLine(QPointF(across, 0), QPointF(across, self.height()))
         painter.drawLine(QPointF(0, down), QPointF(self.width(), down))
-        if bench.opened and bench.opened.scan.geometry.has_sides:
+        if canvas.state.scan and canvas.state.scan.geometry.has_sides:
             painter.setPen(QColor("gold"))
             painter.drawText(
                 self.rect(), Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignHCenter, f"   {SIDES[axes[1]][0]}"
@@ -80,40 +80,39 @@ class SliceView(QWidget):
             )
 
     def _go(self, index: Array) -> None:
-        self.bench.viewer.dims.point = tuple(
-            self.bench.image.data_to_world(index.clip(0, np.array(self.bench.image.data.shape) - 1))
-        )
+        image = self.canvas.image
+        go_to(self.canvas.viewer, image.data_to_world(index.clip(0, np.array(image.data.shape) - 1)))
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        if self.bench.image:
-            area, index, axes = self._area(), crosshair(self.bench), list(PLANE_AXES[self.plane][1:])
+        if self.canvas.image:
+            area, index, axes = self._area(), crosshair(self.canvas), list(PLANE_AXES[self.plane][1:])
             shares = (
                 (event.position().y() - area.top()) / area.height(),
                 (event.position().x() - area.left()) / area.width(),
             )
-            index[axes] = np.array(self.bench.image.data.shape)[axes] * shares
+            index[axes] = np.array(self.canvas.image.data.shape)[axes] * shares
             self._go(index)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.mouseMoveEvent(event)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        if self.bench.image:
-            show_plane(self.bench.viewer, self.plane)
+        if self.canvas.image:
+            show_plane(self.canvas.viewer, self.plane)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        if self.bench.image:
+        if self.canvas.image:
             self._go(
-                crosshair(self.bench)
+                crosshair(self.canvas)
                 - np.eye(3, dtype=int)[PLANE_AXES[self.plane][0]] * np.sign(event.angleDelta().y())
             )
 
 
 class Views(QWidget):
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, canvas: Canvas) -> None:
         super().__init__()
-        self.bench = bench
-        self.slices = {plane: SliceView(bench, plane) for plane in PLANE_AXES}
+        self.canvas = canvas
+        self.slices = {plane: SliceView(canvas, plane) for plane in PLANE_AXES}
         self.buttons = {
             plane.capitalize(): button(plane.capitalize(), partial(self._show, plane)) for plane in PLANE_AXES
         }
@@ -129,9 +128,9 @@ class Views(QWidget):
         self._soon.setSingleShot(True)
         self._soon.timeout.connect(self.update)
         self._scan: object = None
-        bench.viewer.dims.events.point.connect(self._moved)
-        bench.viewer.mouse_move_callbacks.append(_follow_cursor)
-        bench.changed.connect(self.refresh)
+        canvas.viewer.dims.events.point.connect(self._moved)
+        canvas.viewer.mouse_move_callbacks.append(self._follow_cursor)
+        canvas.state.changed.connect(self.refresh)
         self.refresh()
 
     def _moved(self) -> None:
@@ -139,32 +138,31 @@ class Views(QWidget):
             self._soon.start(40)
 
     def refresh(self) -> None:
-        scan = self.bench.scan if self.bench.image else None
+        scan = self.canvas.state.scan if self.canvas.image else None
         for control in (*self.buttons.values(), self.windows):
             offer(control, "" if scan else "Open a scan first.")
         if scan and scan is not self._scan:
             self._scan = scan
             self.windows.setCurrentText(
-                "Abdomen" if tuple(self.bench.image.contrast_limits) == window_limits(scan, "Abdomen") else "Automatic"
+                "Abdomen" if tuple(self.canvas.image.contrast_limits) == window_limits(scan, "Abdomen") else "Automatic"
             )
-            self.bench.image.events.contrast_limits.connect(self._moved)
+            self.canvas.image.events.contrast_limits.connect(self._moved)
         self.update()
 
     def set_window(self, name: str) -> None:
-        assert self.bench.scan
-        self.bench.image.contrast_limits = window_limits(self.bench.scan, name)
+        assert self.canvas.state.scan
+        self.canvas.image.contrast_limits = window_limits(self.canvas.state.scan, name)
 
     def _show(self, plane: Plane | None) -> None:
-        self.bench.image.visible = plane is not None
-        if self.bench.labels:
-            self.bench.labels.opacity = MASK_OPACITY if plane else 1
+        self.canvas.image.visible = plane is not None
+        if self.canvas.labels:
+            self.canvas.labels.opacity = MASK_OPACITY if plane else 1
         if plane:
-            show_plane(self.bench.viewer, plane)
+            show_plane(self.canvas.viewer, plane)
         else:
-            show_3d(self.bench.viewer)
+            show_3d(self.canvas.viewer)
 
-
-def _follow_cursor(viewer: Any, event: Any) -> None:
-    """As in 3D Slicer, the crosshair follows the mouse while Shift is down."""
-    if "Shift" in event.modifiers and viewer.dims.ndisplay == 2:
-        viewer.dims.point = tuple(event.position)
+    def _follow_cursor(self, viewer: Any, event: Any) -> None:
+        """As in 3D Slicer, the crosshair follows the mouse while Shift is down."""
+        if self.canvas.image and "Shift" in event.modifiers and viewer.dims.ndisplay == 2:
+            go_to(viewer, event.position[-3:])

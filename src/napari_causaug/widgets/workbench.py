@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QTabWidget
 
 from napari_causaug.project.dataset import is_dataset
 from napari_causaug.project.project import Project
+from napari_causaug.widgets.case_actions import look_at
 from napari_causaug.widgets.panel import WIDTH
 
 PANELS = ("Cases", "Styles", "Train", "Jobs", "Segment")
@@ -31,13 +32,14 @@ def arrange_panels(viewer: Any) -> dict[str, Any]:
 def open_workbench(viewer: Any, paths: Sequence[Path], *, segment: bool = False) -> dict[str, Any]:
     panels = arrange_panels(viewer)
     if segment:
-        panels["Cases"].bring_up("Segment").receive(paths)
+        panels["Segment"].bring_up("Segment")
+        panels["Segment"].receive(paths)
     elif len(paths) == 1 and Project.is_at(paths[0]):
         panels["Cases"].open_project(paths[0])
     elif any(map(is_dataset, paths)):
         panels["Cases"].activity.say("A dataset needs a project: create one, and drop the dataset here.", alarm=True)
     elif paths:
-        panels["Cases"].look_at(paths)
+        panels["Cases"].activity.run(look_at(panels["Cases"].state, paths))
     return panels
 
 

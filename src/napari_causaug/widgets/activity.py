@@ -3,16 +3,17 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from qtpy.QtCore import QObject, Qt, Signal
-from qtpy.QtWidgets import QInputDialog, QProgressBar, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QDialog, QProgressBar, QVBoxLayout, QWidget
 
-from napari_causaug.errors import Cancelled, CausaugError, first_line
-from napari_causaug.imaging.formats.stored import SeveralScans
-from napari_causaug.widgets.parts import button, row, text
-from napari_causaug.widgets.picker import picked, scan_picker
+from napari_causaug.errors import Cancelled, CausaugError, first_line, silent
+from napari_causaug.widgets.parts import ask_folder, button, row, text
+from napari_causaug.widgets.questions import QUESTIONS, dialog_for
+from napari_causaug.widgets.task import Message, NeedsFolder, Task
 
 T = TypeVar("T")
 
@@ -42,9 +43,24 @@ class Courier(QObject):
 
         threading.Thread(target=run, daemon=True).start()
 
+    def run(self, task: Task, failed: Callable[[Exception], object], done: Callable[[], object] = lambda: None) -> None:
+        """Run a task that the user did not ask for, and so does not watch."""
+
+        def finish(result: object) -> None:
+            outcome = task.then(result)
+            if isinstance(outcome, Task):
+                self.run(outcome, failed, done)
+            else:
+                done()
+
+        self.fetch(lambda: task.work(silent), finish, failed)
+
 
 class Activity(QWidget):
     """One piece of work at a time. A new one cancels the one before, whose result is then dropped."""
+
+    ended = Signal(object)
+    """With the `Message` of a task that ran to its end."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -52,7 +68,8 @@ class Activity(QWidget):
         self._current: threading.Event | None = None
         self.bar, self.message = QProgressBar(), text()
         self.cancel_button = button("Cancel", self.cancel)
-        self.picker: QInputDialog | None = None
+        self.dialog: QDialog | None = None
+        """The last question."""
         self._progress_row = row(self.bar, self.cancel_button)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
@@ -79,8 +96,8 @@ class Activity(QWidget):
         self._current = None
         self._progress_row.hide()
 
-    def run(self, work: Callable[..., T], then: Callable[[T], object] = lambda result: None) -> None:
-        """`work` gets a progress callback; and `series` or `frame` too, if the user then has to pick one."""
+    def run(self, task: Task) -> None:
+        """Start `task`, and ask the user any question that it raises."""
         self.cancel()
         self._current = cancelled = threading.Event()
         self.say()
@@ -100,23 +117,41 @@ class Activity(QWidget):
             if shown != (shown := (round(100 * share), activity)):
                 self.courier.send(show, *shown)
 
-        def finish(result: T) -> None:
-            if self._current is cancelled:
-                self._end()
-                then(result)
+        def finish(result: object) -> None:
+            if self._current is not cancelled:
+                return
+            self._end()
+            try:
+                outcome = task.then(result) or Message()
+            except CausaugError as error:
+                self.report(error)
+                return
+            if isinstance(outcome, Task):
+                self.run(outcome)
+                return
+            if outcome.text:
+                self.say(outcome.text, alarm=outcome.alarm)
+            self.ended.emit(outcome)
+
+        def answered(**answer: object) -> None:
+            self.run(replace(task, work=partial(task.work, **answer)))
 
         def fail(error: Exception) -> None:
             if self._current is not cancelled:
                 return
             self._end()
-            if isinstance(error, SeveralScans):
-                self.picker = dialog = scan_picker(error, self)
-                dialog.accepted.connect(lambda: self.run(partial(work, **{error.option: picked(dialog)}), then))
-                dialog.open()
+            if isinstance(error, NeedsFolder):
+                ask_folder(self, str(error), lambda folder: answered(folder=folder))
+            elif isinstance(error, QUESTIONS):
+                if hasattr(error, "cause"):
+                    self.say(f"{error.cause}.", alarm=True)
+                self.dialog = dialog_for(error, self, answered)
+                self.dialog.open()
             else:
                 self.report(error)
 
-        self.courier.fetch(lambda: work(progress), finish, fail)
+        self.courier.fetch(lambda: task.work(progress), finish, fail)
+        task.meanwhile()
 
     def report(self, error: Exception) -> None:
         self.say(str(error) if isinstance(error, CausaugError) else f"{first_line(error)}.", alarm=True)

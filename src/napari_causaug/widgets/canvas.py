@@ -1,0 +1,215 @@
+"""napari's layers as a view of the viewer's state, and the timers that save strokes and watch the project."""
+
+import atexit
+import threading
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QCoreApplication, QObject, QTimer
+
+from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.geometry import Array
+from napari_causaug.widgets import layers
+from napari_causaug.widgets.activity import Courier
+from napari_causaug.widgets.document import Document
+from napari_causaug.widgets.layers import KEY
+from napari_causaug.widgets.radiology import go_to, plane_on_screen, show_plane, show_upright
+from napari_causaug.widgets.state import ViewerState
+
+_SAVE_MS = 500
+_WATCH_MS = 1500
+_WARM_UP_MS = 300
+
+
+def _load_libraries() -> None:
+    """While the user looks for a scan to drop."""
+    for name in ("napari_causaug.imaging.formats.dicom_masks", "napari_causaug.imaging.formats.nifti", "onnxruntime"):
+        import_module(name)
+
+
+class Canvas(QObject):
+    """There is one for each viewer, and it holds that viewer's state."""
+
+    def __init__(self, viewer: Any, window: QObject) -> None:
+        super().__init__(window)
+        self.viewer, self.state, self.courier = viewer, ViewerState(), Courier(self)
+        self._layers: dict[str, Any] = {}
+        """By role: image, labels, uncertainty, difference and variant."""
+        self._shown: dict[str, object] = {}
+        """For each role, what its layer was last made to show."""
+        self._document: Document | None = None
+        self._watching = False
+        self._saving, watch = QTimer(self), QTimer(self)
+        self._saving.setSingleShot(True)
+        self._saving.timeout.connect(lambda: self.courier.run(self.state.autosave(), self.state.trouble.emit))
+        watch.timeout.connect(self._watch)
+        watch.start(_WATCH_MS)
+        self.state.changed.connect(self._sync)
+        viewer.layers.events.removed.connect(self._layer_removed)
+        viewer.layers.events.inserted.connect(self._layer_inserted)
+        QCoreApplication.instance().aboutToQuit.connect(self.state.save_edits)  # type: ignore[union-attr]
+        atexit.register(self.state.save_edits)
+        self.destroyed.connect(lambda *_, save=self.state.save_edits: (save(), atexit.unregister(save)))
+        QTimer.singleShot(_WARM_UP_MS, threading.Thread(target=_load_libraries, daemon=True).start)
+        self._find_loose_scan()
+        self._watch()
+
+    @classmethod
+    def of(cls, viewer: Any) -> "Canvas":
+        viewer = getattr(viewer, "__wrapped__", viewer)
+        window = viewer.window._qt_window
+        found: Canvas | None = window.findChild(cls)
+        return found or cls(viewer, window)
+
+    @property
+    def image(self) -> Any:
+        return self._layers.get("image")
+
+    @property
+    def labels(self) -> Any:
+        return self._layers.get("labels")
+
+    def _watch(self) -> None:
+        def ended(error: Exception | None = None) -> None:
+            self._watching = False
+            if error:
+                self.state.trouble.emit(error)
+
+        if not self._watching:
+            self._watching = True
+            self.courier.run(self.state.reload(), ended, ended)
+
+    def _sync(self) -> None:
+        state, document = self.state, self.state.document
+        if document is not self._document:
+            self._show(document)
+        if not (document and self.labels):
+            return
+        if self._is_new("labels", (document.revision, state.hidden)):
+            if self.labels.data is not document.labels:
+                self.labels.data = document.labels
+            layers.restyle(self.labels, document, state.hidden)
+        self.labels.selected_label = state.structure
+        if self._is_new("difference", state.difference and id(state.difference)):
+            self._remove(["difference"])
+            if state.difference:
+                self.show_extra("difference", *layers.difference_layer(state.difference, document.scan.geometry))
+                self._layers["difference"].editable = False
+        if self._is_new("uncertainty", state.shows_uncertainty):
+            self._remove(["uncertainty"])
+            if state.review and state.shows_uncertainty:
+                self.show_extra("uncertainty", *layers.uncertainty_layer(state.review))
+
+    def _is_new(self, role: str, content: object) -> bool:
+        is_new, self._shown[role] = self._shown.get(role) != content, content
+        return is_new
+
+    def _show(self, document: Document | None) -> None:
+        old, self._document, self._shown = self._document, document, {}
+        self._remove([role for role in self._layers if role != "image" or document is None])
+        if document is None:
+            return
+        same_scan = bool(old and old.scan is document.scan and self.image)
+        if not same_scan:
+            self._show_image(document)
+            show_upright(self.viewer, document.scan.geometry)
+        if not document.has_mask:
+            return
+        labels = self._layers["labels"] = self.viewer.add_labels(document.labels, **layers.document_fields(document))
+        self._shown["labels"] = (document.revision, frozenset())
+        labels.selected_label = self.state.structure
+        labels.events.selected_label.connect(self._picked)
+        # Undo tells nobody, so each redraw counts as a possible edit, and the voxels decide.
+        for event in (labels.events.paint, labels.events.set_data, labels.events.data):
+            event.connect(self._touched)
+        labels.events.paint.connect(self._painted)
+        # The view goes to the mask, unless the scan showed one already.
+        if not (same_scan and old and any(old.sizes[0].values())):
+            go_to(self.viewer, labels.data_to_world(document.centre))
+
+    def _show_image(self, document: Document) -> None:
+        voxels, fields, _ = layers.image_layer(document.scan)
+        if own := [layer for layer in self.viewer.layers if layer.metadata.get(KEY) is document.scan]:
+            self._remove(["image"] if self.image is not own[0] else [])
+            self._layers["image"] = own[0]
+        elif self.image:
+            layers.refill(self.image, voxels, fields)
+        else:
+            self._layers["image"] = self.viewer.add_image(voxels, **fields)
+        for layer in self.viewer.layers:
+            if KEY in layer.metadata:
+                layer.visible = layer is self.image
+
+    def show_extra(self, role: str, data: Array, fields: dict[str, Any], kind: str) -> None:
+        """A layer that goes with the mask on screen, such as its uncertainty."""
+        self._remove([role])
+        self._layers[role] = getattr(self.viewer, f"add_{kind}")(data, **fields)
+        if self.labels:
+            if role == "variant":
+                self.viewer.layers.move(self.viewer.layers.index(self.labels), len(self.viewer.layers))
+            self.viewer.layers.selection.active = self.labels
+
+    def show_worst_slice(self) -> None:
+        """Go to where the model was least sure."""
+        if review := self.state.review:
+            self.state.set(shows_uncertainty=True)
+            layer, axis = self._layers["uncertainty"], review.prediction.grid.upright_axis
+            show_plane(self.viewer, review.prediction.grid.plane)
+            go_to(self.viewer, layer.data_to_world(np.eye(3)[axis] * review.worst_slice), [axis])
+
+    def _remove(self, roles: Sequence[str]) -> None:
+        for role in reversed(roles):
+            if (layer := self._layers.pop(role, None)) is not None:
+                self.viewer.layers.remove(layer)
+
+    def _picked(self) -> None:
+        if self.labels and self.labels.selected_label != self.state.structure:
+            self.state.set(structure=self.labels.selected_label)
+
+    def _painted(self) -> None:
+        if self._document:
+            self._document.plane = plane_on_screen(self.viewer)
+
+    def _touched(self, event: Any) -> None:
+        if self._document and event.source is self.labels:
+            if event.type == "data":
+                self._document.labels = self.labels.data
+            if not self._saving.isActive():
+                self._saving.start(_SAVE_MS)
+
+    def _find_loose_scan(self) -> None:
+        self.state.set(loose_scan=next(reversed(layers.scans_among(self.viewer.layers)), None))
+
+    def _layer_inserted(self, event: Any) -> None:
+        self.courier.send(self._find_loose_scan)
+
+    def _layer_removed(self, event: Any) -> None:
+        self.courier.send(self._find_loose_scan)
+        role = next((role for role, layer in self._layers.items() if layer is event.value), None)
+        if role is None:
+            return
+        # The user did that, or the window closes. The state may remove other layers only once napari is done.
+        del self._layers[role]
+        document = self._document
+        try:
+            if role == "labels":
+                self.state.save_edits()
+        except CausaugError as error:
+            self.state.trouble.emit(error)
+        self.courier.send(self._follow_removal, role, document)
+
+    def _follow_removal(self, role: str, document: Document | None) -> None:
+        if self.state.document is not document or role in self._layers:
+            return
+        if not (self.image or self.labels):
+            self.state.show(None)
+        elif role == "labels":
+            self.state.close_mask()
+        elif role == "uncertainty":
+            self.state.set(shows_uncertainty=False)
+        elif role == "difference":
+            self.state.set(difference=None)
+        else:
+            self.state.changed.emit()
