@@ -170,10 +170,12 @@ def picture() -> None:
 def training_speed() -> None:
     pairs, ticks = unseen(), []
     images, classes = (np.stack([cut(place) for place in pairs.places[:16]]) for cut in (pairs.image, pairs.classes))
-    common = {"source": data("abdomen-mri"), "output": WORK / "timed"}
+    common = {"source": data("abdomen-mri")}
     for work in (
-        Adapt(**common, settings=AdaptSettings(base=STARTER, steps=40)),
-        Control(**common, adapted=None, settings=ControlSettings(base=STARTER, steps=40)),
+        Adapt(**common, output=WORK / "timed-adapt", settings=AdaptSettings(base=STARTER, steps=40)),
+        Control(
+            **common, output=WORK / "timed-control", adapted=None, settings=ControlSettings(base=STARTER, steps=40)
+        ),
     ):
         theirs = stock_step_seconds(stock_pipeline(BASE, READY_CONTROLNET, "cpu"), work.stage, images, classes, 20)
         ticks.clear()

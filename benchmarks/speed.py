@@ -211,7 +211,7 @@ def memory() -> None:
             )
             shutil.copy(data("abdomen-mri/labels") / path.name, tenfold / "labels" / f"{copy}{path.name}")
     small, big = (
-        process_cost([*CAUSAUG, "train", source, "-o", WORK / "m.causaug", "--steps", 20])
+        process_cost([*CAUSAUG, "train", source, "-o", WORK / "m.causaug", "--steps", 20, "--overwrite"])
         for source in (data("abdomen-mri"), tenfold)
     )
     report("training memory, 20 cases", small[1], "MB")

@@ -6,6 +6,7 @@ from napari_causaug.diffusion.cards import drawing_of
 from napari_causaug.errors import CausaugError
 from napari_causaug.gate import Gate
 from napari_causaug.hashing import content_key, digest, network_files, network_key
+from napari_causaug.inference.model import Model
 from napari_causaug.jobs.basis import basis_of, with_result
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.records import Basis
@@ -30,9 +31,21 @@ def earlier_basis(job: Job) -> Basis | None:
     if work is None or not work.output.exists() or job.reported.inputs not in _hashes(work):
         return None
     basis = with_result(basis_of(work), work)
+    if _is_another_model(work):
+        return basis.model_copy(update={"made": ""})
     with suppress(CausaugError):
         basis.write(job.result_file)
     return basis
+
+
+def _is_another_model(work: Staged) -> bool:
+    """Whether the output's card shows that `work` did not make it. Its date cannot: a moved file keeps that."""
+    if not isinstance(work, Train):
+        return False
+    with suppress(CausaugError):
+        made, asked = Model.load(work.output).card.training, work.settings.identity
+        return any(made.get(name) != value for name, value in asked.items() if value and name != "minutes")
+    return True
 
 
 def _hashes(work: Staged) -> list[str]:
@@ -63,26 +76,25 @@ def _hashes(work: Staged) -> list[str]:
 def vouch_for_earlier(work: Work, job: Job, gate: Gate) -> None:
     """Give a receipt to the output of `work`, if the first release is known to have made it as it is."""
     done = _done_work(job)
-    if done and not (done.stage == work.stage and done.output == work.output):
-        return
     if isinstance(work, Generate):
-        _vouch_for_styles(work, done if isinstance(done, Generate) else None, gate)
-    elif done and done.output.exists():
+        _vouch_for_styles(work, job, gate)
+    elif done and (done.stage, done.output) == (work.stage, work.output) and done.output.exists():
         files = network_files(done.output) if done.output.is_dir() else [done.output]
         end, result = job.reported.updated + _CLOCK_SLACK_SECONDS, job.result
         unchanged = result is None or result.made == gate.content(done.output)
-        if files and unchanged and all(file.stat().st_mtime <= end for file in files):
+        if files and unchanged and all(file.stat().st_mtime <= end for file in files) and not _is_another_model(done):
             Gate(gate.kind).vouch(done.output, done.source)
 
 
-def _vouch_for_styles(work: Generate, done: Generate | None, gate: Gate) -> None:
+def _vouch_for_styles(work: Generate, job: Job, gate: Gate) -> None:
     """Drawing deletes no image, so it is enough that the set is of these cases. Its job tells how it was drawn."""
     styles = StyleSet(work.output)
     if not styles.exists or (card := styles.card).drawings:
         return
-    if done:
-        way = drawing_of(done.settings, done.controlnet)
+    # Only a job of the first release has cleared nothing.
+    if job.exists and not job.cleared and isinstance(last := job.order.work, Generate):
+        way = drawing_of(last.settings, last.controlnet)
         card.model_copy(update={"format_version": 2, "drawings": (way,)}).write(styles.card_file)
-    names = {case.name for case in open_source(work.source).cases}
-    if done or all(each.case in names for each in styles.entries()):
-        Gate(gate.kind).vouch(styles.card_file, (done or work).source)
+        Gate(gate.kind).vouch(styles.card_file, last.source)
+    elif {each.case for each in styles.entries()} <= {case.name for case in open_source(work.source).cases}:
+        Gate(gate.kind).vouch(styles.card_file, work.source)
