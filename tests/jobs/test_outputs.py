@@ -10,7 +10,11 @@ from napari_causaug import CausaugError, Model, Project, read_mask, read_scan, s
 from napari_causaug.diffusion.cards import STARTER, TunedCard
 from napari_causaug.hashing import content_key
 from napari_causaug.inference.model import READY_FOLDER
+from napari_causaug.jobs import plan
+from napari_causaug.jobs.comparison import Trials, Winner
 from napari_causaug.jobs.job import Job
+from napari_causaug.jobs.train import run_here
+from napari_causaug.project.settings import Placement
 
 QUICK = ("--steps", 1, "--batch", 2, "--device", "cpu")
 
@@ -122,3 +126,16 @@ def test_restyling_twice_works_and_another_patients_mask_needs_insisting(tmp_pat
     assert "--overwrite" in refusal("restyle", other, *words, "--ignore-identity")
     assert "--ignore-identity" in refusal("restyle", other, *words, "--overwrite")
     causaug("restyle", other, *words, "--overwrite", "--ignore-identity")
+
+
+def test_a_search_replaces_its_own_results_and_spares_an_edited_table(dataset, tmp_path):
+    work = plan.training(dataset, tmp_path / "trial.causaug", steps=1, batch=2)
+    run_here(work, Placement.of(), None)
+    outputs = Trials({"only": [work]}), tmp_path / "search.csv", tmp_path / "best.causaug"
+    for _ in range(2):
+        assert Winner(*outputs).keep().read_bytes() == (tmp_path / "best.causaug").read_bytes()
+    table = (tmp_path / "search.csv").read_text("utf-8-sig")
+    assert table.splitlines()[1].startswith("trial.causaug,")
+    (tmp_path / "search.csv").write_text(f"{table}my remark")
+    with pytest.raises(CausaugError, match=r"search\.csv is not an earlier result"):
+        Winner(*outputs)
