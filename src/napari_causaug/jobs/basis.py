@@ -110,7 +110,7 @@ def _cases_key(cases: Sequence[Case]) -> str:
                 case.modality,
                 case.series,
                 subjects.setdefault(case.subject, len(subjects)),
-                getattr(case, "training_key", ()),
+                case.training_key,
             )
             for case in cases
         )

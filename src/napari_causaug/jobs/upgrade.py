@@ -52,7 +52,7 @@ def _hashes(work: Staged) -> list[str]:
     """The job's hash for the inputs as they are now: without a user's files beside a network, and with them."""
     dataset, splits = open_source(work.source), ("train", "validate") if isinstance(work, Train) else ("train",)
     cases = [
-        (content_key(case.scan), content_key(case.mask), case.modality, case.split, *getattr(case, "training_key", ()))
+        (content_key(case.scan), content_key(case.mask), case.modality, case.split, *case.training_key)
         for case in dataset.cases
         if case.mask and case.teaches and case.split in splits
     ]
