@@ -23,13 +23,26 @@ def new_id() -> str:
     return os.urandom(6).hex()
 
 
+def analyze_pair(path: Path) -> tuple[Path, Path] | None:
+    """The `.hdr` and the `.img` of which `path` is one, if both are there. Either may be gzipped."""
+    name = path.name[: -len(".gz")] if path.name.lower().endswith(".gz") else path.name
+    if not name.lower().endswith((".hdr", ".img")):
+        return None
+    found = []
+    for half in (".hdr", ".img"):
+        ends = (half, half.upper(), f"{half}.gz", f"{half}.gz".upper())
+        files = [path] if name.lower().endswith(half) else [path.with_name(name[:-4] + end) for end in ends]
+        found.append(next(filter(Path.is_file, files), None))
+    return (found[0], found[1]) if found[0] and found[1] else None
+
+
 def files_of(path: Path) -> list[Path]:
     """A file, with its detached voxels if it has any, or a folder's files."""
     if path.is_dir():
         return sorted(file for file in path.rglob("*") if file.is_file() and not is_hidden(file))
     if path.suffix.lower() in (".mhd", ".nhdr") and path.exists():
         return sorted(file for file in path.parent.iterdir() if file.name.startswith(f"{path.stem}."))
-    return [path]
+    return list(analyze_pair(path) or [path])
 
 
 def network_files(folder: Path) -> list[Path]:

@@ -49,6 +49,8 @@ class Geometry:
     dicom_source: DicomSource | None = field(default=None, repr=False)
     acquired_planes: tuple[int, ...] = field(default=(), repr=False)
     """Along the first axis, if the others were interpolated."""
+    second_affine: Array | None = field(default=None, repr=False)
+    """A NIfTI's qform where it differs from its sform. Other programs may have placed a mask by either."""
 
     @classmethod
     def of_picture(cls, rows: int, columns: int) -> "Geometry":
@@ -103,6 +105,12 @@ class Geometry:
         spacing = self.spacing[self.upright_axes]
         oddness = np.abs(np.log(spacing / np.median(spacing)))
         return planes[int(oddness.argmax())] if oddness.max() > np.log(THICK_SLICE_RATIO) else "axial"
+
+    def with_first(self, axis: int) -> "Geometry":
+        """The bare grid of an array whose first axis was swapped with `axis`."""
+        order = [0, 1, 2]
+        order[0], order[axis] = axis, 0
+        return Geometry(tuple(self.shape[each] for each in order), self.affine[:, [*order, 3]])
 
     def index_map_to(self, other: "Geometry") -> Array:
         """4 x 4, from an index of this grid to the index of the same point in `other`."""

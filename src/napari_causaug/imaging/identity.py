@@ -1,7 +1,7 @@
 """Whose scan it is, and who made a mask. Only hashes are kept: never a patient's name or id."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -93,3 +93,7 @@ class Provenance:
     def unapproved(self) -> set[int]:
         """The values of the predictions that nobody has approved."""
         return {value for value, author in self.authors.items() if not author.teaches}
+
+    def without_slices(self) -> "Provenance":
+        """For another grid, on which the numbers of the slices that were drawn on mean nothing."""
+        return replace(self, authors={key: replace(each, plane=None, slices=()) for key, each in self.authors.items()})

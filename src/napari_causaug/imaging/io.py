@@ -1,6 +1,7 @@
 """Reading scans and masks, whatever their format."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -10,14 +11,15 @@ import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, reading, silent
 from napari_causaug.files import is_hidden
+from napari_causaug.hashing import analyze_pair
 from napari_causaug.imaging.align import align
 from napari_causaug.imaging.dataset_json import dataset_json_of, read_dataset_json
 from napari_causaug.imaging.formats.layers import Layers
 from napari_causaug.imaging.formats.listing import Listing, joined
-from napari_causaug.imaging.formats.stored import Choice, Stored
+from napari_causaug.imaging.formats.stored import DICOM_START_BYTES, Choice, Stored, starts_like_dicom
 from napari_causaug.imaging.identity import DicomSource, OtherPatient, Provenance, check_identity
 from napari_causaug.imaging.intensity import looks_like_ct, sample
-from napari_causaug.imaging.labels import clean_labels, name_values
+from napari_causaug.imaging.labels import MAX_STRUCTURES, clean_labels, name_values
 from napari_causaug.imaging.mask import Mask, Structure, name_key
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
@@ -36,11 +38,13 @@ class Format:
         return import_module(f"napari_causaug.imaging.formats.{self.module}")
 
 
-DICOM = Format("DICOM", "dicom", (".dcm", ".dicom", ".ima"))
+DICOM = Format("DICOM", "dicom", (".dcm", ".dicom", ".ima", ".dcm.gz"))
+ANALYZE = Format("Analyze", "nifti", (".hdr", ".img", ".hdr.gz", ".img.gz"))
 DICOM_MASKS = Format("DICOM-SEG or RTSTRUCT", "dicom_masks", (), writes=(".dcm",), masks_only=True)
 STL = Format("STL", "stl", (), writes=(".stl",), masks_only=True)
 FORMATS = (
     Format("NIfTI", "nifti", (".nii.gz", ".nii"), writes=(".nii.gz", ".nii")),
+    ANALYZE,
     Format("NRRD", "itk", (".seg.nrrd", ".nrrd", ".nhdr"), writes=(".seg.nrrd", ".nrrd")),
     Format("MetaImage", "itk", (".mha", ".mhd"), writes=(".mha",)),
     Format("PNG", "picture", (".png",), writes=(".png",)),
@@ -56,24 +60,32 @@ FORMATS = (
 
 def format_of(path: Path) -> Format | None:
     """The format that the name promises."""
-    return next((each for each in FORMATS if path.name.lower().endswith(each.suffixes)), None)
+    known = next((each for each in FORMATS if path.name.lower().endswith(each.suffixes)), None)
+    if known is ANALYZE and not analyze_pair(path):
+        # Some scanners call their DICOM files .img.
+        with suppress(OSError), path.open("rb") as stream:
+            return DICOM if starts_like_dicom(stream.read(DICOM_START_BYTES)) else known
+    return known
 
 
 def stem(path: Path) -> str:
     """A file's name without the suffix of its format; a folder's whole name."""
     name = path.absolute().name if path.name not in ("", "..") else path.resolve().name
     known = format_of(path)
-    suffix = next(suffix for suffix in known.suffixes if name.lower().endswith(suffix)) if known else ""
+    suffix = next((each for each in known.suffixes if name.lower().endswith(each)), "") if known else ""
     return name[: len(name) - len(suffix)]
 
 
+def _is_whole(path: Path) -> bool:
+    known = format_of(path)
+    if known is ANALYZE:
+        return path == (analyze_pair(path) or [None])[0]
+    return known not in (None, DICOM)
+
+
 def image_files(folder: Path) -> list[Path]:
-    """The files directly in `folder` that each hold a whole scan or mask."""
-    return sorted(
-        path
-        for path in folder.iterdir()
-        if path.is_file() and not is_hidden(path) and format_of(path) not in (None, DICOM)
-    )
+    """The files directly in `folder` that each hold a whole scan or mask. A `.hdr` stands for its `.img` too."""
+    return sorted(path for path in folder.iterdir() if path.is_file() and not is_hidden(path) and _is_whole(path))
 
 
 def _reader_of(path: Path, *, as_labels: bool) -> Format:
@@ -140,7 +152,7 @@ def _part_in(file: Path, listing: Listing, drawn: Sequence[int], value: int) -> 
 
 
 def _read_folder(folder: Path, choice: Choice) -> Stored:
-    layers, source = None, choice.grid and choice.grid.dicom_source
+    layers, source = None, choice.grid.dicom_source if choice.grid else None
     for value, file in enumerate(image_files(folder), 1):
         stored = _read(file, choice)
         if not choice.ignore_identity:
@@ -202,6 +214,8 @@ def read_mask(path: str | Path, scan: Scan | None = None, *, ignore_identity: bo
         stored = replace(stored, provenance=adopted, notes=(*stored.notes, f"{error.cause}."))
     labels, values = clean_labels(path, stored.voxels)
     known = stored.structures
+    if len(known) > MAX_STRUCTURES:  # The table of a whole atlas.
+        known = tuple(each for each in known if each.value in values)
     by_colour = bool(known) and all(each.name == each.color for each in known)
     if by_colour or not known:
         listed = read_dataset_json(dataset_json_of(path)).structures

@@ -7,11 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pydicom
 from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
 from napari_causaug.errors import CausaugError, Progress, reading
 from napari_causaug.imaging.formats.dicom_codecs import plugin_for
-from napari_causaug.imaging.formats.dicom_series import Frame, Series, heights, read_header
+from napari_causaug.imaging.formats.dicom_frames import Frame, is_magnified
+from napari_causaug.imaging.formats.dicom_series import Series, heights, read_header
 from napari_causaug.imaging.formats.dicom_source import opened
 from napari_causaug.imaging.formats.stored import Choice, Stored, check_size, grey
 from napari_causaug.imaging.geometry import Array, Geometry
@@ -20,6 +22,7 @@ from napari_causaug.imaging.terms import Modality
 
 _MODALITIES: dict[str, Modality] = {"CT": "CT", "MR": "MRI", "CR": "X-ray", "DX": "X-ray", "RF": "X-ray"}
 _LETTERS = {"L": (1, 0, 0), "R": (-1, 0, 0), "P": (0, 1, 0), "A": (0, -1, 0), "H": (0, 0, 1), "F": (0, 0, -1)}
+_BELOW_AIR_HU, _AIR_HU, _BONE_HU = -1024, -1000, 1000
 _DECODED_AT_ONCE = 32
 _ON_GRID_STEPS = 0.1
 """A slice this near to a grid plane lies on it: scanners round positions."""
@@ -43,7 +46,7 @@ def place_series(path: Path, series: Series, choice: Choice) -> tuple[Geometry, 
 def read(path: Path, choice: Choice) -> Stored:
     with opened(path, choice) as (series, notes):
         geometry, places = place_series(path, series, choice)
-        voxels = _voxels(series, geometry, places, choice.progress)
+        voxels = voxels_of(series, geometry, places, choice.progress)
     if len(voxels) != len(places) or np.abs(places - np.arange(len(places))).max() > 0:
         steps = np.diff(heights(series.frames))
         widest = int(steps.argmax())
@@ -51,6 +54,11 @@ def read(path: Path, choice: Choice) -> Stored:
             f"The slices of {path.name} are unevenly spaced, with a gap of {steps[widest]:.3g} mm after slice "
             f"{widest + 1}; it was put on a {geometry.spacing[0]:.3g} mm grid, and the gaps are interpolated."
         )
+    if series.frames[0].assumed:
+        notes.append(f"{path.name} has no position or orientation, and is taken as axial slices from the feet up.")
+    if is_magnified(series.header):
+        sizes = "sizes are magnified" if geometry.has_size else "sizes are in pixels"
+        notes.append(f"{path.name} gives its pixel size on the detector, and no magnification, so {sizes}.")
     return Stored(voxels, geometry, _MODALITIES.get(series.header.get("Modality")), notes=tuple(notes))
 
 
@@ -70,13 +78,13 @@ def _unplaced_geometry(frame: Frame) -> Geometry:
     directions = np.array([_LETTERS[letter] for letter in letters if letter in _LETTERS], float)
     has_sides = len(directions) == 2 and bool(np.cross(*directions).any())
     affine = slice_affine(frame, directions if has_sides else np.eye(3)[:2], np.zeros(3))
-    shape = (1, header.Rows, header.Columns)
+    shape = (1, *frame.shape)
     return Geometry(shape, affine, has_size=frame.spacing is not None, has_position=False, has_sides=has_sides)
 
 
 def _geometry(path: Path, series: Series) -> tuple[Geometry, Array]:
     """A regular grid through the slices, sheared if the gantry was tilted, and each slice's place on it."""
-    first, header = series.frames[0], series.header
+    first = series.frames[0]
     assert first.directions is not None
     positions = np.array([frame.position for frame in series.frames])
     places, step = np.zeros(1), None
@@ -88,9 +96,10 @@ def _geometry(path: Path, series: Series) -> tuple[Geometry, Array]:
             raise CausaugError(f"The slices of {path} do not lie in one stack; export one scan per series.")
         places = _places(share)
         step = span / places[-1]
-    shape = (round(places[-1]) + 1, header.Rows, header.Columns)
+    shape = (round(places[-1]) + 1, *first.shape)
     affine = slice_affine(first, first.directions, positions[0], step)
-    return Geometry(shape, affine, has_size=first.spacing is not None), places
+    placed = not first.assumed
+    return Geometry(shape, affine, first.spacing is not None, has_position=placed, has_sides=placed), places
 
 
 def _places(share: Array) -> Array:
@@ -105,18 +114,52 @@ def _places(share: Array) -> Array:
     return np.asarray(share * round(1 / usual))
 
 
+def _padding(header: pydicom.Dataset, dtype: np.dtype[np.generic]) -> list[int]:
+    """The lowest and the highest stored value that is no part of the image. Headers mix up signed and unsigned."""
+    ends = [header.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    if ends[0] is None or header.SamplesPerPixel != 1:
+        return []
+    numbers = [int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in ends if end is not None]
+    return sorted(np.array([numbers[0], numbers[-1]]).astype(dtype).tolist())
+
+
+def _without_padding(values: Array, stored: Array, ends: list[int], *, is_ct: bool) -> Array:
+    """Padding becomes air, or the image's own black, so that it looks like no tissue and sets no brightness."""
+    padded = (stored >= ends[0]) & (stored <= ends[1])
+    if not padded.any() or (is_ct and values[padded].max() <= _AIR_HU):
+        return values
+    real = values[~padded]
+    if real.size and real.min() < values[padded].min() and values[padded].max() < max(real.max(), is_ct * _BONE_HU):
+        from scipy import ndimage  # The header names a value that tissue has too, so only the surround is padding.
+
+        padded = ~ndimage.binary_fill_holes(~padded)
+    black = real.min() if real.size else 0
+    if not is_ct and values[padded].min(initial=0) >= 0 and values[padded].max(initial=0) <= black:
+        return values
+    values[padded] = _BELOW_AIR_HU if is_ct else black
+    return values
+
+
 def _pixels(frame: Frame) -> Array:
     """One frame in its physical unit, with dense tissue bright."""
     header = frame.header
     with reading(frame.path, "a DICOM image that can be decoded"):
-        pixels = pixel_array(header, index=frame.index, decoding_plugin=plugin_for(header))
+        pixels = pixel_array(header, index=frame.index, decoding_plugin=plugin_for(header))[frame.tile or ...]
         if header.PhotometricInterpretation == "PALETTE COLOR":
             pixels = apply_color_lut(pixels, header)
         if pixels.ndim == 3:
-            pixels = grey(frame.path, pixels)
-        if header.get("ModalityLUTSequence"):
-            return apply_modality_lut(pixels, header).astype(np.float32)
-    if header.PhotometricInterpretation == "MONOCHROME1":
+            return _physical(frame, grey(frame.path, pixels))
+        values, ends = _physical(frame, pixels), _padding(header, pixels.dtype)
+    return _without_padding(values, pixels, ends, is_ct=header.get("Modality") == "CT") if ends else values
+
+
+def _physical(frame: Frame, pixels: Array) -> Array:
+    header = frame.header
+    inverted = header.PhotometricInterpretation == "MONOCHROME1"
+    if tables := header.get("ModalityLUTSequence"):
+        values: Array = apply_modality_lut(pixels, header).astype(np.float32)
+        return 2 ** int(tables[0].LUTDescriptor[2]) - 1 - values if inverted else values
+    if inverted:
         pixels = (0 if header.PixelRepresentation else 2**header.BitsStored) - 1 - pixels.astype(np.int32)
     if frame.slope == 1 and frame.intercept.is_integer() and pixels.dtype.kind in "ui":
         low, high = int(pixels.min()) + frame.intercept, int(pixels.max()) + frame.intercept
@@ -134,13 +177,13 @@ def _decoded(series: Series) -> Iterator[Array]:
             yield from pool.map(_pixels, series.frames[start : start + _DECODED_AT_ONCE])
 
 
-def _voxels(series: Series, geometry: Geometry, places: Array, progress: Progress) -> Array:
+def voxels_of(series: Series, geometry: Geometry, places: Array, progress: Progress) -> Array:
     """Decode each frame into its plane; planes between frames are interpolated."""
     voxels: Array = np.empty(geometry.shape, np.int16)
     previous, plane = None, 0
     for done, (frame, pixels, place) in enumerate(zip(series.frames, _decoded(series), places, strict=True)):
         progress(0.5 + done / len(places) / 2, "Reading the scan")
-        if not frame.header.get("NumberOfFrames"):
+        if not (frame.header.get("NumberOfFrames") or frame.tile):
             del frame.header.PixelData  # Or the headers would hold a second copy of the scan.
         if pixels.dtype.kind == "f" and voxels.dtype.kind != "f":
             voxels = voxels.astype(np.float32)

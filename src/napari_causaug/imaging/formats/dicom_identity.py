@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import pydicom
 
 from napari_causaug.hashing import digest
+from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.identity import DicomIdentity
 
 
@@ -66,3 +67,9 @@ def of_mask(header: pydicom.Dataset) -> DicomIdentity:
     )
     series = (text_of(each, "SeriesInstanceUID") for each in referenced_series(header))
     return _identity(frame, text_of(header, "StudyInstanceUID"), series, patient_of(header))
+
+
+def is_drawn_on(header: pydicom.Dataset, grid: Geometry) -> bool:
+    """Whether a SEG or an RTSTRUCT refers to the very series of `grid`."""
+    identity = grid.dicom_source and grid.dicom_source.identity
+    return bool(identity and identity.series and identity.series == of_mask(header).series)

@@ -11,14 +11,17 @@ import pydicom
 from pydicom.pixels import iter_pixels
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.formats import dicom_own
+from napari_causaug.imaging.formats import dicom_own, slabs
 from napari_causaug.imaging.formats.dicom import place_series, slice_affine
-from napari_causaug.imaging.formats.dicom_series import SAME_SLICE_MM, Frame, Series, frames_of, heights
+from napari_causaug.imaging.formats.dicom_frames import Frame, frames_of
+from napari_causaug.imaging.formats.dicom_identity import is_drawn_on
+from napari_causaug.imaging.formats.dicom_series import SAME_SLICE_MM, Series
 from napari_causaug.imaging.formats.layers import Layers
 from napari_causaug.imaging.formats.listing import Listing
 from napari_causaug.imaging.formats.stored import Choice, Stored, check_size
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.mask import Mask, Structure, name_key
+from napari_causaug.imaging.resampling import ON_PLANE_STEPS, restacked
 
 _SNOMED = {
     "liver": ("10200004", "Liver"),
@@ -30,7 +33,7 @@ _SNOMED = {
 }
 _TISSUE = ("85756007", "Tissue")
 _ANATOMICAL_STRUCTURE = ("123037004", "Anatomical Structure")
-_ON_PLANE_STEPS = 0.15
+_PARALLEL_MM = 0.5
 
 
 def _group(header: pydicom.Dataset, frame: int, sequence: str) -> Any:
@@ -38,40 +41,55 @@ def _group(header: pydicom.Dataset, frame: int, sequence: str) -> Any:
     return next((group[sequence][0] for group in groups if group.get(sequence)), pydicom.Dataset())
 
 
+def _slabs(header: pydicom.Dataset, heights: Array, normal: Array, grid: Geometry | None) -> tuple[Array, float, float]:
+    """The edges of the frames at `heights`, and a height and the step of regular planes that suit them.
+
+    Empty frames are often left out of the file. `grid` is the scan's, if it is parallel and its slices come first.
+    """
+    measures = _group(header, 0, "PixelMeasuresSequence")
+    stated = abs(float(measures.get("SpacingBetweenSlices") or 0))
+    step = abs(float(normal @ grid.affine[:3, 0])) if grid else 1.0
+    if grid and is_drawn_on(header, grid) and (grid.acquired_planes or stated < 1.05 * step):
+        edges = slabs.on_own_slices(heights, grid, normal, loosely=bool(grid.acquired_planes))
+        if edges is not None:
+            return edges, float(normal @ grid.affine[:3, 3]), step
+    edges = slabs.among(heights, dicom_own.noted_slices(header) @ normal, 10 * SAME_SLICE_MM)
+    if edges is None:
+        edges = slabs.guessed(heights, float(measures.get("SliceThickness") or step), stated)
+    widths, span = np.diff(edges), heights[-1] - heights[0]
+    step = float(max(widths.min(), np.median(widths) / 5))
+    # Each gap is rounded by itself, or the error of a rounded step would add up.
+    even = (gaps := np.diff(heights) / step).size and np.abs(gaps - gaps.round()).max() < ON_PLANE_STEPS
+    return edges, float(heights[0]), float(span / gaps.round().sum()) if even else step
+
+
 def _stack(
     path: Path, header: pydicom.Dataset, frames: Sequence[Frame], grid: Geometry | None
-) -> tuple[Geometry, Array]:
-    """A regular grid through the frames, and each frame's plane. Empty frames are often left out of the file."""
-    if frames[0].directions is None:
-        return replace(place_series(path, Series(frames[:1]), Choice())[0], dicom_source=None), np.zeros(
-            len(frames), int
-        )
-    height = heights(frames)
-    first, last, rise = frames[int(height.argmin())], frames[int(height.argmax())], height - height.min()
-    assert first.position is not None
-    assert last.position is not None
-    normal, measures = np.cross(*frames[0].directions), _group(header, 0, "PixelMeasuresSequence")
-    gaps = np.diff(np.sort(rise))
-    steps = [
-        abs(float(measures.get("SpacingBetweenSlices") or 0)),
-        *np.sort(gaps[gaps > SAME_SLICE_MM])[:1],
-        float(measures.get("SliceThickness") or 1),
-    ]
-    if (
-        grid
-        and np.count_nonzero(np.abs(normal @ grid.affine[:3, :3]) > 1e-3 * grid.spacing) == 1
-        and (grid.acquired_planes or not steps[0])
-    ):
-        steps.insert(0, float(np.abs(normal @ grid.affine[:3, :3]).max()))
-    steps = [step for step in steps if step > 0]
-    step = next(
-        (step for step in steps if np.abs(rise / step - (rise / step).round()).max() < _ON_PLANE_STEPS), steps[0]
-    )
-    planes = (rise / step).round().astype(int)
-    stride = (last.position - first.position) / planes.max() if planes.max() else normal * step
-    shape = (int(planes.max()) + 1, header.Rows, header.Columns)
+) -> tuple[Geometry, Array, Array]:
+    """A regular grid through the frames, each frame's slab, and the slabs' edges along that grid's first axis."""
+    first = frames[0]
+    if first.directions is None:
+        flat = replace(place_series(path, Series([first]), Choice())[0], dicom_source=None)
+        return flat, np.zeros(len(frames), int), np.array([[-0.5, 0.5]])
+    normal = np.cross(*first.directions)
+    normal /= np.linalg.norm(normal)
+    positions = np.array([frame.position for frame in frames])
+    heights, which = slabs.levels(positions @ normal, SAME_SLICE_MM)
+    axis = slabs.axis_along(grid, normal, _PARALLEL_MM) if grid else None
+    grid = None if grid is None or axis is None else grid.with_first(axis) if axis else grid
+    edges, height, step = _slabs(header, heights, normal, grid)
+    lowest, highest = positions[which.argmin()], positions[which.argmax()]
+    # A tilted gantry shifts each slice against the last.
+    along = highest - lowest if len(heights) > 1 else grid.affine[:3, 0] if grid else normal
+    along = along / (along @ normal)
+    edges = (edges - height) / step
+    # The product's own files span their whole series, so that the slices keep their numbers.
+    reach = np.append(edges, (dicom_own.noted_slices(header) @ normal - height) / step)
+    start, stop = np.floor(reach.min() + 0.5 + ON_PLANE_STEPS), np.ceil(reach.max() + 0.5 - ON_PLANE_STEPS)
+    shape = (max(1, int(stop - start)), *first.shape)
     check_size(path, shape)
-    return Geometry(shape, slice_affine(first, frames[0].directions, first.position, stride)), planes
+    origin = lowest + along * (height + start * step - heights[0])
+    return Geometry(shape, slice_affine(first, first.directions, origin, along * step)), which, edges - start
 
 
 def _structure(segment: pydicom.Dataset) -> Structure:
@@ -90,8 +108,8 @@ def parts(header: pydicom.Dataset) -> list[Listing]:
 
 
 def read(path: Path, header: pydicom.Dataset, grid: Geometry | None) -> Stored:
-    geometry, planes = _stack(path, header, list(frames_of(path, header)), grid)
-    layers = Layers(path, geometry)
+    geometry, planes, edges = _stack(path, header, list(frames_of(path, header)), grid)
+    layers = Layers(path, replace(geometry, shape=(len(edges), *geometry.shape[1:])))
     numbers = {part.structures[0].value: layers.declare(part) for part in parts(header)}
     half = header.MaximumFractionalValue / 2 if header.SegmentationType == "FRACTIONAL" else 0
     for index, (plane, pixels) in enumerate(zip(planes, iter_pixels(header, raw=True), strict=True)):
@@ -101,7 +119,8 @@ def read(path: Path, header: pydicom.Dataset, grid: Geometry | None) -> Stored:
         else:
             value = _group(header, index, "SegmentIdentificationSequence").ReferencedSegmentNumber
             layers.draw(numbers[value], pixels[None] > half, (plane, 0, 0))
-    return layers.merged()
+    mask = restacked(layers.merged().mask, edges, geometry)
+    return Stored.of_mask(mask, mask.notes)
 
 
 def _state_measures(header: pydicom.Dataset, series: Series, grid: Geometry) -> None:
@@ -117,6 +136,23 @@ def _state_measures(header: pydicom.Dataset, series: Series, grid: Geometry) -> 
     step = round(abs(float(np.linalg.det(grid.affine))) / grid.spacing[1:].prod(), 6)
     holder.PixelSpacing = header.get("PixelSpacing") or [round(each, 8) for each in grid.spacing[1:]]
     holder.SliceThickness, holder.SpacingBetweenSlices = header.get("SliceThickness") or step, step
+
+
+def _own_planes(series: Series, grid: Geometry) -> dict[str, Any]:
+    """The slices' places, where the header does not list them: in a mosaic, or a file with only a slice step."""
+    import highdicom
+
+    first = series.frames[0]
+    if first.directions is None or first.assumed:
+        raise ValueError("its frames have no positions")
+    step = round(float(grid.spacing[0]), 6)
+    return {
+        "plane_orientation": highdicom.PlaneOrientationSequence("PATIENT", first.directions.ravel().tolist()),
+        "plane_positions": [
+            highdicom.PlanePositionSequence("PATIENT", np.asarray(frame.position).tolist()) for frame in series.frames
+        ],
+        "pixel_measures": highdicom.PixelMeasuresSequence(grid.spacing[1:].tolist(), step, step),
+    }
 
 
 def build(series: Series, mask: Mask) -> pydicom.Dataset:
@@ -154,12 +190,17 @@ def build(series: Series, mask: Mask) -> pydicom.Dataset:
         dicom_own.note_structure(segments[-1], mask, each)
     sources = list({frame.path: frame.header for frame in series.frames}.values())
     pixels = np.stack([mask.region(each.value) for each in structures], axis=3) if mask.layers else numbers[mask.labels]
-    if len(sources) == 1:
+    placed = _own_planes(series, mask.geometry) if series.frames[0].is_derived else {}
+    if len(sources) == 1 and not placed:
         ordered = np.zeros((int(sources[0].get("NumberOfFrames") or 1), *pixels.shape[1:]), np.uint8)
         ordered[[frame.index for frame in series.frames]] = pixels
         pixels = ordered
+    uids = {frame.header.SOPInstanceUID: uid for uid, frames in series.by_uid.items() for frame in frames}
     for header in sources:
+        if not header.get("SpecificCharacterSet"):
+            header.SpecificCharacterSet = "ISO_IR 100"
         header.decode()
+        header.SeriesInstanceUID = sources[0].SeriesInstanceUID  # highdicom takes one series only.
         _state_measures(header, series, mask.geometry)
     dataset = highdicom.seg.Segmentation(
         sources,
@@ -176,6 +217,18 @@ def build(series: Series, mask: Mask) -> pydicom.Dataset:
         device_serial_number="0",
         series_description="Segmentation for research, not for diagnosis",
         content_label="SEGMENTATION",
+        **placed,
     )
     dataset.SpecificCharacterSet = "ISO_IR 192"
+    _refer_to_true_series(dataset, uids)
     return dataset
+
+
+def _refer_to_true_series(dataset: pydicom.Dataset, uids: dict[str, str]) -> None:
+    """`uids` has the series of each image."""
+    items: dict[str, pydicom.Dataset] = {}
+    for image in dataset.ReferencedSeriesSequence[0].ReferencedInstanceSequence:
+        item = items.setdefault(uid := uids[image.ReferencedSOPInstanceUID], pydicom.Dataset())
+        item.SeriesInstanceUID = uid
+        item.setdefault("ReferencedInstanceSequence", []).value.append(image)
+    dataset.ReferencedSeriesSequence = list(items.values())

@@ -1,19 +1,21 @@
 """Sorting DICOM files into scans, from their headers alone."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+import gzip
+import io
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pydicom
 from pydicom.errors import InvalidDicomError
 
 from napari_causaug.errors import CausaugError, Progress, reading
-from napari_causaug.imaging.formats.dicom_identity import of_images
-from napari_causaug.imaging.formats.stored import MAX_FILES, check_size, starts_like_dicom
+from napari_causaug.imaging.formats.dicom_frames import Frame, frames_of
+from napari_causaug.imaging.formats.dicom_identity import of_images, patient_of, text_of
+from napari_causaug.imaging.formats.stored import DICOM_START_BYTES, GZIP_MAGIC, MAX_VOXELS, starts_like_dicom
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.identity import DicomIdentity
 
@@ -21,24 +23,11 @@ SAME_SLICE_MM = 0.01
 _SAME_DIRECTION = 1e-3
 _NOT_SCANS = {"RTDOSE", "RTSTRUCT", "RTPLAN", "SEG", "SR", "PR", "KO", "DOC", "REG"}
 _TELLING_APART = ("EchoNumbers", "EchoTime", "ImageType", "TemporalPositionIdentifier", "AcquisitionNumber")
+_ALIKE_IN_ONE_SCAN = (
+    *("Modality", "SeriesDescription", "ImageType", "ConvolutionKernel", "ContrastBolusAgent", "SliceThickness"),
+    *("ScanningSequence", "EchoTime", "RepetitionTime", "InversionTime", "FlipAngle"),
+)
 _MIN_VOLUME_SLICES = 3
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """One slice: a single-frame file, or one frame of a multi-frame file."""
-
-    path: Path
-    header: pydicom.Dataset
-    index: int
-    position: Array | None
-    """LPS mm of the first pixel; None for X-rays and secondary captures."""
-    directions: Array | None
-    """The LPS directions along a row and down a column."""
-    spacing: tuple[float, float] | None
-    """mm between rows, and between columns."""
-    slope: float
-    intercept: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,60 +46,46 @@ class Series:
         return of_images(list({frame.path: frame.header for frame in self.frames}.values()))
 
     @property
+    def by_uid(self) -> dict[str, list[Frame]]:
+        """Its frames by their DICOM series, of which there may be several."""
+        return _grouped(self.frames, lambda frame: text_of(frame.header, "SeriesInstanceUID"))
+
+    @property
     def is_localiser(self) -> bool:
         return "LOCALIZER" in (self.header.get("ImageType") or ())
 
     def describe(self) -> str:
         header = self.header
         words = [header.get("Modality"), header.get("SeriesDescription"), self.part]
-        size = f"{len(self.frames)} x {header.Rows} x {header.Columns}"
+        size = f"{len(self.frames)} x {self.frames[0].shape[0]} x {self.frames[0].shape[1]}"
         return " ".join(str(word) for word in [*words, size] if word)
 
 
 def read_header(path: Path) -> pydicom.Dataset | None:
     """The header, or None if the file is not DICOM. Pixels stay on disk until they are asked for."""
     with reading(path, "a DICOM file"):
-        try:
-            return pydicom.dcmread(path, defer_size=4096)
-        except InvalidDicomError:
-            with path.open("rb") as stream:
-                if not starts_like_dicom(stream.read(2)):
-                    if path.suffix.lower() == ".dcm":
-                        raise
-                    return None
+        with path.open("rb") as stream:
+            start = stream.read(DICOM_START_BYTES)
+        if not starts_like_dicom(start):
+            if path.name.lower().endswith((".dcm", ".dcm.gz")):
+                raise InvalidDicomError
+            return None
+        if start.startswith(GZIP_MAGIC) and start[128:132] != b"DICM":
+            header = pydicom.dcmread(_unpacked(path), force=True)
+        else:
             header = pydicom.dcmread(path, defer_size=4096, force=True)
-            header.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
-            return header
+        header.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+        return header
 
 
-def frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
-    shared = header.get("SharedFunctionalGroupsSequence") or []
-    per_frame = header.get("PerFrameFunctionalGroupsSequence") or []
-    count = int(header.get("NumberOfFrames") or 1)
-    check_size(path, (header.Rows, header.Columns))
-    if count > MAX_FILES:
-        raise CausaugError(f"{path} claims {count:,} frames, over the limit of {MAX_FILES:,}; export it again.")
-    for index in range(count):
-        groups = [*per_frame[index : index + 1], *shared]
-
-        def value(sequence: str, keyword: str, groups: Sequence[Any] = groups) -> Any:
-            holders = [item for group in groups for item in group.get(sequence) or ()]
-            return next((holder.get(keyword) for holder in [*holders, header] if keyword in holder), None)
-
-        position = value("PlanePositionSequence", "ImagePositionPatient")
-        directions = value("PlaneOrientationSequence", "ImageOrientationPatient")
-        spacing = value("PixelMeasuresSequence", "PixelSpacing") or header.get("ImagerPixelSpacing")
-        placed = position and directions and (count == 1 or per_frame)
-        yield Frame(
-            path,
-            header,
-            index,
-            np.array(position, float) if placed else None,
-            np.array(directions, float).reshape(2, 3) if placed else None,
-            (float(spacing[0]), float(spacing[1])) if spacing and min(spacing) > 0 else None,
-            float(value("PixelValueTransformationSequence", "RescaleSlope") or 1),
-            float(value("PixelValueTransformationSequence", "RescaleIntercept") or 0),
-        )
+def _unpacked(path: Path) -> io.BytesIO:
+    content = io.BytesIO()
+    with gzip.open(path) as stream:
+        while content.write(stream.read(1 << 20)):
+            if content.tell() > 2 * MAX_VOXELS:
+                raise CausaugError(f"{path} unpacks to over {2 * MAX_VOXELS >> 30} GB; unpack it first.")
+    content.seek(0)
+    return content
 
 
 def read_frames(files: Sequence[Path], progress: Progress) -> list[Frame]:
@@ -134,6 +109,7 @@ def read_frames(files: Sequence[Path], progress: Progress) -> list[Frame]:
                     header.get("SOPInstanceUID", path),
                     header.get("SeriesInstanceUID"),
                     header.get("InstanceNumber"),
+                    patient_of(header),
                 )
                 frames.setdefault((*identity, frame.index, place), frame)
     return list(frames.values())
@@ -145,13 +121,16 @@ def heights(frames: Sequence[Frame]) -> Array:
     return np.asarray(np.array([frame.position for frame in frames]) @ np.cross(*frames[0].directions))
 
 
-def _stacks(frames: Iterable[Frame]) -> list[list[Frame]]:
-    """Frames of one series, size and direction."""
+def _sorted(frames: Sequence[Frame]) -> list[Frame]:
+    return [frames[index] for index in np.argsort(heights(frames), kind="stable")]
+
+
+def _stacks(frames: Iterable[Frame], origin: Callable[[pydicom.Dataset], object]) -> list[list[Frame]]:
+    """Frames of one `origin`, size and direction."""
     stacks: dict[object, list[list[Frame]]] = defaultdict(list)
     for frame in frames:
-        header = frame.header
         spacing = frame.spacing and (round(frame.spacing[0], 3), round(frame.spacing[1], 3))
-        alike = stacks[header.get("SeriesInstanceUID"), header.Rows, header.Columns, spacing]
+        alike = stacks[origin(frame.header), frame.shape, spacing, frame.is_derived and frame.path]
         for stack in alike if frame.directions is not None else ():
             directions = stack[0].directions
             if directions is not None and np.abs(directions - frame.directions).max() < _SAME_DIRECTION:
@@ -162,37 +141,165 @@ def _stacks(frames: Iterable[Frame]) -> list[list[Frame]]:
     return [stack for alike in stacks.values() for stack in alike]
 
 
+def _grouped(frames: Iterable[Frame], label: Callable[[Frame], str]) -> dict[str, list[Frame]]:
+    parts: dict[str, list[Frame]] = defaultdict(list)
+    for frame in frames:
+        parts[label(frame)].append(frame)
+    return dict(sorted(parts.items(), key=lambda item: (len(item[0]), item[0])))
+
+
+def _by_patient(stack: list[Frame]) -> list[list[Frame]]:
+    """Anonymisers may give all patients one series id, or each slice of a series a patient of its own."""
+    parts: dict[str, list[Frame]] = defaultdict(list)
+    for frame in stack:
+        parts[patient_of(frame.header) or text_of(frame.header, "StudyInstanceUID")].append(frame)
+    return [stack] if len(parts) == len(stack) and _is_even(stack) else list(parts.values())
+
+
 def _repeats(frames: Sequence[Frame]) -> bool:
     return bool((np.diff(np.sort(heights(frames))) < SAME_SLICE_MM).any())
 
 
+def _is_even(frames: Sequence[Frame]) -> bool:
+    """Whether these are a volume's worth of slices in one line, at one step."""
+    if len(frames) < _MIN_VOLUME_SLICES or _repeats(frames):
+        return False
+    steps = np.diff([frame.position for frame in _sorted(frames)], axis=0)
+    return bool(np.abs(steps - steps.mean(axis=0)).max() < 0.1 * np.linalg.norm(steps.mean(axis=0)))
+
+
+def _continued(run: list[Frame], later: list[Frame]) -> list[Frame] | None:
+    """Both as one run, if `later` starts where `run` ends. A few slices that it repeats are dropped."""
+    own, next_ = np.split(heights(run + later), [len(run)])
+    step = max(np.median(np.diff(each)) if len(each) > 1 else 0 for each in (own, next_))
+    repeated = int(np.count_nonzero(next_ < own[-1] + SAME_SLICE_MM))
+    if next_[0] - own[-1] > 1.5 * step or repeated > min(3, len(run) // 3, len(later) // 3):
+        return None
+    return run + later[repeated:]
+
+
+def _chained(runs: dict[str, list[Frame]], *, evenly: bool = False) -> dict[str, list[Frame]]:
+    """Runs that continue each other as one, under the first one's label."""
+    chains: dict[str, list[Frame]] = {}
+    for label, run in sorted(runs.items(), key=lambda item: heights([next(iter(runs.values()))[0], item[1][0]])[1]):
+        fits = [
+            (len(chain) + len(run) - len(whole), abs(np.diff(heights([*chain[-2:], run[0]]), 2)).sum(), first, whole)
+            for first, chain in chains.items()
+            if (whole := _continued(chain, run)) and (not evenly or _is_even(whole))
+        ]
+        first, whole = min(fits, key=lambda fit: fit[:2])[2:] if fits else (label, run)
+        chains[first] = whole
+    return {label: chains[label] for label in runs if label in chains}
+
+
+def _sweeps(stack: list[Frame]) -> dict[str, list[Frame]]:
+    """In the order that they were taken in, cut wherever the table went back."""
+    order = sorted(stack, key=lambda frame: (int(frame.header.get("InstanceNumber") or 0), frame.index))
+    rising = np.diff(heights(order)) > 0
+    parts = np.split(np.arange(len(order)), np.flatnonzero(rising != (rising.mean() > 0.5)) + 1)
+    return {str(number): _sorted([order[index] for index in part]) for number, part in enumerate(parts, 1)}
+
+
+def _fill_each_others_gaps(stack: list[Frame]) -> bool:
+    """MRI takes the odd and the even slices of one volume in two passes. Together they do not overlap."""
+    header, step = stack[0].header, float(np.median(np.diff(heights(stack))))
+    thickness = float(header.get("SliceThickness") or 0)
+    return not _repeats(stack) and 0.9 * thickness < step < 1.6 * thickness
+
+
+def _passes(stack: list[Frame]) -> list[Series] | None:
+    """Echoes, time points or contrast phases whose slices share positions or lie between each other."""
+    repeats = _repeats(stack)
+    if _fill_each_others_gaps(stack):
+        return None
+    for keyword in (*_TELLING_APART, "pass"):
+        if keyword == "pass":
+            parts = _sweeps(stack)
+            if not all(map(_is_even, parts.values())) or not (repeats or stack[0].header.get("SliceThickness")):
+                continue
+        else:
+            parts = _grouped(stack, lambda frame: str(frame.header.get(keyword)))  # noqa: B023
+        if len(parts) < 2 or min(map(len, parts.values())) < 2 or any(map(_repeats, parts.values())):
+            continue
+        spans = np.array(sorted(tuple(heights([stack[0], part[0], part[-1]])[1:]) for part in parts.values()))
+        if (spans[1:, 0] < spans[:-1, 1] + SAME_SLICE_MM).any():
+            parts = _chained(parts) if keyword in ("AcquisitionNumber", "pass") else parts
+            return [Series(part, f"{keyword} {label}" * (len(parts) > 1)) for label, part in parts.items()]
+    return None
+
+
 def _split(stack: list[Frame]) -> list[Series]:
-    """One series per echo or time point, wherever slices share a position."""
+    """One series for each pass over the same place."""
     if len(stack) == 1:
         return [Series(stack)]
-    stack = [stack[index] for index in np.argsort(heights(stack), kind="stable")]
+    stack = _sorted(stack)
+    if passes := _passes(stack):
+        return passes
     if not _repeats(stack):
         return [Series(stack)]
-    for keyword in _TELLING_APART:
-        parts: dict[str, list[Frame]] = defaultdict(list)
-        for frame in stack:
-            parts[str(frame.header.get(keyword))].append(frame)
-        if not any(_repeats(part) for part in parts.values()) and min(map(len, parts.values())) > 1:
-            ordered = sorted(parts.items(), key=lambda item: (len(item[0]), item[0]))
-            return [Series(part, f"{keyword} {label}") for label, part in ordered]
     place = np.concatenate([[0], np.cumsum(np.diff(heights(stack)) >= SAME_SLICE_MM)])
-    passes: dict[int, list[Frame]] = defaultdict(list)
+    parts: dict[int, list[Frame]] = defaultdict(list)
     for at in range(place[-1] + 1):
         same = [stack[index] for index in np.flatnonzero(place == at)]
         same.sort(key=lambda frame: (int(frame.header.get("InstanceNumber") or 0), frame.index))
         for number, frame in enumerate(same, 1):
-            passes[number].append(frame)
-    return [Series(part, f"pass {number}") for number, part in passes.items()]
+            parts[number].append(frame)
+    return [Series(part, f"pass {number}") for number, part in parts.items()]
+
+
+def _protocol(header: pydicom.Dataset) -> tuple[str, ...]:
+    return patient_of(header), *(text_of(header, keyword) for keyword in _ALIKE_IN_ONE_SCAN)
+
+
+def _rejoined(stacks: list[list[Frame]]) -> list[list[Frame]]:
+    """Slices that an anonymiser gave a series each, and perhaps a study and a frame of reference too."""
+    single = [stack[0] for stack in stacks if len(stack) == 1 and stack[0].position is not None]
+    places = ("StudyInstanceUID", "FrameOfReferenceUID")
+    uses = Counter((keyword, text_of(frame.header, keyword)) for frame in single for keyword in places)
+
+    def shared(header: pydicom.Dataset) -> tuple[str, ...]:
+        return tuple(text * (uses[keyword, text] > 1) for keyword in places for text in [text_of(header, keyword)])
+
+    result = [stack for stack in stacks if len(stack) > 1 or stack[0].position is None]
+    for stack in _stacks(single, lambda header: (_protocol(header), shared(header))):
+        numbers = _grouped(stack, lambda frame: text_of(frame.header, "SeriesNumber"))
+        for part in [stack] if len(numbers) == len(stack) and _is_even(stack) else numbers.values():
+            one_visit = any(shared(part[0].header)) and len(part) >= _MIN_VOLUME_SLICES
+            result += [part] if one_visit or _is_even(part) else [[frame] for frame in part]
+    return result
+
+
+def _across_series(series: list[Series]) -> list[Series]:
+    """Series of one patient, frame of reference and protocol that continue each other, as stations of a scan do."""
+    runs = {
+        id(each.frames[0]): each for each in series if len(each.frames) > 1 and each.identity.frame and not each.part
+    }
+    result = [each for each in series if id(each.frames[0]) not in runs]
+    for firsts in _stacks(
+        (each.frames[0] for each in runs.values()),
+        lambda header: (_protocol(header), header.get("StudyInstanceUID"), header.get("FrameOfReferenceUID")),
+    ):
+        own = {str(number): list(runs[id(first)].frames) for number, first in enumerate(firsts)}
+        result += map(Series, _chained(own, evenly=True).values())
+    return result
 
 
 def sort_into_series(frames: Iterable[Frame]) -> list[Series]:
-    series = [part for stack in _stacks(frames) for part in _split(stack)]
-    return sorted(series, key=lambda each: int(each.header.get("SeriesNumber") or 0))
+    """The scans that these frames form. Ids only hint at that: positions decide, and two patients are never joined."""
+    frames = list(frames)
+    stacks = [
+        part for stack in _stacks(frames, lambda each: each.get("SeriesInstanceUID")) for part in _by_patient(stack)
+    ]
+    series = [part for stack in _rejoined(stacks) for part in _split(stack)]
+    series = _across_series(series) if len(series) > 1 else series
+    # Users pick by number, so the order depends on the files alone.
+    first_seen: dict[object, int] = {}
+    for number, frame in enumerate(frames):
+        first_seen.setdefault(frame.header.get("SeriesInstanceUID"), number)
+    return sorted(
+        series,
+        key=lambda each: (int(each.header.get("SeriesNumber") or 0), first_seen[each.header.get("SeriesInstanceUID")]),
+    )
 
 
 def plausible(series: Sequence[Series]) -> list[Series]:

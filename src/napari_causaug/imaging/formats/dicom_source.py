@@ -30,6 +30,15 @@ def files_in(folder: Path, *, nested: bool = True) -> list[Path]:
 @contextmanager
 def opened(path: Path, choice: Choice) -> Iterator[tuple[Series, list[str]]]:
     """The chosen series, whose files can be read inside the block, and what to tell the user."""
+    with listed(path, choice) as (candidates, found):
+        chosen = candidates[pick(path, "series", choice.series, [each.describe() for each in candidates])]
+        took = f"Took {chosen.describe()} from {path.name}, and left {len(found) - 1} other series."
+        yield chosen, [took] if len(found) > 1 else []
+
+
+@contextmanager
+def listed(path: Path, choice: Choice) -> Iterator[tuple[list[Series], list[Series]]]:
+    """The series that a user may pick from, and all that there are."""
     packed = path.suffix.lower() == ".zip" and path.is_file()
     # Scanners break the standard's rules on text in ways that do not touch the image.
     with (
@@ -39,7 +48,7 @@ def opened(path: Path, choice: Choice) -> Iterator[tuple[Series, list[str]]]:
         yield _find(place, choice)
 
 
-def _find(path: Path, choice: Choice) -> tuple[Series, list[str]]:
+def _find(path: Path, choice: Choice) -> tuple[list[Series], list[Series]]:
     listing = part_of(choice.progress, 0, 0.5)
     if path.is_dir() or path.name.upper() == "DICOMDIR":
         found = sort_into_series(read_frames(files_in(path if path.is_dir() else path.parent), listing))
@@ -61,6 +70,4 @@ def _find(path: Path, choice: Choice) -> tuple[Series, list[str]]:
         candidates = found = [
             each for each in sort_into_series(frames) if any(frame.path == path for frame in each.frames)
         ]
-    chosen = candidates[pick(path, "series", choice.series, [each.describe() for each in candidates])]
-    took = f"Took {chosen.describe()} from {path.name}, and left {len(found) - 1} other series."
-    return chosen, [took] if len(found) > 1 else []
+    return candidates, found

@@ -1,40 +1,62 @@
-"""NRRD and MetaImage, through SimpleITK."""
+"""NRRD and MetaImage. SimpleITK reads their voxels."""
 
-import errno
 import math
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
-from napari_causaug.imaging.formats import own_header, slicer
+from napari_causaug.imaging.formats import itk_text, label_tables, own_grid, own_header, slicer
 from napari_causaug.imaging.formats.listing import Listing, joined
 from napari_causaug.imaging.formats.stored import (
     DEFLATE_MAX_RATIO,
     Choice,
     Stored,
     check_size,
+    mm_per,
+    no_sides_note,
     pick_frame,
 )
-from napari_causaug.imaging.geometry import Geometry
+from napari_causaug.imaging.geometry import Array, Geometry
 
 _DETACHED_HEADERS = (".mhd", ".nhdr")
+_DIRECTIONS = {"TransformMatrix", "Orientation", "Rotation"}
+_ORIGINS = {"space directions", "Offset", "Position", "Origin"}
+_SIZES = {"space directions", "spacings", "ElementSpacing", "ElementSize"}
+_SCANNER_SFORM = 1
 
 
-def _image_io(path: Path) -> str:
-    return "MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "NrrdImageIO"
+def _geometry(shape: tuple[int, ...], affine: Array, header: dict[str, str], dimension: int) -> Geometry:
+    """ITK takes every unit for mm, and fills in whatever is missing as if the file had said it."""
+    in_space, by_axis = (
+        [mm_per(unit) or 1 for unit in re.findall(r'"([^"]+)"', header.get(key, ""))[-3:]]
+        for key in ("space units", "units")
+    )
+    affine[: len(in_space)] *= np.reshape(in_space, (-1, 1))
+    affine[:, : len(by_axis)] *= by_axis if not in_space else 1
+    affine[:3] *= mm_per(header.get("DistanceUnits", "")) or 1
+    anatomical = re.match(r"right-|left-|ras|las|lps", header.get("space", "").strip(), re.IGNORECASE)
+    return Geometry(
+        shape,
+        affine[:, [2, 1, 0, 3]],
+        has_size=bool(header.keys() & _SIZES),
+        has_position=bool(header.keys() & (_ORIGINS | _DIRECTIONS)),
+        has_sides=dimension > 2 and bool(anatomical or header.keys() & _DIRECTIONS),
+    )
 
 
 def read(path: Path, choice: Choice) -> Stored:
-    reader = sitk.ImageFileReader()
+    import SimpleITK as sitk  # Slow to import, and needed for nothing else.
+
+    header, reader = itk_text.read_fields(path), sitk.ImageFileReader()
     reader.SetFileName(str(path))
-    reader.SetImageIO(_image_io(path))
+    reader.SetImageIO("MetaImageIO" if itk_text.is_metaimage(path) else "NrrdImageIO")
     reader.ReadImageInformation()
     size, dimension = reader.GetSize(), reader.GetDimension()
     frames = math.prod(size[3:]) * reader.GetNumberOfComponents()
     claimed = 0 if path.suffix.lower() in _DETACHED_HEADERS else math.prod(size[:3]) * frames
     check_size(path, [*size[:3], frames] if frames > 1 else size, claimed, path.stat().st_size * DEFLATE_MAX_RATIO)
-    header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
     segmented = slicer.has_segments(header)
     frame = 0 if segmented else pick_frame(path, choice, frames)
     image = reader.Execute()
@@ -47,46 +69,34 @@ def read(path: Path, choice: Choice) -> Stored:
     steps = np.reshape(image.GetDirection(), (dimension, dimension)) * image.GetSpacing()
     affine[:axes, :axes] = steps[:axes, :axes]
     affine[:axes, 3] = image.GetOrigin()[:axes]
-    geometry = Geometry(shape, affine[:, [2, 1, 0, 3]], has_sides=dimension > 2)
+    geometry = _geometry(shape, affine, header, dimension)
     if segmented:
-        return slicer.read_segments(path, header, voxels, geometry)
-    return Stored(np.ascontiguousarray(voxels[..., frame]), geometry).listed_as(_listing(header))
+        stored = slicer.read_segments(path, header, voxels, geometry)
+    else:
+        stored = Stored(np.ascontiguousarray(voxels[..., frame]), geometry).listed_as(_listing(header))
+    if dimension > 2 and not geometry.has_sides:
+        stored = replace(stored, notes=(*stored.notes, no_sides_note(path)))
+    return own_grid.restored(header.get(own_grid.KEY), stored)
 
 
 def _listing(header: dict[str, str]) -> Listing:
     if slicer.has_segments(header):
         return joined(list(slicer.segments(header)))
-    return own_header.decode(header.get(own_header.KEY))
+    return own_header.decode(header[own_header.KEY]) if own_header.KEY in header else label_tables.of_mitk(header)
 
 
 def read_listing(path: Path) -> Listing:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.SetImageIO(_image_io(path))
-    reader.ReadImageInformation()
-    return _listing({key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()})
+    return _listing(itk_text.read_fields(path))
 
 
 def write(path: Path, stored: Stored) -> None:
-    geometry = stored.geometry
-    for_slicer = path.name.lower().endswith(".seg.nrrd")
-    layered = for_slicer and bool(stored.layers)
-    image = sitk.GetImageFromArray(np.stack(stored.layers, axis=3) if layered else stored.voxels, isVector=layered)
-    image.SetSpacing(geometry.spacing[::-1].tolist())
-    image.SetDirection((geometry.affine[:3, :3] / geometry.spacing)[:, ::-1].ravel().tolist())
-    image.SetOrigin(geometry.affine[:3, 3].tolist())
-    if for_slicer:
-        for key, text in slicer.segment_fields(stored).items():
-            image.SetMetaData(key, text)
+    written = geometry = stored.geometry
+    if geometry.second_affine is not None and geometry.nifti_fields.get("sform_code") != _SCANNER_SFORM:
+        written = replace(geometry, affine=geometry.second_affine)  # That is where ITK's programs put the scan.
+    voxels, keys = stored.voxels, {own_grid.KEY: own_grid.encode(geometry, written)}
+    if path.name.lower().endswith(".seg.nrrd"):
+        voxels = np.stack(stored.layers, axis=3) if stored.layers else voxels
+        keys |= slicer.segment_fields(stored)
     elif own := own_header.encode(stored.listing):
-        image.SetMetaData(own_header.KEY, own)
-    # ITK picks a writer's behaviour by the lower-case suffix, and reports every failure alike.
-    lower = path.with_suffix(path.suffix.lower())
-    try:
-        sitk.WriteImage(image, str(lower), useCompression=True, compressionLevel=1, imageIO=_image_io(path))
-    except RuntimeError as error:
-        lower.unlink(missing_ok=True)
-        raise OSError(errno.EIO, "the disk is full or the folder is read-only") from error
-    lower.replace(path)
-    if layered:  # ITK has no way to ask for the kind that Slicer expects.
-        path.write_bytes(path.read_bytes().replace(b"\nkinds: vector", b"\nkinds: list", 1))
+        keys[own_header.KEY] = own
+    (itk_text.write_metaimage if itk_text.is_metaimage(path) else itk_text.write_nrrd)(path, voxels, written, keys)

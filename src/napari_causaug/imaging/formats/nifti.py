@@ -2,6 +2,8 @@
 
 import io
 import math
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,9 @@ import nibabel
 import numpy as np
 from isal import igzip
 
-from napari_causaug.imaging.formats import own_header
+from napari_causaug.errors import CausaugError
+from napari_causaug.hashing import analyze_pair
+from napari_causaug.imaging.formats import label_tables, own_grid, own_header
 from napari_causaug.imaging.formats.listing import Listing
 from napari_causaug.imaging.formats.stored import (
     DEFLATE_MAX_RATIO,
@@ -17,6 +21,7 @@ from napari_causaug.imaging.formats.stored import (
     Stored,
     check_size,
     grey,
+    no_sides_note,
     pick_frame,
 )
 from napari_causaug.imaging.geometry import Array, Geometry
@@ -28,30 +33,60 @@ _PLACING_FIELDS = (
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
-_NIFTI2_HEADER_BYTES = 540
+_NIFTI1_HEADER_BYTES, _NIFTI2_HEADER_BYTES = 348, 540
+_RIGHT_ANGLE = 1e-5
+"""ITK refuses a cosine between two axes that is much larger."""
 _CHUNK_BYTES = 1 << 22
 
 
-def _header(stream: Any) -> Any:
-    first = stream.read(4)
-    stream.seek(0)
-    second_version = _NIFTI2_HEADER_BYTES in (int.from_bytes(first, "little"), int.from_bytes(first, "big"))
-    return (nibabel.Nifti2Header if second_version else nibabel.Nifti1Header).from_fileobj(stream)
+def _opened(path: Path) -> Any:
+    return igzip.open(path) if path.name.lower().endswith(".gz") else path.open("rb")
+
+
+def _files(path: Path) -> tuple[Path, Path]:
+    """Those of the header and of the voxels."""
+    if path.name.lower().endswith((".nii", ".nii.gz")):
+        return path, path
+    if pair := analyze_pair(path):
+        return pair
+    path.stat()
+    raise CausaugError(f"{path} is half of an Analyze pair; put its .hdr and its .img in one folder.")
+
+
+def _header(path: Path) -> Any:
+    with _opened(path) as stream:
+        start = stream.read(_NIFTI1_HEADER_BYTES)
+        stream.seek(0)
+        if _NIFTI2_HEADER_BYTES in (int.from_bytes(start[:4], "little"), int.from_bytes(start[:4], "big")):
+            kind: Any = nibabel.nifti2.Nifti2PairHeader if start[4:7] == b"ni2" else nibabel.Nifti2Header
+        elif start[-4:-1] == b"ni1":
+            kind = nibabel.nifti1.Nifti1PairHeader
+        else:
+            kind = (
+                nibabel.Nifti1Header if start[-4:-1] == b"n+1" or not analyze_pair(path) else nibabel.Spm2AnalyzeHeader
+            )
+        return kind.from_fileobj(stream)
+
+
+def _listing(header: Any) -> Listing:
+    if own := _own_text(header, own_header.KEY):
+        return own_header.decode(own)
+    tables = [each.content for each in getattr(header, "extensions", ()) if b"<LabelTable" in each.content]
+    return label_tables.of_caret(tables[0].decode(errors="replace")) if tables else Listing()
 
 
 def read_listing(path: Path) -> Listing:
-    with igzip.open(path) if path.name.lower().endswith(".gz") else path.open("rb") as stream:
-        return own_header.decode(_own_text(_header(stream)))
+    return _listing(_header(_files(path)[0]))
 
 
 def read(path: Path, choice: Choice) -> Stored:
-    packed = path.name.lower().endswith(".gz")
-    with igzip.open(path) if packed else path.open("rb") as stream:
-        header = _header(stream)
+    header_file, voxel_file = _files(path)
+    header, packed = _header(header_file), voxel_file.name.lower().endswith(".gz")
+    with _opened(voxel_file) as stream:
         lengths = (*header.get_data_shape(), 1, 1)
         shape, frames = lengths[:3], math.prod(lengths[3:])
         frame_bytes = math.prod(shape) * header.get_data_dtype().itemsize
-        room = path.stat().st_size * (DEFLATE_MAX_RATIO if packed else 1)
+        room = voxel_file.stat().st_size * (DEFLATE_MAX_RATIO if packed else 1)
         check_size(path, shape, frame_bytes * frames, room)
         stream.seek(header.get_data_offset() + frame_bytes * pick_frame(path, choice, frames))
         voxels = _read_voxels(stream, shape[::-1], header.get_data_dtype(), choice)
@@ -63,10 +98,10 @@ def read(path: Path, choice: Choice) -> Stored:
         voxels = voxels.astype(np.float32)
         voxels *= slope
         voxels += intercept
-    geometry = _geometry(header, voxels.shape)
-    unplaced = f"{path.name} has no orientation in its header, so left and right may be swapped."
-    stored = Stored(voxels, geometry, notes=() if geometry.has_sides else (unplaced,))
-    return stored.listed_as(own_header.decode(_own_text(header)))
+    is_nifti = isinstance(header, nibabel.Nifti1Header)
+    geometry = _geometry(header, voxels.shape) if is_nifti else _analyze_geometry(header_file, header, voxels.shape)
+    stored = Stored(voxels, geometry, notes=() if geometry.has_sides else (no_sides_note(path),))
+    return own_grid.restored(_own_text(header, own_grid.KEY), stored).listed_as(_listing(header))
 
 
 def _read_voxels(stream: Any, shape: tuple[int, ...], dtype: np.dtype[Any], choice: Choice) -> Array:
@@ -81,49 +116,81 @@ def _read_voxels(stream: Any, shape: tuple[int, ...], dtype: np.dtype[Any], choi
     return voxels
 
 
-def _geometry(header: Any, shape: tuple[int, ...]) -> Geometry:
-    affine = (_RAS_TO_LPS @ header.get_best_affine())[:, _REVERSE_AXES]
+def _in_lps(affine: Array, shape: tuple[int, ...], unit_mm: float = 1) -> Array:
+    affine = (_RAS_TO_LPS @ affine)[:, _REVERSE_AXES]
     if shape[0] == 1 and not affine[:3, 0].any():
         normal = np.cross(affine[:3, 2], affine[:3, 1])
         affine[:3, 0] = normal / np.linalg.norm(normal)
-    affine[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+    affine[:3] *= unit_mm
+    return affine
+
+
+def _analyze_geometry(path: Path, header: Any, shape: tuple[int, ...]) -> Geometry:
+    """Analyze 7.5 has a position only in the .mat that SPM puts beside it."""
+    placed = Path(str(nibabel.Spm2AnalyzeImage.filespec_to_file_map(path)["mat"].filename)).is_file()
+    affine = nibabel.Spm2AnalyzeImage.from_filename(path).affine if placed else header.get_best_affine()
+    return Geometry(shape, _in_lps(affine, shape), has_position=placed, has_sides=placed)
+
+
+def _geometry(header: Any, shape: tuple[int, ...]) -> Geometry:
+    unit_mm = _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
     fields = {name: np.array(header[name]) for name in _PLACING_FIELDS}
-    return Geometry(
+    geometry = Geometry(
         shape,
-        affine,
+        _in_lps(header.get_best_affine(), shape, unit_mm),
         has_sides=bool(header["qform_code"] or header["sform_code"]),
         nifti_fields=fields | {"dim": np.array(header["dim"])},
     )
+    if header["qform_code"] and header["sform_code"]:
+        with suppress(ValueError, nibabel.spatialimages.HeaderDataError):  # A broken qform does not matter.
+            second = _in_lps(header.get_qform(), shape, unit_mm)
+            if np.linalg.matrix_rank(second) == 4 and not geometry.matches(Geometry(shape, second)):
+                return replace(geometry, second_affine=second)
+    return geometry
 
 
-def _own_text(header: Any) -> str:
-    prefix = f"{own_header.KEY}=".encode()
-    for extension in header.extensions:
+def _own_text(header: Any, key: str) -> str:
+    prefix = f"{key}=".encode()
+    for extension in getattr(header, "extensions", ()):
         if extension.content.startswith(prefix):
             return str(extension.content.removeprefix(prefix).rstrip(b"\0").decode())
     return ""
 
 
+def _is_sheared(geometry: Geometry) -> bool:
+    axes = geometry.affine[:3, :3] / geometry.spacing
+    return bool(np.abs(axes[:, 0] @ axes[:, 1:]).max() > _RIGHT_ANGLE)
+
+
+def _place(header: Any, geometry: Geometry, *, has_size: bool) -> None:
+    affine = _RAS_TO_LPS @ geometry.affine[:, _REVERSE_AXES]
+    header.set_qform(affine, "scanner")
+    header.set_sform(affine, "scanner")
+    header.set_xyzt_units("mm" if has_size else "unknown")
+    if np.abs(header.get_qform() - affine)[:3, :3].max(axis=0) @ geometry.shape[::-1] > geometry.spacing.min() / 2:
+        header["qform_code"] = 0  # A quaternion cannot hold a skew within the slices.
+
+
 def write(path: Path, stored: Stored) -> None:
-    geometry, fields = stored.geometry, stored.geometry.nifti_fields
-    array = stored.voxels.T
+    geometry, sheared = stored.geometry, _is_sheared(stored.geometry)
+    # A NIfTI scan's header is repeated, so that every program treats the two alike.
+    fields = {} if sheared and geometry.dicom_source else geometry.nifti_fields
+    # ITK, and so 3D Slicer, ITK-SNAP and nnU-Net, opens no sheared NIfTI.
+    written = own_grid.unsheared(stored) if sheared and not fields else stored
+    array = written.voxels.T
     if fields and fields["dim"][0] == 2:
         array = array[..., 0]
     image: Any = nibabel.Nifti1Image(array, None, dtype=array.dtype)
-    header = image.header
+    header, notes = image.header, {own_header.KEY: own_header.encode(stored.listing)}
     if fields:
         for name in _PLACING_FIELDS:
             header[name] = fields[name]
     else:
-        affine = _RAS_TO_LPS @ geometry.affine[:, _REVERSE_AXES]
-        header.set_qform(affine, "scanner")
-        header.set_sform(affine, "scanner")
-        header.set_xyzt_units("mm" if geometry.has_size else "unknown")
-        if not np.allclose(header.get_qform(), affine, atol=1e-3):
-            header["qform_code"] = 0  # A quaternion cannot hold the shear of a tilted gantry.
-    if own := own_header.encode(stored.listing):
-        text = f"{own_header.KEY}={own}"
-        header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", text.encode()))
+        _place(header, written.geometry, has_size=geometry.has_size)
+        notes[own_grid.KEY] = own_grid.encode(geometry, written.geometry)
+    for key, text in notes.items():
+        if text:
+            header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", f"{key}={text}".encode()))
     with path.open("wb") as raw:
         packed = path.name.lower().endswith(".gz")
         stream: io.IOBase = igzip.IGzipFile("", "wb", 1, raw, mtime=0) if packed else raw

@@ -1,9 +1,14 @@
 """PNG, JPEG and TIFF. A picture has no position, and is taken just as it shows."""
 
+import html
+import io
+import json
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence, PngImagePlugin, TiffImagePlugin
@@ -16,13 +21,13 @@ from napari_causaug.imaging.formats.stored import (
     Stored,
     check_size,
     grey,
+    mm_per,
 )
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.labels import clean_labels
 from napari_causaug.imaging.mask import Structure
 
 _DESCRIPTION_TAG, _COLUMNS_PER_UNIT_TAG, _ROWS_PER_UNIT_TAG = 270, 282, 283
-_MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "micron": 0.001, "um": 0.001}
 _WHITE = 0xFFFFFF
 
 
@@ -31,7 +36,8 @@ def read(path: Path, choice: Choice) -> Stored:
         tags = dict(file.tag_v2) if isinstance(file, TiffImagePlugin.TiffImageFile) else {}
         check_size(path, (getattr(file, "n_frames", 1) if tags else 1, *file.size))
         fields, listing = _fields(file), _listing(file)
-        if "channels" in fields or "frames" in fields:
+        several = re.search(r'<Pixels [^>]*\bSize[CT]="(?!1")', str(tags.get(_DESCRIPTION_TAG))) and file.mode != "RGB"
+        if "channels" in fields or "frames" in fields or several:
             raise CausaugError(f"{path} has several channels or time points; save one of them as a plain stack.")
         pixels = np.stack(
             [
@@ -44,13 +50,8 @@ def read(path: Path, choice: Choice) -> Stored:
         coloured = choice.as_labels and bool(np.diff(pixels).any())
         pixels, structures = _by_colour(path, pixels) if coloured else (grey(path, pixels), structures)
     geometry = replace(Geometry.of_picture(*pixels.shape[1:]), shape=pixels.shape)
-    # Only ImageJ's unit is a size in the patient; dots per inch are the printer's.
-    if (unit := _MM_PER_UNIT.get(fields.get("unit", ""))) and _COLUMNS_PER_UNIT_TAG in tags:
-        spacing = [
-            float(fields.get("spacing", 1)),
-            *(1 / float(tags[tag]) for tag in (_ROWS_PER_UNIT_TAG, _COLUMNS_PER_UNIT_TAG)),
-        ]
-        geometry = replace(geometry, affine=geometry.affine * [*np.multiply(spacing, unit), 1], has_size=True)
+    if tags and (spacing := _nnunet_spacing(path) or _imagej_spacing(fields, tags) or _ome_spacing(tags)):
+        geometry = replace(geometry, affine=geometry.affine * [*spacing, 1], has_size=True)
     unplaced = (
         (f"{path.name} has no orientation, and is taken as axial slices from the head down.",)
         if len(pixels) > 1
@@ -64,6 +65,33 @@ def _fields(file: Image.Image) -> dict[str, str]:
     """The `key=value` lines of a TIFF's description."""
     description = file.tag_v2.get(_DESCRIPTION_TAG, "") if isinstance(file, TiffImagePlugin.TiffImageFile) else ""
     return dict(re.findall(r"^(\w+)=(.*)$", str(description), re.MULTILINE))
+
+
+def _nnunet_spacing(path: Path) -> list[float] | None:
+    """From `case.json` beside `case.tif` or `case_0000.tif`, slowest axis first."""
+    for name in (path.stem, re.sub(r"_\d{4}$", "", path.stem)):
+        with suppress(OSError, ValueError, KeyError, TypeError):  # Any other JSON may have that name.
+            spacing = [float(step) for step in json.loads(path.with_name(f"{name}.json").read_bytes())["spacing"]]
+            if len(spacing) in (2, 3) and min(spacing) > 0:
+                return [1.0, *spacing][-3:]
+    return None
+
+
+def _imagej_spacing(fields: dict[str, str], tags: dict[int, Any]) -> list[float] | None:
+    """Only with ImageJ's unit is the resolution a size in the patient; dots per inch are the printer's."""
+    if not (unit := mm_per(fields.get("unit", ""))) or _COLUMNS_PER_UNIT_TAG not in tags:
+        return None
+    deep, down = (mm_per(fields.get(key, "")) or unit for key in ("zunit", "yunit"))
+    rows, columns = (float(tags[tag]) for tag in (_ROWS_PER_UNIT_TAG, _COLUMNS_PER_UNIT_TAG))
+    return [abs(float(fields.get("spacing", 1))) * deep, down / rows, unit / columns]
+
+
+def _ome_spacing(tags: dict[int, Any]) -> list[float] | None:
+    # OME writes UTF-8, which Pillow takes for Latin-1.
+    text = html.unescape(str(tags.get(_DESCRIPTION_TAG)).encode("latin-1", "replace").decode(errors="replace"))
+    fields = dict(re.findall(r'\bPhysicalSize(\w+)="([^"]*)"', text))
+    steps = [float(fields.get(axis, 0)) * (mm_per(fields.get(f"{axis}Unit", "um")) or 0) for axis in "ZYX"]
+    return [steps[0] or steps[1], *steps[1:]] if min(steps[1:]) > 0 else None
 
 
 def _listing(file: Image.Image) -> Listing:
@@ -117,11 +145,13 @@ def write(path: Path, stored: Stored) -> None:
             text.add_text(own_header.KEY, names)
         first.save(path, "PNG", pnginfo=text, compress_level=1)
     else:
+        # libtiff does not report every failed write.
         first.save(
-            path,
+            content := io.BytesIO(),
             "TIFF",
             save_all=True,
             append_images=others,
             description=names and f"{own_header.KEY}={names}",
             compression="tiff_adobe_deflate",
         )
+        path.write_bytes(content.getbuffer())

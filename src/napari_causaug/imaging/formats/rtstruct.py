@@ -1,6 +1,5 @@
 """RTSTRUCT: the outlines of a planning system."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -13,14 +12,16 @@ from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage, generate_
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.formats import dicom_own
+from napari_causaug.imaging.formats.contours import Contour, DrawnOn, on_grid
 from napari_causaug.imaging.formats.dicom import slice_affine
-from napari_causaug.imaging.formats.dicom_series import Frame, Series
-from napari_causaug.imaging.formats.layers import Layers
+from napari_causaug.imaging.formats.dicom_frames import Frame
+from napari_causaug.imaging.formats.dicom_identity import is_drawn_on, referenced_series
+from napari_causaug.imaging.formats.dicom_series import Series
 from napari_causaug.imaging.formats.listing import Listing
 from napari_causaug.imaging.formats.stored import Stored
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.mask import Mask, Structure
-from napari_causaug.imaging.outlines import filled, outlines
+from napari_causaug.imaging.outlines import outlines
 
 SUFFIXES = (".rtstruct.dcm", ".rt.dcm")
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
@@ -52,38 +53,28 @@ def parts(header: pydicom.Dataset) -> list[Listing]:
 
 
 def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> Stored:
-    layers, to_index = Layers(path, grid), np.linalg.inv(grid.affine)
-    total = inside = 0
+    listed, contours = list[Listing](), list[Contour]()
     for part, roi, own in _rois(header):
         closed = [
-            _points(each) for each in roi.get("ContourSequence", ()) if each.ContourGeometricType.startswith("CLOSED")
+            Contour(len(listed), points, kind.endswith("XOR"), float(each.get("ContourSlabThickness") or 0))
+            for each in roi.get("ContourSequence", ())
+            if (kind := each.ContourGeometricType).startswith("CLOSED") and len(points := _points(each)) > 2
         ]
-        polygons = [points @ to_index[:3, :3].T + to_index[:3, 3] for points in closed if len(points) > 2]
-        if polygons or own:
-            number = layers.declare(part)
-        if not polygons:
-            continue
-        depth = np.max([np.ptp(each, axis=0) for each in polygons], axis=0)
-        axis = int(depth.argmin())
-        if depth[axis] > 0.5 or not grid.has_position:
-            raise CausaugError(
-                f"{path} was drawn on slices that lie at an angle to this scan's; open it with its own series."
-            )
-        planes = defaultdict(list)
-        for polygon in polygons:
-            planes[round(polygon[:, axis].mean())].append(np.delete(polygon, axis, axis=1))
-        total += len(planes)
-        for plane in (plane for plane in planes if 0 <= plane < grid.shape[axis]):
-            region = filled(planes[plane], np.delete(grid.shape, axis).tolist())
-            inside += bool(region.any())
-            layers.draw(number, np.expand_dims(region, axis), [plane * (each == axis) for each in range(3)])
-    if total and not inside:
-        raise CausaugError(f"{path} does not overlap its scan; check that they belong together.")
-    stored = layers.merged()
-    return replace(
-        stored,
-        notes=stored.notes + ((f"{path.name} reaches beyond the scan, and was cut to it.",) if inside < total else ()),
-    )
+        if closed or own:
+            listed.append(part)
+            contours += closed
+    images = sum(len(each.get("ContourImageSequence") or ()) for each in referenced_series(header))
+    drawn_on = DrawnOn(is_drawn_on(header, grid), images, dicom_own.noted_slices(header))
+    stored = on_grid(path, listed, contours, grid, drawn_on)
+    same = _has_slices_at(grid, drawn_on.positions)
+    return stored if same else replace(stored, provenance=stored.provenance.without_slices())
+
+
+def _has_slices_at(grid: Geometry, positions: Array) -> bool:
+    if not len(positions) or len(positions) != len(grid.acquired_planes or range(grid.shape[0])):
+        return not len(positions) and grid.is_flat
+    ends = np.outer((0, grid.shape[0] - 1), grid.affine[:3, 0]) + grid.affine[:3, 3]
+    return np.allclose(ends, positions[[0, -1]], atol=0.1)
 
 
 def _item(**fields: Any) -> pydicom.Dataset:
@@ -94,14 +85,14 @@ def _item(**fields: Any) -> pydicom.Dataset:
 
 
 def _reference(frame: Frame) -> pydicom.Dataset:
-    part = {"ReferencedFrameNumber": frame.index + 1} if frame.header.get("PerFrameFunctionalGroupsSequence") else {}
+    part = {"ReferencedFrameNumber": frame.index + 1} if int(frame.header.get("NumberOfFrames") or 1) > 1 else {}
     return _item(
         ReferencedSOPClassUID=frame.header.SOPClassUID, ReferencedSOPInstanceUID=frame.header.SOPInstanceUID, **part
     )
 
 
 def _contours(frame: Frame, region: Array) -> list[pydicom.Dataset]:
-    if frame.directions is None or frame.position is None:
+    if frame.directions is None or frame.position is None or frame.assumed:
         raise CausaugError(
             "An RTSTRUCT needs slices with positions, which this image lacks; save it as DICOM-SEG or PNG."
         )
@@ -155,13 +146,13 @@ def build(series: Series, mask: Mask) -> pydicom.Dataset:
         observations.append(
             _item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType="ORGAN", ROIInterpreter="")
         )
-    images = _item(
-        SeriesInstanceUID=source.SeriesInstanceUID, ContourImageSequence=[_reference(frame) for frame in series.frames]
-    )
     study = _item(
         ReferencedSOPClassUID=_STUDY_CLASS,
         ReferencedSOPInstanceUID=source.StudyInstanceUID,
-        RTReferencedSeriesSequence=[images],
+        RTReferencedSeriesSequence=[
+            _item(SeriesInstanceUID=uid, ContourImageSequence=[_reference(frame) for frame in frames])
+            for uid, frames in series.by_uid.items()
+        ],
     )
     dataset = _item(
         SpecificCharacterSet="ISO_IR 192",

@@ -1,7 +1,9 @@
 """What every format's reader returns, and the limits that all of them keep."""
 
 import math
+import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,9 +19,18 @@ from napari_causaug.imaging.terms import Modality
 MAX_VOXELS = 512 * 512 * 8192
 MAX_SIDE = 16384
 MAX_FILES = 100_000
-DICOM_START_BYTES = 132
+DICOM_START_BYTES = 1024
+"""Enough to tell a DICOM file, also through gzip."""
+GZIP_MAGIC = b"\x1f\x8b"
 DEFLATE_MAX_RATIO = 1032
 """No deflate stream grows more than this, so a header that claims more is lying."""
+_MM_PER_UNIT = {
+    **dict.fromkeys(("nm", "nanometer"), 1e-6),
+    **dict.fromkeys(("um", "micron", "micrometer"), 1e-3),
+    **dict.fromkeys(("mm", "millimeter"), 1.0),
+    **dict.fromkeys(("cm", "centimeter"), 10.0),
+    **dict.fromkeys(("m", "meter"), 1000.0),
+}
 
 
 @dataclass(frozen=True)
@@ -48,8 +59,8 @@ class Stored:
     provenance: Provenance = field(default_factory=Provenance)
 
     @classmethod
-    def of_mask(cls, mask: Mask) -> "Stored":
-        return cls(mask.labels, mask.geometry, None, mask.structures, (), mask.layers, mask.provenance)
+    def of_mask(cls, mask: Mask, notes: tuple[str, ...] = ()) -> "Stored":
+        return cls(mask.labels, mask.geometry, None, mask.structures, notes, mask.layers, mask.provenance)
 
     @property
     def listing(self) -> Listing:
@@ -104,9 +115,22 @@ def check_size(path: Path, shape: Sequence[int], claimed_bytes: int = 0, availab
         raise CausaugError(f"{path} is cut short: it cannot hold its {size} voxels; copy or export it again.")
 
 
+def no_sides_note(path: Path) -> str:
+    return f"{path.name} has no orientation in its header, so left and right may be swapped."
+
+
+def mm_per(unit: str) -> float | None:
+    """The length of a unit as headers spell it; None for one that is no length, such as `pixel`."""
+    word = unit.strip(' "').lower().replace("\\u00b5", "u").replace("\u00b5", "u").replace("\u03bc", "u")
+    return _MM_PER_UNIT.get(word.removesuffix("s").replace("metre", "meter"))
+
+
 def starts_like_dicom(start: bytes) -> bool:
     """Old exports have no preamble, and start with a tag of group 2 or 8."""
-    return start[128:DICOM_START_BYTES] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
+    if start.startswith(GZIP_MAGIC):
+        with suppress(zlib.error):
+            start = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, DICOM_START_BYTES)
+    return start[128:132] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
 
 
 def grey(path: Path, colour: Array) -> Array:
