@@ -10,6 +10,8 @@ import shutil
 import time
 from collections.abc import Callable
 from functools import wraps
+from itertools import cycle
+from pathlib import Path
 
 import napari
 import numpy as np
@@ -65,6 +67,17 @@ class Stopwatch:
         )
 
 
+def cohort(count: int) -> tuple[list[Path], list[Path]]:
+    """The abdominal MRI scans and their masks, linked again and again under other names."""
+    found = []
+    for kind, ending in (("images", ""), ("labels", "_mask")):
+        (folder := WORK / f"viewer/{kind}-{count}").mkdir()
+        found.append([folder / f"case{number}{ending}.nii.gz" for number in range(count)])
+        for link, path in zip(found[-1], cycle(sorted(data(f"abdomen-mri/{kind}").iterdir()))):
+            link.symlink_to(path.resolve())
+    return found[0], found[1]
+
+
 def main() -> None:
     announce()
     shutil.rmtree(WORK / "viewer", ignore_errors=True)
@@ -90,13 +103,13 @@ def main() -> None:
     watch.time("new project", lambda: cases.create_project(WORK / "viewer/project"))
     watch.time("add a 512 x 512 x 300 CT", lambda: cases.receive([large]))
     watch.time("segment it", segment.segment_open_scan)
-    watch.time("most doubtful slice", segment.jump)
+    watch.time("most doubtful slice", segment.jump_button.click)
     watch.time("turn to sagittal", cases.views.buttons["Sagittal"].click)
     watch.time("turn to axial", cases.views.buttons["Axial"].click)
-    watch.time("a stroke and its autosave", lambda: cases.bench.labels.paint((150, 250, 250), 1), linger=2)
+    watch.time("a stroke and its autosave", lambda: cases.canvas.labels.paint((150, 250, 250), 1), linger=2)
     for tool in ("remove_islands", "fill_holes", "smooth"):
         watch.time(tool, lambda tool=tool: cases.drawing.apply(tool), linger=1.5)
-    cases.bench.labels.data[np.arange(300) % 5 > 0] = 0
+    cases.canvas.labels.data[np.arange(300) % 5 > 0] = 0
     watch.time(
         "fill_between, the liver from every fifth slice", lambda: cases.drawing.apply("fill_between"), linger=1.5
     )
@@ -114,6 +127,13 @@ def main() -> None:
     watch.time("a prompt, warm", styles.reseed, 2)
     watch.time("start training", train.start, 0.2)
     watch.time("stop it", jobs.stop_button.click)
+    cases.bring_up("Cases")
+    for count in (100, 1000):
+        watch.time("new project", lambda count=count: cases.create_project(WORK / f"viewer/{count}"))
+        scans, masks = cohort(count)
+        watch.time(f"add {count} MRI volumes", lambda scans=scans: cases.receive(scans), 30)
+        watch.time("add their masks", lambda masks=masks: cases.receive(masks), 30)
+        assert sum(case.teaches for case in cases.state.cases) == count
     viewer.close()
 
 

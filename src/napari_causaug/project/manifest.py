@@ -121,7 +121,7 @@ class Manifest(Settings):
 
     @property
     def lacks_ids(self) -> bool:
-        return not all(each.id for each in (*self.structures, *self.cases))
+        return not all([*(each.id for each in self.structures), *(each.id for each in self.cases)])
 
     def with_ids(self) -> Self:
         """What the user adds by hand has no id. It gets the same one at each reading, until the product writes it."""

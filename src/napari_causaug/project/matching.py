@@ -82,8 +82,8 @@ class Matcher:
         """The case of the mask at `path`. `shown` takes a mask of which nothing says that it is another's."""
         dicom = made.dicom
         named = self._named(path)
-        for key in (("scan", made.scan), ("series", dicom and dicom.series), ("frame", dicom and dicom.frame)):
-            if found := self._by.get(key):
+        for proof in (("scan", made.scan), ("series", dicom and dicom.series), ("frame", dicom and dicom.frame)):
+            if found := self._by.get(proof):
                 on_screen = [each for each in found if shown and each.case.id == shown.id]
                 return _only(path, [each for each in named if each in found] or on_screen or found)
         if scan := self._own_scan(path):

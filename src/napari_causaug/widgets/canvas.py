@@ -3,6 +3,7 @@
 import atexit
 import threading
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -29,6 +30,11 @@ def _load_libraries() -> None:
         import_module(name)
 
 
+def _leave(state: ViewerState, *_: object) -> None:
+    state.save_edits()
+    atexit.unregister(state.save_edits)
+
+
 class Canvas(QObject):
     """There is one for each viewer, and it holds that viewer's state."""
 
@@ -51,7 +57,7 @@ class Canvas(QObject):
         viewer.layers.events.inserted.connect(self._layer_inserted)
         QCoreApplication.instance().aboutToQuit.connect(self.state.save_edits)  # type: ignore[union-attr]
         atexit.register(self.state.save_edits)
-        self.destroyed.connect(lambda *_, save=self.state.save_edits: (save(), atexit.unregister(save)))
+        self.destroyed.connect(partial(_leave, self.state))
         QTimer.singleShot(_WARM_UP_MS, threading.Thread(target=_load_libraries, daemon=True).start)
         self._find_loose_scan()
         self._watch()

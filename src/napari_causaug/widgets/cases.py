@@ -1,6 +1,7 @@
 """The Cases panel: the project's scans, viewing them, and drawing on them."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -9,7 +10,7 @@ from qtpy.QtWidgets import QComboBox, QMenu, QPushButton
 
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.project.case import Split
-from napari_causaug.project.history import earlier_masks
+from napari_causaug.project.history import EarlierMask, earlier_masks
 from napari_causaug.widgets import case_actions as actions
 from napari_causaug.widgets.drawing import Drawing
 from napari_causaug.widgets.panel import Panel
@@ -99,10 +100,13 @@ class CasesPanel(Panel):
         for each in earlier_masks(case.mask) if case and case.mask else ():
             self.earlier.addAction(
                 f"As it was until {each.replaced}",
-                lambda each=each: self.activity.run(actions.restore_mask(self.state, each)),
+                partial(self._restore, each),
             )
         if self.earlier.isEmpty():
             self.earlier.addAction("None has been replaced").setEnabled(False)
+
+    def _restore(self, earlier: EarlierMask, *_: object) -> None:
+        self.activity.run(actions.restore_mask(self.state, earlier))
 
     def create_project(self, folder: Path) -> None:
         self.activity.run(actions.create_project(self.state, folder))

@@ -67,7 +67,7 @@ class Drawing(QWidget):
         state, structures = self.state, self.state.structures
         layer = self.canvas.labels if state.masked else None
         sizes, unit = state.masked.sizes if state.masked else ({}, "")
-        authors = [_describe(state.masked and state.masked.author(each.value)) for each in structures]
+        authors = [_describe(state.masked.author(each.value)) for each in structures] if state.masked else []
         self.table.fill(
             [
                 ("", "", each.name, f"{sizes.get(each.name, 0):,.1f} {unit}", word)

@@ -96,7 +96,9 @@ class JobsPanel(Panel):
 
         if not self._polling:
             self._polling = True
-            self.activity.courier.fetch(lambda: Overview.read(project, wanted and Job(wanted)), arrived, arrived)
+            self.activity.courier.fetch(
+                lambda: Overview.read(project, Job(wanted) if wanted else None), arrived, arrived
+            )
 
     def _show(self, overview: Overview) -> None:
         self.overview, job, work = overview, overview.selected, overview.work
