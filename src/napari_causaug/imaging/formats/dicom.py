@@ -116,9 +116,9 @@ def _places(share: Array) -> Array:
 
 def _padding(header: pydicom.Dataset, dtype: np.dtype[np.generic]) -> list[int]:
     """The lowest and the highest stored value that is no part of the image. Headers mix up signed and unsigned."""
-    ends = [header.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
-    if ends[0] is None or header.SamplesPerPixel != 1:
+    if header.get("PixelPaddingValue") is None:
         return []
+    ends = [header.PixelPaddingValue, header.get("PixelPaddingRangeLimit")]
     numbers = [int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in ends if end is not None]
     return sorted(np.array([numbers[0], numbers[-1]]).astype(dtype).tolist())
 

@@ -52,7 +52,8 @@ def _magnification(header: pydicom.Dataset) -> float | None:
 
 def _on_detector(header: pydicom.Dataset) -> tuple[float, float] | None:
     """The pixel size on an X-ray's detector, unless the header has a calibrated one too."""
-    imager, own = _pair(header.get("ImagerPixelSpacing")), _pair(header.get("PixelSpacing"))
+    imager = _pair(header.get("ImagerPixelSpacing"))
+    own = imager and _pair(header.get("PixelSpacing"))
     return imager if own is None or (own == imager and not header.get("PixelSpacingCalibrationType")) else None
 
 
@@ -64,12 +65,14 @@ def is_magnified(header: pydicom.Dataset) -> bool:
 def _spacing(header: pydicom.Dataset, stated: Any) -> tuple[float, float] | None:
     if (detector := _on_detector(header)) and (factor := _magnification(header)):
         return detector[0] / factor, detector[1] / factor
+    if spacing := _pair(stated):
+        return spacing
     regions = {
         (10 * abs(each.PhysicalDeltaY), 10 * abs(each.PhysicalDeltaX))
         for each in header.get("SequenceOfUltrasoundRegions") or ()
         if each.get("PhysicalUnitsXDirection") == each.get("PhysicalUnitsYDirection") == _CENTIMETRES
     }
-    return _pair(stated) or (_pair(regions.pop()) if len(regions) == 1 else None)
+    return _pair(regions.pop()) if len(regions) == 1 else None
 
 
 def _slice_offsets(header: pydicom.Dataset, count: int) -> Array | None:

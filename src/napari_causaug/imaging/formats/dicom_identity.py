@@ -1,15 +1,25 @@
 """The identity of a DICOM series, and of the series that a DICOM mask was drawn on."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import pydicom
+from pydicom.datadict import tag_for_keyword
 
 from napari_causaug.hashing import digest
 from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.identity import DicomIdentity
 
+_PLAIN = re.compile(rb"[\w .^-]+\0?")
+
 
 def text_of(header: pydicom.Dataset, keyword: str) -> str:
+    """An element's text. Plain ASCII is taken unparsed, since this is asked of every slice."""
+    element = header.get_item(tag_for_keyword(keyword) or 0)
+    if element is None or not element.value:
+        return ""
+    if isinstance(element.value, bytes) and _PLAIN.fullmatch(element.value):
+        return element.value.decode().strip(" \0")
     return str(header.get(keyword) or "").strip()
 
 

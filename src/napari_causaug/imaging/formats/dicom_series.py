@@ -106,9 +106,9 @@ def read_frames(files: Sequence[Path], progress: Progress) -> list[Frame]:
                 # Some anonymisers give every slice the same id, so the position counts too.
                 place = None if frame.position is None else frame.position.tobytes()
                 identity = (
-                    header.get("SOPInstanceUID", path),
-                    header.get("SeriesInstanceUID"),
-                    header.get("InstanceNumber"),
+                    text_of(header, "SOPInstanceUID") or path,
+                    text_of(header, "SeriesInstanceUID"),
+                    text_of(header, "InstanceNumber"),
                     patient_of(header),
                 )
                 frames.setdefault((*identity, frame.index, place), frame)
@@ -248,7 +248,7 @@ def _split(stack: list[Frame]) -> list[Series]:
 
 
 def _protocol(header: pydicom.Dataset) -> tuple[str, ...]:
-    return patient_of(header), *(text_of(header, keyword) for keyword in _ALIKE_IN_ONE_SCAN)
+    return patient_of(header), *(str(header.get(keyword) or "") for keyword in _ALIKE_IN_ONE_SCAN)
 
 
 def _rejoined(stacks: list[list[Frame]]) -> list[list[Frame]]:
@@ -288,17 +288,22 @@ def sort_into_series(frames: Iterable[Frame]) -> list[Series]:
     """The scans that these frames form. Ids only hint at that: positions decide, and two patients are never joined."""
     frames = list(frames)
     stacks = [
-        part for stack in _stacks(frames, lambda each: each.get("SeriesInstanceUID")) for part in _by_patient(stack)
+        part
+        for stack in _stacks(frames, lambda each: text_of(each, "SeriesInstanceUID"))
+        for part in _by_patient(stack)
     ]
     series = [part for stack in _rejoined(stacks) for part in _split(stack)]
     series = _across_series(series) if len(series) > 1 else series
     # Users pick by number, so the order depends on the files alone.
     first_seen: dict[object, int] = {}
     for number, frame in enumerate(frames):
-        first_seen.setdefault(frame.header.get("SeriesInstanceUID"), number)
+        first_seen.setdefault(text_of(frame.header, "SeriesInstanceUID"), number)
     return sorted(
         series,
-        key=lambda each: (int(each.header.get("SeriesNumber") or 0), first_seen[each.header.get("SeriesInstanceUID")]),
+        key=lambda each: (
+            int(each.header.get("SeriesNumber") or 0),
+            first_seen[text_of(each.header, "SeriesInstanceUID")],
+        ),
     )
 
 
