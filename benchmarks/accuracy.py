@@ -8,8 +8,8 @@ The budget is in minutes, so run nothing else meanwhile. A model in runs/benchma
 from common import WORK, data, report, run_parts, scored
 
 from napari_causaug import Model, train
-from napari_causaug.project.case import Case
-from napari_causaug.project.dataset import read_dataset
+from napari_causaug.data.case import Case
+from napari_causaug.data.dataset import read_dataset
 
 
 def trained(name: str, source: str, **settings: object) -> Model:

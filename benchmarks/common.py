@@ -13,9 +13,9 @@ from statistics import median
 import psutil
 
 from napari_causaug import Model, read_mask, segment
-from napari_causaug.imaging.measures import compare
-from napari_causaug.inference.score import Scores
-from napari_causaug.project.case import Case
+from napari_causaug.data.case import Case
+from napari_causaug.evaluation.metrics import compare
+from napari_causaug.evaluation.score import Scores
 
 WORK = Path("runs/benchmarks")
 CAUSAUG = [sys.executable, "-m", "napari_causaug"]

@@ -16,23 +16,23 @@ from common import WORK, data, report, run_parts
 from stock import stock_images, stock_pipeline, stock_step_seconds
 
 from napari_causaug import Model, segment
+from napari_causaug.api.training import run_here
+from napari_causaug.data.dataset import read_dataset
 from napari_causaug.diffusion.base import Base
 from napari_causaug.diffusion.cards import READY_CONTROLNET, STARTER
 from napari_causaug.diffusion.pairs import Pairs
-from napari_causaug.diffusion.sampler import Sampler
+from napari_causaug.diffusion.sampler import DiffusionSampler
 from napari_causaug.errors import silent
-from napari_causaug.imaging.frame import Frame
+from napari_causaug.imaging.crop import Crop
+from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.io import image_files, read_scan
 from napari_causaug.imaging.overlay import overlay, write_sheet
-from napari_causaug.imaging.sample import SAMPLE_CT
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 from napari_causaug.inference.model import READY_FOLDER
-from napari_causaug.jobs.train import run_here
-from napari_causaug.jobs.work import Adapt, Control, Generate
-from napari_causaug.project.dataset import read_dataset
-from napari_causaug.project.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, SamplerSettings
+from napari_causaug.jobs.specs import Adapt, Control, Generate
+from napari_causaug.plan.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, SamplerSettings
 
 BASE = READY_FOLDER / STARTER
 MODALITIES = ("CT", "MRI")
@@ -52,7 +52,7 @@ def framed(paths: list[Path]) -> np.ndarray:
     slices = []
     for scan in map(read_scan, paths):
         images = SliceGrid(scan.geometry, Slicing("acquired", None, 192)).images(scan)
-        frame = Frame.around(images)
+        frame = Crop.around(images)
         slices += [frame.cut(image, 96) for image in images[:: max(1, len(images) // 40)]]
     return np.stack(slices)
 
@@ -61,7 +61,7 @@ def framed(paths: list[Path]) -> np.ndarray:
 def classifier() -> Callable[[np.ndarray], np.ndarray]:
     """A small network that tells real CT slices (0) from real MRI slices (1), under changes of brightness and blur."""
     from napari_causaug.segmenter.augment import vary_intensity
-    from napari_causaug.training.draws import Draws
+    from napari_causaug.training.randomness import StepRandom
 
     mri = image_files(data("abdomen-mri/images"))
     ct = image_files(data("abdomen-ct/images"))
@@ -77,11 +77,11 @@ def classifier() -> Callable[[np.ndarray], np.ndarray]:
     network = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 2))
     optimizer = torch.optim.AdamW(network.parameters(), 2e-3)
     for step in range(300):
-        draws = Draws(0, step, 32, torch.device("cpu"))
-        images = torch.tensor(np.concatenate([draws.shared.choice(each, 16) for each in real]))[:, None] / 255
+        rng = StepRandom(0, step, 32, torch.device("cpu"))
+        images = torch.tensor(np.concatenate([rng.shared.choice(each, 16) for each in real]))[:, None] / 255
         optimizer.param_groups[0]["lr"] = 2e-3 * (1 - step / 300)  # Or its last step would decide the verdicts.
         optimizer.zero_grad()
-        nn.functional.cross_entropy(network(vary_intensity(images, draws)), torch.arange(32) // 16).backward()
+        nn.functional.cross_entropy(network(vary_intensity(images, rng)), torch.arange(32) // 16).backward()
         optimizer.step()
 
     def classify(images: np.ndarray) -> np.ndarray:
@@ -107,7 +107,7 @@ def judge(title: str, draw: Callable[[np.ndarray, list[str]], np.ndarray], batch
         )
         took += time.perf_counter() - began
         dice = []
-        for case in pairs.material.training:
+        for case in pairs.prepared.training:
             own = [number for number, place in enumerate(pairs.places) if place.case is case]
             pixel = pairs.places[own[0]].frame.width * case.shape[2] * case.spacing[2] / images.shape[2]
             affine = Geometry.of_picture(1, 1).affine * [case.spacing[0], pixel, pixel, 1]
@@ -128,7 +128,7 @@ def judge(title: str, draw: Callable[[np.ndarray, list[str]], np.ndarray], batch
 
 
 def ours(controlnet: Path) -> Callable[[np.ndarray, list[str]], np.ndarray]:
-    sampler, random = Sampler(controlnet, SamplerSettings(device="cpu"), print), np.random.default_rng(0)
+    sampler, random = DiffusionSampler(controlnet, SamplerSettings(device="cpu")), np.random.default_rng(0)
     return lambda classes, prompts: sampler(classes, prompts, random.integers(2**30, size=len(prompts)).tolist())
 
 
@@ -153,7 +153,7 @@ def picture() -> None:
     scan = read_scan(SAMPLE_CT)
     mask, grid = segment(scan), SliceGrid(scan.geometry, Slicing("axial", None, 192))
     slices, classes = grid.images(scan), grid.classes(mask.labels, [each.value for each in mask.structures])
-    masks = np.stack([Frame.around(slices).cut(each, 96, labels=True) for each in classes[-9:-1:2]])
+    masks = np.stack([Crop.around(slices).cut(each, 96, labels=True) for each in classes[-9:-1:2]])
     rows = []
     for folder in (WORK / "no-dreambooth", READY_CONTROLNET):
         prompts = [f"axial abdomen {modality}" for modality in MODALITIES for _ in masks]
@@ -194,7 +194,6 @@ def segmenter() -> None:
         ),
         Placement(),
         None,
-        say=print,
     )
     for style in (["diffusion"], ["tissue"], ["diffusion", "tissue"]):
         model = trained(

@@ -22,11 +22,11 @@ from common import WORK, announce, report
 from stock import stock_images, stock_pipeline, stock_step_seconds
 
 from napari_causaug import read_scan, segment, write_mask
-from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.api.training import run_here
+from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.imaging.writing import write_scan
-from napari_causaug.jobs.train import run_here
-from napari_causaug.jobs.work import Adapt, Control, Generate, Train
-from napari_causaug.project.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, TrainSettings
+from napari_causaug.jobs.specs import Adapt, Control, Generate, Train
+from napari_causaug.plan.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, TrainSettings
 
 HOME = WORK / "full-size"
 BASE, SOURCE, ADAPTED, CONTROLNET = (HOME / name for name in ("base", "source", "adapted", "controlnet"))

@@ -18,7 +18,7 @@ import SimpleITK as sitk
 from common import CAUSAUG, WORK, data, process_cost, report, run_parts, scored
 
 from napari_causaug import Model, score, train
-from napari_causaug.project.dataset import read_dataset
+from napari_causaug.data.dataset import read_dataset
 
 GOAL = 75
 LIMIT = float(os.environ.get("MINUTES", 30))
@@ -53,8 +53,8 @@ def _baseline(method: str) -> None:
 
     import torch
 
-    from napari_causaug.project.catalog import METHODS
-    from napari_causaug.project.settings import TrainSettings
+    from napari_causaug.plan.catalog import METHODS
+    from napari_causaug.plan.settings import TrainSettings
     from napari_causaug.segmenter.export import export
     from napari_causaug.segmenter.recipes import recipe_for
 

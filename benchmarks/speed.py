@@ -112,16 +112,16 @@ def starting() -> None:
 def _sampler() -> tuple[object, object]:
     import torch
 
-    from napari_causaug.project.dataset import read_dataset
-    from napari_causaug.project.material import gather
+    from napari_causaug.data.dataset import read_dataset
+    from napari_causaug.data.prepared import prepare_dataset
     from napari_causaug.segmenter.recipes import FAST
-    from napari_causaug.segmenter.sampler import Sampler
+    from napari_causaug.segmenter.sampler import SliceSampler
     from napari_causaug.training.devices import start_accelerator
-    from napari_causaug.training.draws import Draws
+    from napari_causaug.training.randomness import StepRandom
 
     start_accelerator("cpu")
-    material = gather(read_dataset(data("abdomen-mri")), WORK / "cache", silent, plane="acquired")
-    return Sampler(material.training, material.structures, FAST.window), Draws(0, 0, 32, torch.device("cpu"))
+    prepared = prepare_dataset(read_dataset(data("abdomen-mri")), WORK / "cache", silent, plane="acquired")
+    return SliceSampler(prepared.training, prepared.structures, FAST.window), StepRandom(0, 0, 32, torch.device("cpu"))
 
 
 def augmenting() -> None:
@@ -130,8 +130,8 @@ def augmenting() -> None:
 
     from napari_causaug.segmenter.augment import deform, vary_intensity
 
-    sampler, draws = _sampler()
-    batch = sampler(draws)
+    sampler, rng = _sampler()
+    batch = sampler(rng)
     canvas = torch.nn.functional.pad(torch.cat([batch.images * 255, batch.classes], dim=1), [32] * 4).to(torch.uint8)
     chain = t.Compose(
         [
@@ -146,7 +146,7 @@ def augmenting() -> None:
             t.RandGaussianNoised("image", prob=1),
         ]
     )
-    ours = seconds(lambda: vary_intensity(deform(canvas, 128, draws)[0], draws), 15)
+    ours = seconds(lambda: vary_intensity(deform(canvas, 128, rng)[0], rng), 15)
     theirs = seconds(lambda: [chain({"image": each[:1] / 255, "label": each[1:]}) for each in canvas])
     report("augmenting 32 slices", 1000 * ours, "ms")
     report("  times as fast as MONAI", theirs / ours, least=3)
@@ -157,17 +157,17 @@ def stepping() -> None:
     from torch.utils.flop_counter import FlopCounterMode
 
     from napari_causaug import train
-    from napari_causaug.project.settings import TrainSettings
+    from napari_causaug.plan.settings import TrainSettings
     from napari_causaug.segmenter.methods.causal import Causal
     from napari_causaug.segmenter.recipes import FAST
     from napari_causaug.training.devices import precision
 
-    sampler, draws = _sampler()
+    sampler, rng = _sampler()
     method = Causal(5, FAST, TrainSettings())
-    views = method.views(sampler(draws), draws)
+    views = method.views(sampler(rng), rng)
     with FlopCounterMode(display=False) as counter:
         method(views).backward()
-    useful = counter.get_total_flops() * FAST.batch / draws.batch
+    useful = counter.get_total_flops() * FAST.batch / rng.batch
     square = torch.rand(2048, 2048).to(torch.bfloat16 if precision("cpu") == "bf16" else torch.float32)
     peak = 2 * 2048**3 / seconds(lambda: square @ square)
     ticks = []

@@ -12,17 +12,17 @@ from pathlib import Path
 import cc3d
 import numpy as np
 
+from napari_causaug.data.case import Case, Dataset
+from napari_causaug.data.dataset import read_dataset
+from napari_causaug.evaluation.metrics import compare
+from napari_causaug.evaluation.score import Scores
 from napari_causaug.files import atomic
 from napari_causaug.imaging.io import read_mask
 from napari_causaug.imaging.mask import Mask, Structure
-from napari_causaug.imaging.measures import compare
 from napari_causaug.imaging.writing import write_mask
 from napari_causaug.inference.model import READY_FOLDER, Model, read_part, write_model
-from napari_causaug.inference.score import Scores
 from napari_causaug.inference.segment import segment
-from napari_causaug.project.case import Case, Dataset
-from napari_causaug.project.dataset import read_dataset
-from napari_causaug.project.settings import TrainSettings
+from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.train import train_segmenter
 from napari_causaug.training.run import Run
 
@@ -109,7 +109,7 @@ def make(name: str) -> None:
     trained = work / "trained.causaug"
     if not trained.exists():
         dataset = Dataset(tuple(replace(case, split="train") for case in plan.training), plan.structures)
-        train_segmenter(dataset, plan.settings, trained, work / "cache", Run(work, record=print, say=print))
+        train_segmenter(dataset, plan.settings, trained, work / "cache", Run(work, record=print))
     model = Model.load(trained)
     scores = {title: held_out_dice(model, cases) for title, cases in plan.held_out.items()}
     card = model.card.model_copy(

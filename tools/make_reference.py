@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import Console
 
 from napari_causaug.cli import build_app
-from napari_causaug.project.settings import (
+from napari_causaug.plan.settings import (
     AdaptSettings,
     ControlSettings,
     GenerateSettings,

@@ -13,7 +13,7 @@ import napari
 from PIL import Image
 from qtpy.QtWidgets import QApplication
 
-from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.widgets.workbench import open_workbench
 
 IN_DOCS = ("Segment", "Cases", "Styles", "Jobs")

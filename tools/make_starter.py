@@ -9,13 +9,13 @@ import os
 import sys
 from pathlib import Path
 
+from napari_causaug.data.dataset import read_dataset
 from napari_causaug.diffusion.cards import CARD, READY_CONTROLNET, STARTER, BaseCard, TunedCard
 from napari_causaug.diffusion.pretrain import pretrain
 from napari_causaug.diffusion.tune import adapt, control
 from napari_causaug.imaging.io import image_files
 from napari_causaug.inference.model import READY_FOLDER
-from napari_causaug.project.dataset import read_dataset
-from napari_causaug.project.settings import AdaptSettings, ControlSettings, PretrainSettings
+from napari_causaug.plan.settings import AdaptSettings, ControlSettings, PretrainSettings
 from napari_causaug.training.run import Run
 
 DATA = Path(os.environ["CAUSAUG_DATA"])
@@ -30,7 +30,7 @@ TERMS = {
 
 def run(name: str) -> Run:
     (WORK / name).mkdir(parents=True, exist_ok=True)
-    return Run(WORK / name, record=print, say=print)
+    return Run(WORK / name, record=print)
 
 
 def make_base() -> None:

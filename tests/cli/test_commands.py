@@ -6,7 +6,7 @@ from phantoms import body, save_nifti, save_series
 from PIL import Image
 
 from napari_causaug import Model, read_mask, read_scan
-from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.imaging.demo import SAMPLE_CT
 
 IMAGE, LABELS = body()
 
@@ -86,7 +86,7 @@ def test_restyle_keeps_the_grid_and_the_anatomy(dataset, tmp_path, causaug, styl
 
 
 def test_search_picks_on_source_validation(dataset, tmp_path, causaug, monkeypatch):
-    from napari_causaug.project.catalog import METHODS
+    from napari_causaug.plan.catalog import METHODS
 
     monkeypatch.setitem(METHODS["randconv"].grid, "source_weight", (1,))
     monkeypatch.setitem(METHODS["randconv"].grid, "style_weight", (0.1, 1))

@@ -13,7 +13,7 @@ from phantoms import save_dataset, save_series
 
 from napari_causaug import read_scan
 from napari_causaug.cli import build_app
-from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.imaging.demo import SAMPLE_CT
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

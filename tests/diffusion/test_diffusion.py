@@ -9,13 +9,13 @@ import torch
 from phantoms import body, save_nifti
 
 from napari_causaug import Model, Project, read_scan
+from napari_causaug.data.style_set import StyleSet
 from napari_causaug.diffusion.cards import READY_CONTROLNET, STARTER, slice_prompt
 from napari_causaug.diffusion.denoising import one_hot
 from napari_causaug.diffusion.quality import fault, mask_score
-from napari_causaug.diffusion.sampler import Sampler
+from napari_causaug.diffusion.sampler import DiffusionSampler
 from napari_causaug.inference.model import READY_FOLDER
-from napari_causaug.project.settings import SamplerSettings
-from napari_causaug.project.style_set import StyleSet
+from napari_causaug.plan.settings import SamplerSettings
 
 CLASSES = body(shape=(12, 96, 96))[1][6:8]
 QUICK = ("--steps", 2, "--batch", 2)
@@ -29,7 +29,7 @@ def test_prompts_are_the_papers():
 
 def test_the_papers_sampler_equals_the_stock_pipeline():
     prompts, seeds = ["axial abdomen ct", "axial abdomen mri"], [3, 4]
-    ours = Sampler(READY_CONTROLNET, SamplerSettings(sampler="paper", guidance=7.5, device="cpu"), print)(
+    ours = DiffusionSampler(READY_CONTROLNET, SamplerSettings(sampler="paper", guidance=7.5, device="cpu"))(
         CLASSES, prompts, seeds
     )
     with warnings.catch_warnings(action="ignore"):

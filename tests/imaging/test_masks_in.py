@@ -10,9 +10,9 @@ from PIL import Image
 from scipy import ndimage
 
 from napari_causaug import CausaugError, read_mask, read_scan, write_mask
+from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.imaging.finding import read_either
 from napari_causaug.imaging.mask import Mask, Structure
-from napari_causaug.imaging.sample import SAMPLE_CT
 
 IMAGE, LABELS = body()
 

@@ -10,14 +10,14 @@ from phantoms import body, command, save_nifti, save_radiograph, save_series, wa
 from PIL import Image
 
 from napari_causaug import Project, read_mask, read_scan, write_mask
+from napari_causaug.api.segmenting import start_batch
 from napari_causaug.cli import main
 from napari_causaug.gate import WouldReplace
 from napari_causaug.inference.model import READY_FOLDER
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.launch import start
-from napari_causaug.jobs.segmenting import start_batch
-from napari_causaug.jobs.work import Segment
-from napari_causaug.project.settings import Placement
+from napari_causaug.jobs.specs import Segment
+from napari_causaug.plan.settings import Placement
 
 IMAGE, LABELS = body()
 

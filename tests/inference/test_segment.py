@@ -10,16 +10,17 @@ import pytest
 from phantoms import NAMES, body, dice, save_nifti
 
 from napari_causaug import CausaugError, Model, read_mask, read_scan, score, segment, write_mask
+from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.imaging.intensity import is_xray
 from napari_causaug.imaging.io import image_files
 from napari_causaug.imaging.mask import Structure
-from napari_causaug.imaging.sample import SAMPLE_CT
 from napari_causaug.imaging.writing import write_scan
 from napari_causaug.inference.brightness import weigh_by_brightness
-from napari_causaug.inference.card import Card, Habit
+from napari_causaug.inference.card import Card
 from napari_causaug.inference.cleanup import clean
 from napari_causaug.inference.model import find_model
 from napari_causaug.inference.predict import likeliest
+from napari_causaug.plan.plan import ShapePrior
 
 SCAN = read_scan(SAMPLE_CT)
 MASK = segment(SCAN)
@@ -83,7 +84,9 @@ def test_clean_up_keeps_a_second_lesion_but_not_a_second_organ():
     clean(
         odds,
         Card(
-            structures=structures, slicing=Model.load("abdomen").card.slicing, habits={"organ": Habit(one_piece=True)}
+            structures=structures,
+            slicing=Model.load("abdomen").card.slicing,
+            habits={"organ": ShapePrior(one_piece=True)},
         ),
         np.ones(3),
     )

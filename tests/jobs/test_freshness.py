@@ -6,12 +6,12 @@ import pytest
 from phantoms import body, save_dataset, save_nifti
 
 from napari_causaug import Project, train
+from napari_causaug.api import stages as plan
 from napari_causaug.cli import main
 from napari_causaug.diffusion.cards import STARTER
 from napari_causaug.errors import Cancelled
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.inference.model import READY_FOLDER
-from napari_causaug.jobs import plan
 from napari_causaug.jobs.freshness import due, restart_notice
 from napari_causaug.jobs.job import Job
 

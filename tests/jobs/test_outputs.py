@@ -7,14 +7,14 @@ import pytest
 from phantoms import body, save_dataset, save_nifti, save_series
 
 from napari_causaug import CausaugError, Model, Project, read_mask, read_scan, segment, train, write_mask
+from napari_causaug.api import stages as plan
+from napari_causaug.api.comparing import Trials, Winner
+from napari_causaug.api.training import run_here
 from napari_causaug.diffusion.cards import STARTER, TunedCard
 from napari_causaug.hashing import content_key
 from napari_causaug.inference.model import READY_FOLDER
-from napari_causaug.jobs import plan
-from napari_causaug.jobs.comparison import Trials, Winner
 from napari_causaug.jobs.job import Job
-from napari_causaug.jobs.train import run_here
-from napari_causaug.project.settings import Placement
+from napari_causaug.plan.settings import Placement
 
 QUICK = ("--steps", 1, "--batch", 2, "--device", "cpu")
 

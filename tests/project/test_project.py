@@ -10,16 +10,16 @@ from phantoms import NAMES, body, save_nifti, save_series
 from PIL import Image
 
 from napari_causaug import CausaugError, Project, read_mask, read_scan, write_mask
+from napari_causaug.data.dataset import read_dataset
+from napari_causaug.data.prepared import prepare_dataset
 from napari_causaug.errors import silent
-from napari_causaug.project.dataset import read_dataset
 from napari_causaug.project.intake import take_in
-from napari_causaug.project.material import gather
 
 IMAGE, LABELS = body()
 
 
-def material(dataset, cache):
-    return gather(dataset, cache, silent, plane="acquired")
+def prepared(dataset, cache):
+    return prepare_dataset(dataset, cache, silent, plane="acquired")
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_the_papers_pictures_are_split_by_subject_and_checked(tmp_path):
         )
         > 1
     )
-    assert material(dataset, tmp_path / ".cache").notes == [
+    assert prepared(dataset, tmp_path / ".cache").notes == [
         "Check these masks, which are empty: s1_5.",
         "Check these masks, which are only a filled rectangle: s0_5.",
     ]
@@ -77,16 +77,16 @@ def test_what_was_not_drawn_is_not_known(tmp_path):
     for name, mask in (("sparse", sparse), ("whole", labels)):
         save_nifti(tmp_path / f"images/{name}.nii", image, np.diag([3, 2, 2, 1])[[2, 1, 0, 3]])
         save_nifti(tmp_path / f"labels/{name}.nii", mask, np.diag([3, 2, 2, 1])[[2, 1, 0, 3]])
-    partly, whole = material(read_dataset(tmp_path), tmp_path / ".cache").training
+    partly, whole = prepared(read_dataset(tmp_path), tmp_path / ".cache").training
     assert partly.known.sum(axis=0).tolist() == [3, 0]
     assert partly.present[partly.known].all()
     assert whole.known.all()
 
 
 def test_the_cache_follows_an_edited_mask(dataset, tmp_path):
-    before = material(read_dataset(dataset), tmp_path / "cache").training
+    before = prepared(read_dataset(dataset), tmp_path / "cache").training
     save_nifti(dataset / "labels/case0.nii.gz", body(0)[1] % 2)
-    after = material(read_dataset(dataset), tmp_path / "cache").training
+    after = prepared(read_dataset(dataset), tmp_path / "cache").training
     assert before[0].present[:, 1].any()
     assert not after[0].present[:, 1].any()
     assert before[1].file == after[1].file
@@ -113,7 +113,7 @@ def test_hand_edits_and_comments_survive(project):
     project.add_scan(project.cases[0].scan)
     assert all(comment in path.read_text("utf-8") for comment in ("# Dr. Müller's study", "# renamed"))
     assert project.read_mask("case0", project.read_scan("case0")).counts()["Leber"] == np.sum(LABELS == 1)
-    assert [each.case.name for each in material(project.dataset, project.cache).training] == ["case0", "case2", "case3"]
+    assert [each.case.name for each in prepared(project.dataset, project.cache).training] == ["case0", "case2", "case3"]
 
 
 @pytest.mark.parametrize(
@@ -145,9 +145,9 @@ def test_a_prediction_is_learned_from_only_once_approved(project):
     case = project.add_scan(project.cases[0].scan, project.cases[0].mask, state="predicted")
     mask = project.read_mask(case.name, project.read_scan(case.name))
     project.save_mask(case.name, replace(mask, labels=mask.labels % 2))
-    assert len(material(project.dataset, project.cache).training) == 4
+    assert len(prepared(project.dataset, project.cache).training) == 4
     project.save_mask(case.name, mask, "approved")
-    assert len(material(project.dataset, project.cache).training) == 5
+    assert len(prepared(project.dataset, project.cache).training) == 5
 
 
 def test_a_bad_dataset_leaves_no_project(dataset, tmp_path):
@@ -174,7 +174,7 @@ def test_a_dataset_may_be_dicom_with_rtstructs(tmp_path):
     write_mask(read_mask(save_nifti(tmp_path / "mask.nii", LABELS), scan), tmp_path / "a.rtstruct.dcm")
     (tmp_path / "labels").mkdir()
     (tmp_path / "a.rtstruct.dcm").rename(tmp_path / "labels/a.dcm")
-    assert material(read_dataset(tmp_path), tmp_path / ".cache").training[0].present.any(axis=0).tolist() == [
+    assert prepared(read_dataset(tmp_path), tmp_path / ".cache").training[0].present.any(axis=0).tolist() == [
         True,
         True,
     ]

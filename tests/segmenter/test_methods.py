@@ -6,8 +6,8 @@ import torch
 from phantoms import body
 
 from napari_causaug.imaging.mask import Structure
-from napari_causaug.project.catalog import INSTANT_STYLES
-from napari_causaug.project.settings import TrainSettings
+from napari_causaug.plan.catalog import INSTANT_STYLES
+from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.augment import deform
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.losses import info_nce, segmentation_loss
@@ -19,8 +19,8 @@ from napari_causaug.segmenter.networks.paper import SwitchNorm
 from napari_causaug.segmenter.recipes import FAST
 from napari_causaug.segmenter.sampler import kinds_of
 from napari_causaug.segmenter.styles import bezier, gin, ipa, location_scale, restyle
-from napari_causaug.training.draws import Draws
 from napari_causaug.training.muon import Muon
+from napari_causaug.training.randomness import StepRandom
 
 IMAGE, LABELS = body(shape=(12, 96, 96))
 IMAGES = torch.tensor(np.interp(IMAGE[5:9, None], (-200, 250), (0, 1)), dtype=torch.float32)
@@ -28,7 +28,7 @@ BATCH = Batch(IMAGES, torch.tensor(LABELS[5:9, None]), torch.ones(4, 3, dtype=to
 
 
 def draws(seed=0, batch=4):
-    return Draws(seed, 0, batch, torch.device("cpu"))
+    return StepRandom(seed, 0, batch, torch.device("cpu"))
 
 
 def test_info_nce_has_the_papers_values():

@@ -4,7 +4,7 @@ import torch
 from phantoms import as_other_modality, body, dice, save_nifti
 
 from napari_causaug import CausaugError, Model, read_scan, score, segment, train
-from napari_causaug.project.catalog import METHODS
+from napari_causaug.plan.catalog import METHODS
 from napari_causaug.segmenter import train as stage
 from napari_causaug.training import loop
 
@@ -70,7 +70,7 @@ def test_running_out_of_gpu_memory_names_the_setting(dataset, tmp_path, monkeypa
 
 def test_reading_ahead_as_on_a_gpu_changes_no_weight(dataset, tmp_path, monkeypatch):
     in_turn = train(dataset, tmp_path / "a.causaug", steps=4, batch=2)
-    monkeypatch.setattr(loop, "_DRAWS_AHEAD", ("cpu",))
+    monkeypatch.setattr(loop, "_PREFETCHES", ("cpu",))
     assert train(dataset, tmp_path / "b.causaug", steps=4, batch=2).graph == in_turn.graph
 
 

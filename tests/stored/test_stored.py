@@ -35,11 +35,11 @@ def test_the_project_opens_with_its_mask(project):
 
 
 def test_its_jobs_style_set_and_controlnet_card_open(project):
-    jobs = {job.order.work.stage: job for job in Job.all_in(project.folder)}
+    jobs = {job.spec.work.stage: job for job in Job.all_in(project.folder)}
     assert {stage: job.status.state for stage, job in jobs.items()} == dict.fromkeys(
         ("adapt", "control", "generate", "train"), "done"
     )
-    assert jobs["train"].order.work.source == project.folder.resolve()
+    assert jobs["train"].spec.work.source == project.folder.resolve()
     assert list(jobs["train"].metrics("loss")) == [1, 2]
     assert [project.styles.image(each).shape for each in project.styles.entries()] == [(96, 96)]
     assert TunedCard.of_folder(project.controlnet, "control").base == "starter"

@@ -11,7 +11,7 @@ import pytest
 from phantoms import body, save_nifti
 
 from napari_causaug import CausaugError, Project, read_mask
-from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.widgets import case_actions, mask_actions
 from napari_causaug.widgets.state import ViewerState
 

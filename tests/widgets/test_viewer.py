@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QFileDialog
 from scipy.spatial.transform import Rotation
 
 from napari_causaug import Project, read_mask, read_scan, segment
-from napari_causaug.imaging.sample import SAMPLE_CT
+from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.jobs.job import Job
 from napari_causaug.widgets.views import crosshair
 
@@ -245,7 +245,7 @@ def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_pa
     desk.click(desk.train.start_button)
     assert "used as it is" in desk.train.activity.message.text()
     assert Job(desk.state.job).wait().state == "done"
-    assert {job.order.work.stage for job in Job.all_in(project.folder)} == {"generate", "train"}
+    assert {job.spec.work.stage for job in Job.all_in(project.folder)} == {"generate", "train"}
     assert (project.styles.entries(), project.styles.rejected()) == (before, {browser.entries[0].id})
     desk.click(desk.styles.make_button)
     assert "generate runs, because" in desk.styles.activity.dialog.text()
@@ -257,7 +257,7 @@ def test_the_viewer_never_loads_torch():
     code = """if True:
         import sys, napari
         from qtpy.QtWidgets import QApplication
-        from napari_causaug.imaging.sample import SAMPLE_CT
+        from napari_causaug.imaging.demo import SAMPLE_CT
         from napari_causaug.widgets.workbench import open_workbench
         viewer = napari.Viewer()
         panels = open_workbench(viewer, [SAMPLE_CT], segment=True)
@@ -329,7 +329,7 @@ def test_layers_are_removed_in_the_canvas_own_gl_context(tmp_path):
         from qtpy.QtGui import QOpenGLContext
         from qtpy.QtWidgets import QApplication
         from vispy.gloo.glir import GlirParser
-        from napari_causaug.imaging.sample import SAMPLE_CT
+        from napari_causaug.imaging.demo import SAMPLE_CT
         from napari_causaug.widgets.workbench import arrange_panels
         viewer = napari.Viewer()
         panel, own, parse = arrange_panels(viewer)["Segment"], [], GlirParser.parse

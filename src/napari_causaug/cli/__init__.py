@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from napari_causaug.errors import Cancelled, CausaugError
+from napari_causaug.notes import listening
 
 _COMMANDS = {
     "demo": ("viewing:demo", "Segment a real CT, and show it."),
@@ -53,11 +54,12 @@ def run() -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        build_app()(arguments, exit_on_error=False, print_error=False)
+        with listening(lambda text: print(text, file=sys.stderr)):
+            build_app()(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         from pydantic import ValidationError
 
-        from napari_causaug.project.settings import explain
+        from napari_causaug.plan.settings import explain
 
         cause = error.__cause__
         print(

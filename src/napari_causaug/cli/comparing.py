@@ -5,19 +5,19 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from napari_causaug.api import comparing as comparison
+from napari_causaug.api.stages import check_model_name, submit
 from napari_causaug.cli.console import note, progress_bar
 from napari_causaug.cli.jobs import watch
 from napari_causaug.cli.options import FLAT, Output, Overwrite
 from napari_causaug.cli.running import Where, forewarn, given, tell_notes
 from napari_causaug.errors import CausaugError
+from napari_causaug.evaluation.report import check_report, write_report
 from napari_causaug.hashing import content_key
-from napari_causaug.inference.report import check_report, write_report
-from napari_causaug.jobs import comparison
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.outputs import check_all
-from napari_causaug.jobs.plan import check_model_name, submit
-from napari_causaug.project.catalog import METHODS
-from napari_causaug.project.settings import Placement, TrainSettings
+from napari_causaug.plan.catalog import METHODS
+from napari_causaug.plan.settings import Placement, TrainSettings
 from napari_causaug.project.sources import open_source
 
 _SEVERAL = Parameter(consume_multiple=True)

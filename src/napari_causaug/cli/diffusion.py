@@ -5,7 +5,8 @@ from typing import Annotated, TypeVar
 
 from cyclopts import App
 
-from napari_causaug.cli.console import note, progress_bar
+from napari_causaug.api.stages import check_source, project_at
+from napari_causaug.cli.console import progress_bar
 from napari_causaug.cli.options import FLAT, MaybeOutput, Output, Overwrite
 from napari_causaug.cli.running import Where, carry_out, given
 from napari_causaug.diffusion.cards import READY_CONTROLNET, STARTER, TunedCard, base_folder
@@ -14,12 +15,10 @@ from napari_causaug.gate import Gate
 from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.writing import writable_format, write_scan
 from napari_causaug.inference.batch import expand
-from napari_causaug.jobs.plan import check_source, project_at
 from napari_causaug.jobs.previews import Look
-from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain
-from napari_causaug.project.catalog import INSTANT_STYLES
-from napari_causaug.project.project import Project
-from napari_causaug.project.settings import (
+from napari_causaug.jobs.specs import Adapt, Control, Generate, Pretrain
+from napari_causaug.plan.catalog import INSTANT_STYLES
+from napari_causaug.plan.settings import (
     AdaptSettings,
     ControlSettings,
     GenerateSettings,
@@ -27,6 +26,7 @@ from napari_causaug.project.settings import (
     SamplerSettings,
     Settings,
 )
+from napari_causaug.project.project import Project
 from napari_causaug.project.sources import read_mask
 
 app = App(name="diffusion", help="The paper's diffusion stages: pretrain, adapt, control, generate.")
@@ -197,6 +197,6 @@ def restyle(
     from napari_causaug.jobs.restyle import Restyler
 
     with progress_bar() as progress:
-        styled = Restyler(note, chosen).scan(image, drawn, Look(style, prompt, chosen.seed, controlnet), progress)
+        styled = Restyler(chosen).scan(image, drawn, Look(style, prompt, chosen.seed, controlnet), progress)
     write_scan(styled, output, gate, scan)
     print(output)

@@ -19,7 +19,7 @@ app = App(name="jobs", help="List, follow, stop and resume jobs.")
 def _find(path: Path) -> list[Job]:
     """A job by its folder, its output or its name in the current project; or all jobs in a folder."""
     project = project_around(output := path.resolve())
-    if project and (making := [job for job in Job.all_in(project) if job.order.work.output == output]):
+    if project and (making := [job for job in Job.all_in(project) if job.spec.work.output == output]):
         return making[:1]
     for folder in (
         path,
@@ -47,7 +47,7 @@ def watch(job: Job) -> None:
 @app.command(name="list", sort_key=0)
 def list_jobs(path: Path = Path(), /) -> None:
     """List the jobs of a project or a folder."""
-    rows = [(job.name, job.order.work.stage, (status := job.status).state, status.describe()) for job in _find(path)]
+    rows = [(job.name, job.spec.work.stage, (status := job.status).state, status.describe()) for job in _find(path)]
     print_table([("job", "stage", "state", ""), *rows] if rows else [(f"There are no jobs in {path.absolute()}.",)])
 
 
@@ -57,7 +57,7 @@ def follow(path: Path = Path(), /) -> None:
     jobs = _find(path)
     for job in reversed([job for job in jobs if job.status.is_active] or jobs[:1]):
         watch(job)
-        print(f"Wrote {job.order.work.output}")
+        print(f"Wrote {job.spec.work.output}")
 
 
 @app.command(sort_key=2)
@@ -84,7 +84,7 @@ def resume(path: Path = Path(), /, *, overwrite: Overwrite = False) -> None:
 
 def doctor() -> None:
     """Check this computer's devices, by computing on each."""
-    from napari_causaug.jobs.doctor import examine
+    from napari_causaug.api.doctor import examine
 
     for subject, finding in examine():
         print(f"{subject:16}{finding}", flush=True)

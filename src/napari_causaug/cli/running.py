@@ -8,17 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
+from napari_causaug.api.stages import submit
+from napari_causaug.api.training import run_here
 from napari_causaug.cli.console import note, progress_bar
 from napari_causaug.cli.options import WHERE
 from napari_causaug.errors import Cancelled, Progress
 from napari_causaug.jobs.freshness import restart_notice
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.outputs import check_all
-from napari_causaug.jobs.plan import submit
-from napari_causaug.jobs.train import run_here
-from napari_causaug.jobs.work import Work
+from napari_causaug.jobs.specs import StageSpec
+from napari_causaug.plan.settings import Placement, Settings
 from napari_causaug.project.project import Project
-from napari_causaug.project.settings import Placement, Settings
 from napari_causaug.project.sources import open_source
 
 Where = Annotated[Placement | None, WHERE]
@@ -55,7 +55,7 @@ def stoppable_bar() -> Iterator[Progress]:
         signal.signal(signal.SIGINT, before)
 
 
-def forewarn(job: Job, work: Work | None = None) -> None:
+def forewarn(job: Job, work: StageSpec | None = None) -> None:
     """Say so, if `job` cannot go on from its checkpoint."""
     if notice := restart_notice(job, work):
         note(notice)
@@ -68,7 +68,7 @@ def tell_notes(source: Path) -> None:
 
 
 def carry_out(
-    stages: Sequence[Work], placement: Placement | None, project: Project | None, *, overwrite: bool = False
+    stages: Sequence[StageSpec], placement: Placement | None, project: Project | None, *, overwrite: bool = False
 ) -> None:
     """Do the stages in turn, or start their jobs. Nothing starts unless all their outputs may be written."""
     placement = placement or Placement.of()
@@ -83,5 +83,5 @@ def carry_out(
         return
     for work, gate in zip(stages, gates, strict=True):
         with stoppable_bar() as progress:
-            run_here(work, placement, project, progress, note, gate)
+            run_here(work, placement, project, progress, gate)
         print(f"Wrote {work.output}")

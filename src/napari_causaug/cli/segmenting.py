@@ -10,15 +10,15 @@ from cyclopts import Parameter
 
 from napari_causaug.cli.console import note, print_table, progress_bar
 from napari_causaug.cli.options import Output, Overwrite
+from napari_causaug.data.pairing import is_mask_folder, words
 from napari_causaug.errors import CausaugError
+from napari_causaug.evaluation.metrics import TOLERANCE
 from napari_causaug.gate import Gate
 from napari_causaug.imaging.io import FORMATS, STL, format_of, stem
-from napari_causaug.imaging.measures import TOLERANCE
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.imaging.writing import mask_files, writable_format, write_mask_through
 from napari_causaug.inference.model import Model, Models, ready_models
 from napari_causaug.inference.segment import segment_file
-from napari_causaug.project.pairing import is_mask_folder, words
 
 
 def print_sizes(sizes: Mapping[str, float], unit: str, notes: Iterable[str]) -> None:
@@ -65,18 +65,18 @@ def segment(
             print(*write_mask_through(gate, mask, output, path.resolve()), sep="\n")
         print_sizes(*mask.sizes(), [*notes, *mask.notes])
         return
-    from napari_causaug.inference.batch import Batch, raise_failures
+    from napari_causaug.inference.batch import ScanBatch, raise_failures
     from napari_causaug.project.cohort import find_scans
 
     found = find_scans(scans, exclude=[output], whole_studies=series is not None)
-    batch = Batch(found.items, output, named.path if named else None, modality, series, frame)
+    batch = ScanBatch(found.items, output, named.path if named else None, modality, series, frame)
     gate = batch.gate(overwrite=overwrite)
     for text in found.notes:
         note(text)
     if on != "here" or processes > 1:
         from napari_causaug.cli.running import carry_out
         from napari_causaug.jobs.segmenting import work_of
-        from napari_causaug.project.settings import Placement
+        from napari_causaug.plan.settings import Placement
 
         carry_out([work_of(batch)], Placement.of(on=on, gpus=processes), None, overwrite=overwrite)
         return
@@ -109,7 +109,7 @@ def _gate_for_one(scan: Path, output: Path, model: Model | None, *, overwrite: b
     """The user named this very file, so it may replace the prediction for another scan."""
     places = [output]
     if is_mask_folder(output.absolute().parent.name):
-        from napari_causaug.project.layouts import true_masks_in
+        from napari_causaug.data.layouts import true_masks_in
 
         places += true_masks_in(output.parent).get(words(stem(output)), ())
     if writable_format(output) is STL:
@@ -140,7 +140,7 @@ def score(
         merged: Score all structures as one.
         ignore_identity: Also score masks that say that they are of different scans or patients.
     """
-    from napari_causaug.inference import score as scoring
+    from napari_causaug.evaluation import score as scoring
 
     scores = scoring.score(predicted, truth, tolerance=tolerance, merged=merged, ignore_identity=ignore_identity)
     if as_json:

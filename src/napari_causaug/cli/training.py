@@ -6,16 +6,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from napari_causaug.api import stages as plan
 from napari_causaug.cli.console import note, progress_bar
 from napari_causaug.cli.options import FLAT, MaybeOutput, Overwrite
 from napari_causaug.cli.running import Where, carry_out, given
+from napari_causaug.data.dataset import read_dataset
 from napari_causaug.gate import Gate
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.inference.model import Model
-from napari_causaug.jobs import freshness, plan
-from napari_causaug.project.dataset import read_dataset
+from napari_causaug.jobs import freshness
+from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.project.project import Project
-from napari_causaug.project.settings import TrainSettings
 
 
 def new(

@@ -4,17 +4,17 @@ import os
 import sys
 from pathlib import Path
 
+from napari_causaug.api.doctor import INSTALL_QT, qt_binding
 from napari_causaug.cli.console import note
 from napari_causaug.cli.options import Output, Overwrite
 from napari_causaug.cli.segmenting import print_sizes
 from napari_causaug.errors import CausaugError
 from napari_causaug.gate import Gate
+from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.overlay import write_overview
-from napari_causaug.imaging.sample import SAMPLE_CT
 from napari_causaug.imaging.writing import write_mask_through
 from napari_causaug.inference.segment import segment
-from napari_causaug.jobs.doctor import INSTALL_QT, qt_binding
 
 
 def _viewer_lacks() -> str:

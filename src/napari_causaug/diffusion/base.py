@@ -1,7 +1,8 @@
 """A base model in diffusers' layout: Stable Diffusion 1.x or 2.x, or a compact one."""
 
 import fnmatch
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -27,8 +28,10 @@ from napari_causaug.diffusion.cards import (
 )
 from napari_causaug.errors import CausaugError, first_line, reading
 from napari_causaug.imaging.geometry import Array
-from napari_causaug.project.settings import Precision
+from napari_causaug.plan.settings import Precision
 from napari_causaug.training.devices import precision
+
+_log = logging.getLogger(__name__)
 
 _PARTS = ("unet", "vae", "text_encoder")
 _EXPECTED = "a Stable Diffusion 1.x or 2.x model in diffusers' layout"
@@ -48,7 +51,7 @@ def base_name(wanted: str | None, device: torch.device) -> str:
     return absolute_base(wanted or (PAPER_BASE if device.type == "cuda" else STARTER))
 
 
-def locate(name: str, say: Callable[[str], None]) -> Path:
+def locate(name: str) -> Path:
     """The base's folder. A hub model is fetched once, without its safety checker, which blacks out scans."""
     if folder := base_folder(name):
         return folder
@@ -67,7 +70,7 @@ def locate(name: str, say: Callable[[str], None]) -> Path:
         for part in _PARTS:
             weights = [file for file in fnmatch.filter(sizes, f"{part}/*") if file.count(".") == 1]
             files += fnmatch.filter(weights, "*.safetensors") or fnmatch.filter(weights, "*.bin")
-        say(f"Downloading {name}, {sum(sizes[file] for file in files) / 1e9:.1f} GB, once.")
+        _log.info(f"Downloading {name}, {sum(sizes[file] for file in files) / 1e9:.1f} GB, once.")
         huggingface_hub.snapshot_download(name, allow_patterns=files)
         # Last, so that it marks a finished download.
         return Path(huggingface_hub.hf_hub_download(name, "model_index.json")).parent
@@ -147,9 +150,9 @@ class Base:
     def prompt_for(self, plane: str, anatomy: str, names: Sequence[str], modality: str = "") -> str:
         return slice_prompt(plane, anatomy, [] if self.unknown_words(" ".join(names)) else names, modality)
 
-    def name_unknown_words(self, prompts: Sequence[str], say: Callable[[str], None]) -> None:
+    def name_unknown_words(self, prompts: Sequence[str]) -> None:
         if self.card and (unknown := dict.fromkeys(word for prompt in prompts for word in self.unknown_words(prompt))):
-            say(
+            _log.info(
                 f"This base model ignores words that it does not know: {', '.join(unknown)}. It knows: "
                 f"{', '.join(self.card.words)}."
             )

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from napari_causaug.data.style_set import Drawing
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import network_key
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.inference.model import READY_FOLDER
-from napari_causaug.project.settings import SamplerSettings
-from napari_causaug.project.style_set import Drawing
-from napari_causaug.project.versioned import Versioned
+from napari_causaug.plan.settings import SamplerSettings
+from napari_causaug.versioned import Versioned
 
 CARD = "causaug.json"
 STARTER = "starter"

@@ -13,7 +13,7 @@ from torch.nn import functional
 from napari_causaug.diffusion.base import Base
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.imaging.geometry import Array
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
 MAX_LATENTS = 20_000
 _ENCODED_PIXELS = 400_000
@@ -45,10 +45,10 @@ class Noiser:
             raise CausaugError(f"{base.folder} predicts {self.predicts}; only epsilon and v_prediction are supported.")
 
     def __call__(
-        self, latents: Tensor, prompts: Sequence[str], draws: Draws, condition: Tensor | None = None
+        self, latents: Tensor, prompts: Sequence[str], rng: StepRandom, condition: Tensor | None = None
     ) -> Noised:
-        latents, noise = latents.float(), draws.normal(tuple(latents.shape[1:]))
-        times = draws.integers(self.scheduler.config.num_train_timesteps)
+        latents, noise = latents.float(), rng.normal(tuple(latents.shape[1:]))
+        times = rng.integers(self.scheduler.config.num_train_timesteps)
         target = noise if self.predicts == "epsilon" else self.scheduler.get_velocity(latents, noise, times)
         noisy = self.scheduler.add_noise(latents, noise, times).contiguous(memory_format=torch.channels_last)
         return Noised(noisy, times, self.base.embed(prompts), target, condition)

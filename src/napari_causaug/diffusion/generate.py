@@ -1,23 +1,26 @@
 """The stage that fills a style set. Run again, it draws only what is missing."""
 
+import logging
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from napari_causaug.data.case import Dataset
+from napari_causaug.data.style_set import Drawing, SetCard, Styled, StyleSet
 from napari_causaug.diffusion.cards import drawing_of
 from napari_causaug.diffusion.pairs import Pairs, Place
 from napari_causaug.diffusion.quality import fault, mask_score
-from napari_causaug.diffusion.sampler import Sampler
+from napari_causaug.diffusion.sampler import DiffusionSampler
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key, digest, network_key
 from napari_causaug.imaging.naming import class_table
 from napari_causaug.imaging.overlay import overlay, write_sheet
-from napari_causaug.project.case import Dataset
-from napari_causaug.project.settings import GenerateSettings, SamplerSettings
-from napari_causaug.project.style_set import Drawing, SetCard, Styled, StyleSet
+from napari_causaug.plan.settings import GenerateSettings, SamplerSettings
 from napari_causaug.training.run import Run
+
+_log = logging.getLogger(__name__)
 
 _PREVIEW_TILES = 4
 
@@ -26,9 +29,9 @@ def generate(
     dataset: Dataset, controlnet: Path, settings: GenerateSettings, output: Path, cache: Path, run: Run
 ) -> None:
     styles = StyleSet(output)
-    sampler = Sampler(controlnet, settings, run.say, run.rank)
+    sampler = DiffusionSampler(controlnet, settings, run.rank)
     pairs = Pairs(dataset, sampler.base, sampler.card.plane, sampler.card.anatomy, cache, run.progress)
-    structures = pairs.material.structures
+    structures = pairs.prepared.structures
     to_controlnet = class_table(structures, sampler.card.structures, f"The ControlNet {controlnet.name}")
     card = _card(styles, controlnet, settings, pairs, sampler.precision, run)
     rejected = 0
@@ -41,7 +44,7 @@ def generate(
             card.write(draft)
 
     held = {each.id: styles.holds(each) for each in styles.entries()}
-    own = set(pairs.material.training[run.rank :: run.ranks])
+    own = set(pairs.prepared.training[run.rank :: run.ranks])
     wanted = [
         (place, entry)
         for place in pairs.places
@@ -51,8 +54,8 @@ def generate(
     missing = [(place, entry) for place, entry in wanted if not held.get(entry.id)]
     rejected += styles.carry_rejections([entry for _, entry in missing if entry.id not in held])
     if rejected:
-        run.say(f"{rejected} images stay rejected, as you turned down their slice and prompt before.")
-    sampler.base.name_unknown_words(list({entry.prompt: None for _, entry in wanted}), run.say)
+        _log.info(f"{rejected} images stay rejected, as you turned down their slice and prompt before.")
+    sampler.base.name_unknown_words(list({entry.prompt: None for _, entry in wanted}))
     dropped: Counter[str] = Counter()
     for start in range(0, len(missing), sampler.batch):
         run.progress(1 - (len(missing) - start) / len(wanted), "Generating")
@@ -79,7 +82,7 @@ def generate(
             ],
         )
     reasons = "".join(f", dropped {count} as {reason}" for reason, count in dropped.items())
-    run.say(f"Drew {len(missing)} images{reasons}; {len(wanted) - len(missing)} were there already.")
+    _log.info(f"Drew {len(missing)} images{reasons}; {len(wanted) - len(missing)} were there already.")
     if missing and dropped.total() == len(missing):
         raise CausaugError(
             f"Every generated image was {dropped.most_common(1)[0][0]}; check the base model, or train the "
@@ -102,12 +105,12 @@ def _card(
         changed = ["ControlNet"] * (generator != last.generator)
         changed += [name.replace("_", " ") for name, value in way if value != getattr(ways[last.drawing], name)]
         if changed:
-            run.say(f"The images so far are set aside and drawn anew, since this has changed: {', '.join(changed)}.")
+            _log.info(f"The images so far are set aside and drawn anew, since this has changed: {', '.join(changed)}.")
         ways += () if way in ways else (way,)
     return SetCard(
         generator=generator,
-        structures=pairs.material.structures,
-        slicing=replace(pairs.material.slicing, detail=1),
+        structures=pairs.prepared.structures,
+        slicing=replace(pairs.prepared.slicing, detail=1),
         drawings=ways,
         drawing=ways.index(way),
         precision=precision,

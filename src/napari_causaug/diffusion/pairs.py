@@ -6,21 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_causaug.data.case import Dataset
+from napari_causaug.data.prepared import FIELD, prepare_dataset
+from napari_causaug.data.slices import IGNORED, Slices
 from napari_causaug.diffusion.base import Base
 from napari_causaug.errors import Progress
-from napari_causaug.imaging.frame import Frame
+from napari_causaug.imaging.crop import Crop
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.terms import Plane
-from napari_causaug.project.case import Dataset
-from napari_causaug.project.material import FIELD, gather
-from napari_causaug.project.slices import IGNORED, Slices
 
 
 @dataclass(frozen=True)
 class Place:
     case: Slices
     index: int
-    frame: Frame
+    frame: Crop
 
 
 class Pairs:
@@ -30,11 +30,13 @@ class Pairs:
         self, dataset: Dataset, base: Base, plane: Plane, anatomy: str, cache: Path, progress: Progress
     ) -> None:
         self.base, self.anatomy = base, anatomy
-        self.material = gather(dataset, cache, progress, plane=plane, detail=math.ceil(base.resolution / FIELD))
+        self.prepared = prepare_dataset(
+            dataset, cache, progress, plane=plane, detail=math.ceil(base.resolution / FIELD)
+        )
         self.places: list[Place] = []
-        for case in self.material.training:
+        for case in self.prepared.training:
             images, classes = case.read().swapaxes(0, 1)
-            frame = Frame.around(images, (classes > 0) & (classes != IGNORED))
+            frame = Crop.around(images, (classes > 0) & (classes != IGNORED))
             self.places += [Place(case, int(index), frame) for index in np.flatnonzero(case.present.any(axis=1))]
 
     def place(self, number: int) -> Place:
@@ -54,8 +56,8 @@ class Pairs:
     def prompt(self, place: Place, modality: str = "") -> str:
         names = [
             each.name
-            for each, shows in zip(self.material.structures, place.case.present[place.index], strict=True)
+            for each, shows in zip(self.prepared.structures, place.case.present[place.index], strict=True)
             if shows
         ]
-        plane = self.material.slicing.plane
+        plane = self.prepared.slicing.plane
         return self.base.prompt_for("" if plane == "acquired" else plane, self.anatomy, names, modality)

@@ -21,16 +21,16 @@ from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noised, No
 from napari_causaug.errors import part_of
 from napari_causaug.files import atomic
 from napari_causaug.hashing import content_key, digest
-from napari_causaug.imaging.frame import Frame
+from napari_causaug.imaging.crop import Crop
 from napari_causaug.imaging.geometry import PLANE_AXES, Array
 from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 from napari_causaug.imaging.terms import Plane
-from napari_causaug.project.settings import DEFAULT_MINUTES, PretrainSettings
+from napari_causaug.plan.settings import DEFAULT_MINUTES, PretrainSettings
 from napari_causaug.training.devices import start_accelerator
-from napari_causaug.training.draws import Draws
-from napari_causaug.training.loop import Loop, Task, warm_then_decay
+from napari_causaug.training.loop import Loop, Objective, warm_then_decay
 from napari_causaug.training.muon import Muon
+from napari_causaug.training.randomness import StepRandom
 from napari_causaug.training.run import Run
 
 _AUTOENCODER_SHARE = 0.17
@@ -48,20 +48,20 @@ class _Pictures:
 
     def __init__(self, scans: Sequence[tuple[Path, str]], resolution: int, run: Run) -> None:
         self.resolution = resolution
-        self.slices: list[tuple[Array, Frame, str]] = []
+        self.slices: list[tuple[Array, Crop, str]] = []
         per_scan = max(1, min(_SLICES_PER_SCAN, MAX_LATENTS // len(scans)))
         for done, (path, caption) in enumerate(scans):
             run.progress(0, f"Preparing scan {done + 1} of {len(scans)}")
             scan = read_scan(path)
             plane: Plane = next((plane for plane in PLANE_AXES if plane in words_of(caption)), "acquired")
             images = SliceGrid(scan.geometry, Slicing(plane, None, 2 * resolution)).images(scan)
-            frame = Frame.around(images)
+            frame = Crop.around(images)
             chosen = np.unique(np.linspace(0, len(images) - 1, per_scan).round().astype(int))
             self.slices += [(images[index].copy(), frame, caption) for index in chosen]
         self.count = max(len(self.slices), min(len(self.slices) * _VIEWS_PER_SLICE, MAX_LATENTS))
         counts = Counter(caption for *_, caption in self.slices)
-        odds = np.array([counts[self.caption(index)] ** (_BALANCE - 1) for index in range(self.count)])
-        self.odds = odds / odds.sum()
+        weights = np.array([counts[self.caption(index)] ** (_BALANCE - 1) for index in range(self.count)])
+        self.weights = weights / weights.sum()
 
     def caption(self, index: int) -> str:
         return self.slices[index % len(self.slices)][2]
@@ -70,8 +70,8 @@ class _Pictures:
         image, frame, _ = self.slices[index % len(self.slices)]
         return frame.jittered(np.random.default_rng(index)).cut(image, self.resolution)
 
-    def choose(self, draws: Draws) -> list[int]:
-        return [int(index) for index in draws.shared.choice(self.count, draws.batch, p=self.odds)[draws.rows]]
+    def choose(self, rng: StepRandom) -> list[int]:
+        return [int(index) for index in rng.shared.choice(self.count, rng.batch, p=self.weights)[rng.rows]]
 
 
 class _Reconstruction(nn.Module):
@@ -106,17 +106,17 @@ def _learn_autoencoder(
     autoencoder = compact.new_autoencoder(settings.resolution).to(accelerator.device, memory_format=torch.channels_last)
     crop = min(_CROP, settings.resolution)
 
-    def batch(draws: Draws) -> tuple[Tensor, Tensor]:
-        top, left = draws.shared.integers(settings.resolution - crop + 1, size=2)
+    def batch(rng: StepRandom) -> tuple[Tensor, Tensor]:
+        top, left = rng.shared.integers(settings.resolution - crop + 1, size=2)
         images = np.stack(
-            [pictures.picture(index)[top : top + crop, left : left + crop] for index in pictures.choose(draws)]
+            [pictures.picture(index)[top : top + crop, left : left + crop] for index in pictures.choose(rng)]
         )
-        return as_rgb(torch.from_numpy(images).to(draws.device)), draws.normal(
+        return as_rgb(torch.from_numpy(images).to(rng.device)), rng.normal(
             (4, crop // compact.SHRINK, crop // compact.SHRINK)
         )
 
     optimizer = Muon(autoencoder.parameters(), 5e-3, decay=0.01)
-    task = Task(
+    task = Objective(
         "Learning the autoencoder",
         digest(key, "autoencoder"),
         _Reconstruction(autoencoder),
@@ -164,21 +164,23 @@ def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, outp
     base = Base(untrained, accelerator.device, frozen_type(accelerator.device, settings.precision))
     latents, noiser = cache_latents(base, pictures.picture, pictures.count, run.progress), Noiser(base)
 
-    def batch(draws: Draws) -> Noised:
-        chosen = pictures.choose(draws)
-        kept = (draws.shared.random((draws.batch, 64)) > _WORD_DROPOUT) & (
-            draws.shared.random((draws.batch, 1)) > _CAPTION_DROPOUT
+    def batch(rng: StepRandom) -> Noised:
+        chosen = pictures.choose(rng)
+        kept = (rng.shared.random((rng.batch, 64)) > _WORD_DROPOUT) & (
+            rng.shared.random((rng.batch, 1)) > _CAPTION_DROPOUT
         )
         prompts = [
             " ".join(word for word, keep in zip(words_of(pictures.caption(index)), row, strict=False) if keep)
-            for index, row in zip(chosen, kept[draws.rows], strict=True)
+            for index, row in zip(chosen, kept[rng.rows], strict=True)
         ]
-        return noiser(latents[chosen], prompts, draws)
+        return noiser(latents[chosen], prompts, rng)
 
     unet.to(accelerator.device, memory_format=torch.channels_last)
     optimizer = Muon(unet.parameters(), settings.learning_rate or 3e-3, decay=0.03)
     size = settings.batch or (128 if accelerator.device.type == "cuda" else 24)
-    task = Task("Learning to draw", key, Denoiser(unet), optimizer, size, batch, warm_then_decay, max_gradient_norm=1)
+    task = Objective(
+        "Learning to draw", key, Denoiser(unet), optimizer, size, batch, warm_then_decay, max_gradient_norm=1
+    )
     loop = Loop(task, _budgets(settings)[1], accelerator, run)
     spent = loop.learn()
     if accelerator.is_main_process:

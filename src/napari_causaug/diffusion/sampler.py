@@ -1,6 +1,6 @@
 """Style Swap: the ControlNet that was trained against the adapted U-Net drives the base's original one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import diffusers
@@ -12,30 +12,28 @@ from napari_causaug.diffusion.cards import TunedCard, default_guidance
 from napari_causaug.diffusion.denoising import one_hot
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.imaging.geometry import Array
-from napari_causaug.project.settings import SamplerSettings
+from napari_causaug.plan.settings import SamplerSettings
 from napari_causaug.training.devices import find_device, precision
 
 _GUIDANCE_EVERY = 3
 """The fast sampler renews the prompt's pull after this many steps, since it changes slowly."""
 
 
-class Sampler:
-    """Draws images from masks.
+class DiffusionSampler:
+    """StepRandom images from masks.
 
     The `paper` sampler equals diffusers' ControlNet pipeline. The `fast` one runs the ControlNet once for
     both guidance branches, reuses the guidance for a few steps, and computes in half precision.
     """
 
-    def __init__(
-        self, controlnet: Path, settings: SamplerSettings, say: Callable[[str], None], local_rank: int = 0
-    ) -> None:
+    def __init__(self, controlnet: Path, settings: SamplerSettings, local_rank: int = 0) -> None:
         self.settings, self.card = settings, TunedCard.of_folder(controlnet, "control")
         kind = find_device(settings.device)
         device = torch.device(kind, local_rank % torch.cuda.device_count()) if kind == "cuda" else torch.device(kind)
         exact = settings.precision == "auto" and settings.sampler == "paper" and kind != "cuda"
         wanted = "fp32" if exact else settings.precision
         self.precision, self.dtype = precision(kind, wanted), frozen_type(device, wanted)
-        self.base = Base(locate(base_name(settings.base or self.card.base, device), say), device, self.dtype)
+        self.base = Base(locate(base_name(settings.base or self.card.base, device)), device, self.dtype)
         self.unet = self.base.unet(self.dtype)
         with reading(controlnet, "a ControlNet"):
             self.controlnet = diffusers.ControlNetModel.from_pretrained(

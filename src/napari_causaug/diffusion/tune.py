@@ -12,6 +12,7 @@ import diffusers
 import numpy as np
 import torch
 
+from napari_causaug.data.case import Dataset
 from napari_causaug.diffusion import compact
 from napari_causaug.diffusion.base import Base, base_name, frozen_type, locate
 from napari_causaug.diffusion.cards import CARD, TunedCard
@@ -19,12 +20,11 @@ from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noised, No
 from napari_causaug.diffusion.pairs import Pairs
 from napari_causaug.errors import reading
 from napari_causaug.hashing import digest, network_key
-from napari_causaug.project.case import Dataset
-from napari_causaug.project.settings import AdaptSettings, ControlSettings
+from napari_causaug.plan.settings import AdaptSettings, ControlSettings
 from napari_causaug.training.devices import start_accelerator
-from napari_causaug.training.draws import Draws
-from napari_causaug.training.loop import Loop, Task, warm_then_decay
+from napari_causaug.training.loop import Loop, Objective, warm_then_decay
 from napari_causaug.training.muon import Muon
+from napari_causaug.training.randomness import StepRandom
 from napari_causaug.training.run import Run
 
 Kind = Literal["adapt", "control"]
@@ -49,17 +49,17 @@ class _Tuning:
         self.device = self.accelerator.device
         self.base_name = base_name(settings.base, self.device)
         with self.accelerator.main_process_first():
-            self.base = Base(locate(self.base_name, run.say), self.device, frozen_type(self.device, settings.precision))
+            self.base = Base(locate(self.base_name), self.device, frozen_type(self.device, settings.precision))
             self.pairs = Pairs(dataset, self.base, settings.plane, settings.anatomy, cache, run.progress)
         steps, batch, self.rate = (_COMPACT if self.base.card else _FULL_SIZE)[kind]
         self.settings = settings if settings.steps or settings.minutes else settings.changed(steps=steps)
         self.batch = settings.batch or batch
-        self.base.name_unknown_words([self.pairs.prompt(place) for place in self.pairs.places], run.say)
+        self.base.name_unknown_words([self.pairs.prompt(place) for place in self.pairs.places])
         torch.manual_seed(settings.seed)
 
     def learn(self, denoiser: Denoiser, parent: str, result: Callable[[], Any]) -> None:
         pairs, base, settings = self.pairs, self.base, self.settings
-        structures = pairs.material.structures
+        structures = pairs.prepared.structures
         count = min(len(pairs.places) * _VIEWS_PER_SLICE, MAX_LATENTS, (settings.steps or MAX_LATENTS) * self.batch)
         numbers = np.random.default_rng(settings.seed).permutation(max(count, len(pairs.places)))[:count]
         places = [pairs.place(int(number)) for number in numbers]
@@ -67,14 +67,14 @@ class _Tuning:
         del base.vae
         noiser, prompts = Noiser(base), [pairs.prompt(place) for place in places]
 
-        def batch(draws: Draws) -> Noised:
-            chosen = draws.shared.integers(count, size=draws.batch)[draws.rows].tolist()
+        def batch(rng: StepRandom) -> Noised:
+            chosen = rng.shared.integers(count, size=rng.batch)[rng.rows].tolist()
             condition = None
             if denoiser.controlnet is not None:
                 condition = one_hot(
-                    np.stack([pairs.classes(places[index]) for index in chosen]), len(structures), draws.device
+                    np.stack([pairs.classes(places[index]) for index in chosen]), len(structures), rng.device
                 )
-            return noiser(latents[chosen], [prompts[index] for index in chosen], draws, condition)
+            return noiser(latents[chosen], [prompts[index] for index in chosen], rng, condition)
 
         if not base.card and (self.device.type != "cuda" or torch.cuda.mem_get_info(self.device)[1] < _SMALL_GPU_BYTES):
             for network in denoiser.children():
@@ -83,9 +83,9 @@ class _Tuning:
             [each for each in denoiser.parameters() if each.requires_grad],
             settings.learning_rate or self.rate,
         )
-        task = Task(
+        task = Objective(
             name={"adapt": "DreamBooth", "control": "ControlNet"}[self.kind],
-            key=digest(self.kind, pairs.material.key, settings.identity, parent),
+            key=digest(self.kind, pairs.prepared.key, settings.identity, parent),
             learner=denoiser.train(),
             optimizer=Muon(weights, rate, decay=0.01) if base.card else torch.optim.AdamW(weights, rate, fused=True),
             batch_size=self.batch,
@@ -97,7 +97,7 @@ class _Tuning:
         spent = loop.learn()
         if self.accelerator.is_main_process:
             plane, made = (
-                pairs.material.slicing.plane,
+                pairs.prepared.slicing.plane,
                 settings.identity | {"steps": spent.steps, "precision": spent.precision},
             )
             with loop.writing(self.output) as draft:
@@ -147,7 +147,7 @@ def control(
     else:
         unet = base.unet(torch.float32)
     widths = compact.CONDITION_WIDTHS if base.card else (16, 32, 96, 256)[: base.shrink.bit_length()]
-    channels = len(tuning.pairs.material.structures) + 1
+    channels = len(tuning.pairs.prepared.structures) + 1
     controlnet = diffusers.ControlNetModel.from_unet(
         unet, conditioning_embedding_out_channels=widths, conditioning_channels=channels
     )

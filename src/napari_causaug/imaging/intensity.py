@@ -31,7 +31,7 @@ def looks_like_ct(values: Array) -> bool:
 
 
 @dataclass(frozen=True)
-class Curve:
+class IntensityCurve:
     """A rising, piecewise linear map from a scan's values to brightness."""
 
     values: tuple[float, ...]
@@ -50,11 +50,11 @@ class Curve:
         return np.asarray(table.round().astype(np.uint8)[index.astype(np.uint16)])
 
 
-CT_CURVE = Curve((-1000, -200, 250, 1200), (0, 0.12, 0.88, 1))
+CT_CURVE = IntensityCurve((-1000, -200, 250, 1200), (0, 0.12, 0.88, 1))
 """Most of the range goes to soft tissue; lung and bone keep some contrast."""
 
 
-def brightness_curve(scan: Scan) -> Curve:
+def brightness_curve(scan: Scan) -> IntensityCurve:
     """A fixed curve for CT. Otherwise a line between percentiles, which a few bright voxels cannot move."""
     values = sample(scan.voxels, scan.geometry)
     if scan.modality == "CT" and values.min() < -40:
@@ -63,7 +63,7 @@ def brightness_curve(scan: Scan) -> Curve:
     # Empty space is left out, so that the field of view does not set the brightness.
     middle = np.minimum(values, np.percentile(values, 99.9)).mean(dtype=np.float64)
     high = float(np.percentile(values[values >= np.float32(middle)], 99)) if values.max() > low else low
-    return Curve((low, high if high > low else low + 1), (0, 1))
+    return IntensityCurve((low, high if high > low else low + 1), (0, 1))
 
 
 def is_xray(scan: Scan) -> bool:

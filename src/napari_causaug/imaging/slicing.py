@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_causaug.imaging.frame import Frame
+from napari_causaug.imaging.crop import Crop
 from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry
 from napari_causaug.imaging.intensity import brightness_curve
 from napari_causaug.imaging.resize import axis_weights, resize, resized_blocks, resized_region
@@ -70,7 +70,7 @@ class SliceGrid:
         grid = cls(scan.geometry, slicing, slabs=slabs)
         if grid.has_size and slicing.pixel_mm:
             return grid
-        frame = Frame.around(grid.images(scan))
+        frame = Crop.around(grid.images(scan))
         return cls(
             scan.geometry, slicing, slabs=slabs, fill=float(np.clip(min(frame.height, frame.width), _MIN_FILL, 1))
         )

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_causaug.data.layouts import true_masks_in
+from napari_causaug.data.pairing import words
 from napari_causaug.errors import CausaugError, Progress, part_of
 from napari_causaug.gate import Gate
 from napari_causaug.hashing import content_key, digest
@@ -23,15 +25,13 @@ from napari_causaug.inference.model import Model, Models
 from napari_causaug.inference.segment import predict
 from napari_causaug.inference.volumes import VOLUMES, Outcome, Volumes
 from napari_causaug.project.cohort import find_scans
-from napari_causaug.project.layouts import true_masks_in
-from napari_causaug.project.pairing import words
 
 
 def expand(paths: Iterable[Path], *, keep_masks: bool = False) -> list[Path]:
     """The scans that files, folders and datasets hold. With `keep_masks` also masks, and a folder that is one."""
     if not keep_masks:
         return [item.path for item in find_scans(paths).items]
-    from napari_causaug.project.dataset import is_dataset
+    from napari_causaug.data.dataset import is_dataset
 
     found: list[Path] = []
     for path in paths:
@@ -59,7 +59,7 @@ def _suffixes(scan: Path) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Batch:
+class ScanBatch:
     """Scans to segment into `folder`, each under its name."""
 
     scans: Sequence[Item]

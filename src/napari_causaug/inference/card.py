@@ -2,33 +2,19 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
 from napari_causaug.imaging.labels import MAX_LABEL, MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, check_structures
 from napari_causaug.imaging.slicing import Slicing
-from napari_causaug.project.versioned import Versioned
-
-
-class Habit(BaseModel):
-    """What the training masks show of one structure. Clean-up and warnings follow from it."""
-
-    model_config = ConfigDict(frozen=True)
-
-    one_piece: bool = False
-    """In volumes it is always one piece, in about the same place."""
-    one_piece_in_2d: bool = False
-    smallest_ml: float | None = None
-    largest_ml: float | None = None
-    """Over the masks that show it whole."""
-    neighbour_mm: dict[str, float] = {}
-    """For each other one-piece structure, the widest gap along the slices that was seen between the two."""
+from napari_causaug.plan.plan import ShapePrior
+from napari_causaug.versioned import Versioned
 
 
 class Card(Versioned):
     structures: Annotated[tuple[Structure, ...], Field(min_length=1, max_length=MAX_STRUCTURES)]
     slicing: Slicing
-    habits: dict[str, Habit] = {}
+    habits: dict[str, ShapePrior] = {}
     """By structure name."""
     whole_scan: bool = False
     """Whether the network must see all slices of a scan at once."""

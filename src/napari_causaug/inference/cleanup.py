@@ -7,8 +7,9 @@ import numpy as np
 
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.resize import Box, bounding_box
-from napari_causaug.inference.card import Card, Habit
+from napari_causaug.inference.card import Card
 from napari_causaug.inference.predict import likeliest
+from napari_causaug.plan.plan import ShapePrior
 
 _SPECK_OF_SMALLEST = 0.15
 """Inside a scan, a piece this much smaller than the smallest in training is not the organ."""
@@ -65,8 +66,8 @@ def clean(odds: Array, card: Card, spacing: Array, *, has_size: bool = True) -> 
     classes, count = likeliest(odds), odds.shape[1]
     found: dict[int, _Found] = {}
     for index, structure in enumerate(card.structures, 1):
-        habit = card.habits.get(structure.name, Habit())
-        if (habit.one_piece_in_2d if count == 1 else habit.one_piece) and (
+        prior = card.habits.get(structure.name, ShapePrior())
+        if (prior.one_piece_in_2d if count == 1 else prior.one_piece) and (
             pieces := _find(classes == index, odds[index])
         ):
             found[index] = pieces
@@ -95,19 +96,19 @@ def _ends(piece: _Piece, count: int) -> set[str]:
 
 
 def _is_possible(
-    piece: _Piece, habit: Habit, placed: dict[str, _Piece], count: int, spacing: Array, has_size: bool
+    piece: _Piece, prior: ShapePrior, placed: dict[str, _Piece], count: int, spacing: Array, has_size: bool
 ) -> bool:
     if piece.certainty < _MIN_CERTAINTY:
         return False
     if not has_size:
         return True
-    if not _ends(piece, count) and piece.voxels * spacing.prod() / 1000 < _SPECK_OF_SMALLEST * (habit.smallest_ml or 0):
+    if not _ends(piece, count) and piece.voxels * spacing.prod() / 1000 < _SPECK_OF_SMALLEST * (prior.smallest_ml or 0):
         return False
     return all(
         max(piece.span.start - other.span.stop, other.span.start - piece.span.stop) * spacing[0]
-        <= habit.neighbour_mm[name] + _GAP_SLACK_MM
+        <= prior.neighbour_mm[name] + _GAP_SLACK_MM
         for name, other in placed.items()
-        if name in habit.neighbour_mm
+        if name in prior.neighbour_mm
     )
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from napari_causaug.data.layouts import provenance_of
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import is_hidden, state_folder, write_csv, write_text
 from napari_causaug.gate import Gate
@@ -15,7 +16,6 @@ from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.case_names import natural_order
 from napari_causaug.imaging.io import format_of, read_mask, stem
 from napari_causaug.imaging.mask import Structure
-from napari_causaug.project.layouts import provenance_of
 
 VOLUMES = "volumes.csv"
 _COLUMNS = ("case", "structure", "size", "unit", "remark", "model")

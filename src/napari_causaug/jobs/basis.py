@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from napari_causaug.data.case import Case
+from napari_causaug.data.style_set import StyleSet
 from napari_causaug.diffusion.cards import PAPER_BASE, STARTER, TunedCard, base_key, drawing_of
 from napari_causaug.hashing import content_key, digest, network_key
 from napari_causaug.imaging.dataset_json import dataset_json_in
 from napari_causaug.jobs.records import Basis
-from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain, Segment, Train, Work
-from napari_causaug.project.case import Case
+from napari_causaug.jobs.specs import Adapt, Control, Generate, Pretrain, Segment, StageSpec, Train
 from napari_causaug.project.project import Project
 from napari_causaug.project.sources import open_source
-from napari_causaug.project.style_set import StyleSet
 
 _BASE, _VALIDATION = "the base model", "the validation cases"
 
@@ -25,7 +25,7 @@ def base_of(work: Adapt | Control | Generate) -> str:
     return chosen if (chosen := TunedCard.base_of(work.output)) in (STARTER, PAPER_BASE) else ""
 
 
-def basis_of(work: Work) -> Basis:
+def basis_of(work: StageSpec) -> Basis:
     """The basis of `work` now, wherever its files lie and whatever its cases are called."""
     if isinstance(work, Segment):
         return Basis()
@@ -53,7 +53,7 @@ def basis_of(work: Work) -> Basis:
     return Basis(settings=settings, structures={each.value: each.name for each in dataset.structures}, parts=parts)
 
 
-def for_checkpoint(basis: Basis, work: Work) -> Basis:
+def for_checkpoint(basis: Basis, work: StageSpec) -> Basis:
     """A checkpoint goes by the settings as they were given, and owes nothing to the validation cases."""
     if isinstance(work, Segment):
         return basis
@@ -63,14 +63,14 @@ def for_checkpoint(basis: Basis, work: Work) -> Basis:
     return basis.model_copy(update={"settings": work.settings.identity, "parts": parts})
 
 
-def with_result(basis: Basis, work: Work) -> Basis:
+def with_result(basis: Basis, work: StageSpec) -> Basis:
     """`basis`, from before the work, with what is known only after it."""
     chosen = isinstance(work, Adapt | Control) and not basis.parts[_BASE] and base_of(work)
     parts = basis.parts | ({_BASE: base_key(chosen)} if chosen else {})
     return basis.model_copy(update={"parts": parts, "made": result_key(work)})
 
 
-def result_key(work: Work) -> str:
+def result_key(work: StageSpec) -> str:
     """A hash of the output as it is now. Of a style set, rejections and added images are no part."""
     if not isinstance(work, Generate):
         return _key(work.output)
@@ -81,7 +81,7 @@ def result_key(work: Work) -> str:
     return digest(card.generator, card.drawing, bool(entries), all(map(styles.holds, entries)))
 
 
-def changes(before: Basis, now: Basis, work: Work) -> list[str]:
+def changes(before: Basis, now: Basis, work: StageSpec) -> list[str]:
     """What has changed, each as words such as "the training cases"."""
     names = [name for name in before.settings | now.settings if before.settings.get(name) != now.settings.get(name)]
     found = [f"the settings ({', '.join(names)})"] if names else []

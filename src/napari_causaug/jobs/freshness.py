@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from napari_causaug.jobs.basis import basis_of, changes, for_checkpoint, result_key
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.records import Basis
+from napari_causaug.jobs.specs import StageSpec
 from napari_causaug.jobs.upgrade import earlier_basis
-from napari_causaug.jobs.work import Work
 from napari_causaug.project.project import Project
 from napari_causaug.training.run import Run
 
@@ -16,7 +16,7 @@ from napari_causaug.training.run import Run
 class Due:
     """A stage that has to run."""
 
-    work: Work
+    work: StageSpec
     reasons: tuple[str, ...]
     """Each completes "because"."""
 
@@ -25,7 +25,7 @@ class Due:
         return f"{name or self.work.stage} runs, because {_listed(self.reasons)}."
 
 
-def due(stages: Sequence[Work], project: Project | None) -> list[Due]:
+def due(stages: Sequence[StageSpec], project: Project | None) -> list[Due]:
     """The first stage whose basis or output has changed, and all after it."""
     found: list[Due] = []
     for work in (each.resolved() for each in stages):
@@ -37,7 +37,7 @@ def due(stages: Sequence[Work], project: Project | None) -> list[Due]:
     return found
 
 
-def _reasons(work: Work, job: Job) -> list[str]:
+def _reasons(work: StageSpec, job: Job) -> list[str]:
     before, was_done = job.result or earlier_basis(job), job.reported.state == "done"
     if not work.output.exists():
         return ["its output is gone" if before or was_done else "it has no result yet"]
@@ -52,7 +52,7 @@ def _reasons(work: Work, job: Job) -> list[str]:
     ]
 
 
-def restart_notice(job: Job, work: Work | None = None, basis: Basis | None = None) -> str:
+def restart_notice(job: Job, work: StageSpec | None = None, basis: Basis | None = None) -> str:
     """The sentence that says that a stopped job will start again from step 0, and why. Empty if it will go on.
 
     Args:
@@ -62,7 +62,7 @@ def restart_notice(job: Job, work: Work | None = None, basis: Basis | None = Non
     """
     if not (job.exists and Run(job.folder).checkpoint.is_file()):
         return ""
-    last = job.order.work
+    last = job.spec.work
     work = work.resolved() if work else last
     now = for_checkpoint(basis or basis_of(work), work)
     # The first release did not record what a checkpoint was of, but for the settings.

@@ -14,10 +14,10 @@ from napari_causaug.files import read_lines, write_text
 from napari_causaug.gate import Gate
 from napari_causaug.hashing import digest
 from napari_causaug.jobs import slurm
-from napari_causaug.jobs.records import Basis, Cleared, Order, Owner, Status
-from napari_causaug.jobs.work import Work
+from napari_causaug.jobs.records import Basis, Cleared, JobSpec, Owner, Status
+from napari_causaug.jobs.specs import StageSpec
+from napari_causaug.plan.settings import Placement
 from napari_causaug.project.project import Project
-from napari_causaug.project.settings import Placement
 from napari_causaug.training.run import Run
 
 SUFFIX = ".job"
@@ -30,7 +30,7 @@ class Job:
     folder: Path
 
     @classmethod
-    def of(cls, work: Work, project: Project | None) -> "Job":
+    def of(cls, work: StageSpec, project: Project | None) -> "Job":
         """In the project, or else beside the output, so that the same work finds its checkpoint again."""
         output = work.output.resolve()
         if project is None:
@@ -42,16 +42,16 @@ class Job:
             cls(project.jobs.resolve() / f"{output.name}{mark}{SUFFIX}")
             for mark in ("", f"-{digest(place.as_posix())[:6]}")
         )
-        return other if other.exists or (first.exists and first.order.work.output != output) else first
+        return other if other.exists or (first.exists and first.spec.work.output != output) else first
 
     @classmethod
     def create(
-        cls, work: Work, placement: Placement, *, project: Project | None = None, after: "Job | None" = None
+        cls, work: StageSpec, placement: Placement, *, project: Project | None = None, after: "Job | None" = None
     ) -> "Job":
         work = work.resolved()
         job = cls.of(work, project)
         if job.exists:
-            if job.refuse_if_active().state == "done" or job.order.work != work:
+            if job.refuse_if_active().state == "done" or job.spec.work != work:
                 job.forget_progress()
         elif job.folder.exists() and (
             job.folder.is_file() or any(not path.name.startswith(".") for path in job.folder.iterdir())
@@ -62,7 +62,7 @@ class Job:
             lambda path: Path(Path(os.path.relpath(path, job.folder)).as_posix()) if path.is_relative_to(root) else path
         )
         slurm.trust(placement)
-        Order(work=stored, placement=placement, after=after and after.folder.name).write(job.folder / "job.json")
+        JobSpec(work=stored, placement=placement, after=after and after.folder.name).write(job.folder / "job.json")
         job.report(Status(state="stopped"))
         return job
 
@@ -97,16 +97,16 @@ class Job:
         return self.folder / "stop"
 
     @property
-    def order(self) -> Order:
-        order = Order.read(self.folder / "job.json")
-        work = order.work.with_paths(
+    def spec(self) -> JobSpec:
+        spec = JobSpec.read(self.folder / "job.json")
+        work = spec.work.with_paths(
             lambda path: (self.folder / str(path).replace("\\", "/")).resolve() if not path.is_absolute() else path
         )
-        return order.model_copy(update={"work": work})
+        return spec.model_copy(update={"work": work})
 
     @property
     def before(self) -> "Job | None":
-        name = self.order.after
+        name = self.spec.after
         return Job(self.folder.parent / name) if name else None
 
     @property
@@ -166,7 +166,7 @@ class Job:
             return status
         owner, heard = self.owner, time.time() - status.updated < _SILENCE_SECONDS
         if owner.slurm_id:
-            state = slurm.state(owner.slurm_id, self.order.placement)
+            state = slurm.state(owner.slurm_id, self.spec.placement)
             if state and state != "RUNNING":
                 return status.model_copy(update={"state": "queued", "activity": f"Slurm: {state.lower()}"})
             lives = bool(state)
@@ -199,7 +199,7 @@ class Job:
         if status.is_active:
             write_text(self.stop_file, "")
             if status.state == "queued" and (slurm_id := self.owner.slurm_id):
-                slurm.cancel(slurm_id, self.order.placement)
+                slurm.cancel(slurm_id, self.spec.placement)
                 self.report(status.model_copy(update={"state": "stopped", "activity": ""}))
 
     def wait(self) -> Status:

@@ -53,7 +53,7 @@ def start(job: Job, *, overwrite: bool = False) -> None:
     jobs = unfinished(job)
     # What the user gave up when the job was made stays given up.
     gates = [
-        check_outputs(each.order.work, each, overwrite=overwrite, cleared=None if overwrite else each.cleared)
+        check_outputs(each.spec.work, each, overwrite=overwrite, cleared=None if overwrite else each.cleared)
         for each in jobs
     ]
     for each, gate in zip(jobs, gates, strict=True):
@@ -62,16 +62,16 @@ def start(job: Job, *, overwrite: bool = False) -> None:
 
 
 def _launch(job: Job) -> None:
-    before, order = job.before, job.order
+    before, spec = job.before, job.spec
     claim(job)
     try:
-        if order.placement.on == "slurm":
+        if spec.placement.on == "slurm":
             after = before.owner.slurm_id if before and before.status.is_active else None
             script = slurm.batch_script(
-                job.folder.absolute(), order.placement, on_cpu=order.work.device == "cpu", after=after
+                job.folder.absolute(), spec.placement, on_cpu=spec.work.device == "cpu", after=after
             )
             write_text(job.folder / "job.sh", script)
-            job.hand_to(Owner(slurm_id=slurm.submit(script, order.placement)))
+            job.hand_to(Owner(slurm_id=slurm.submit(script, spec.placement)))
         else:
             job.hand_to(Owner.of_process(spawn_worker(job, {}).pid))
     except (CausaugError, OSError) as error:

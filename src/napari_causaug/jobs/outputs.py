@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import permutations
 from pathlib import Path
 
+from napari_causaug.data.style_set import StyleSet
 from napari_causaug.diffusion.cards import PAPER_BASE, STARTER, base_folder
 from napari_causaug.errors import CausaugError
 from napari_causaug.gate import Gate, Kind, WouldReplace
@@ -11,11 +12,10 @@ from napari_causaug.imaging.dataset_json import dataset_json_in
 from napari_causaug.jobs.basis import base_of
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.segmenting import check_batch
+from napari_causaug.jobs.specs import Generate, Pretrain, Segment, StageSpec, Train
 from napari_causaug.jobs.upgrade import vouch_for_earlier
-from napari_causaug.jobs.work import Generate, Pretrain, Segment, Train, Work
 from napari_causaug.project.project import Project
 from napari_causaug.project.sources import open_source
-from napari_causaug.project.style_set import StyleSet
 
 _KINDS: dict[str, Kind] = {
     "train": "model",
@@ -26,7 +26,7 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-def inputs_of(work: Work) -> Iterator[Path | None]:
+def inputs_of(work: StageSpec) -> Iterator[Path | None]:
     """The files and folders that a stage reads."""
     assert not isinstance(work, Segment)
     if isinstance(work, Pretrain):
@@ -39,18 +39,18 @@ def inputs_of(work: Work) -> Iterator[Path | None]:
         yield from map(base_folder, [name] if (name := base_of(work)) else [STARTER, PAPER_BASE])
 
 
-def source_of(work: Work) -> Path:
+def source_of(work: StageSpec) -> Path:
     """What a stage's result is of. A result of anything else is not replaced."""
     assert not isinstance(work, Segment)
     return work.scans[0][0].parent if isinstance(work, Pretrain) else work.source
 
 
-def gate_for(work: Work, *, overwrite: bool = False, cleared: dict[str, str] | None = None) -> Gate:
+def gate_for(work: StageSpec, *, overwrite: bool = False, cleared: dict[str, str] | None = None) -> Gate:
     """The gate that the output of a stage passes."""
     return Gate(_KINDS[work.stage], inputs_of(work), overwrite=overwrite, cleared=cleared)
 
 
-def check_outputs(work: Work, job: Job, *, overwrite: bool = False, cleared: dict[str, str] | None = None) -> Gate:
+def check_outputs(work: StageSpec, job: Job, *, overwrite: bool = False, cleared: dict[str, str] | None = None) -> Gate:
     """Refuse unless `job` may write all outputs of `work`, and return the gate that has cleared them."""
     work = work.resolved()
     job.refuse_if_active()
@@ -68,7 +68,7 @@ def check_outputs(work: Work, job: Job, *, overwrite: bool = False, cleared: dic
     return gate
 
 
-def check_all(stages: Sequence[Work], project: Project | None, *, overwrite: bool = False) -> list[Gate]:
+def check_all(stages: Sequence[StageSpec], project: Project | None, *, overwrite: bool = False) -> list[Gate]:
     """`check_outputs` for each stage. A refusal lists all that is in the way, so that the user is asked once."""
     for one, other in permutations(stages, 2):
         if one.output.resolve().is_relative_to(other.output.resolve()):

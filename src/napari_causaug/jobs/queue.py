@@ -12,7 +12,7 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.files import state_folder
 from napari_causaug.hashing import digest
 from napari_causaug.jobs.records import Owner
-from napari_causaug.project.settings import Device
+from napari_causaug.plan.settings import Device
 
 _POLL_SECONDS = 0.25
 

@@ -6,15 +6,15 @@ from typing import Literal
 
 import psutil
 
-from napari_causaug.jobs.work import Work
-from napari_causaug.project.settings import Placement
-from napari_causaug.project.versioned import Versioned
+from napari_causaug.jobs.specs import StageSpec
+from napari_causaug.plan.settings import Placement
+from napari_causaug.versioned import Versioned
 
 State = Literal["queued", "running", "stopped", "interrupted", "failed", "done"]
 
 
-class Order(Versioned):
-    work: Work
+class JobSpec(Versioned):
+    work: StageSpec
     """Paths inside the project are relative to the job, so that the project can move."""
     placement: Placement
     after: str | None = None

@@ -1,6 +1,6 @@
 """Restyling a scan or a slice on request, with an instant style or a prompt."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +11,7 @@ import torch
 
 from napari_causaug.diffusion.cards import READY_CONTROLNET
 from napari_causaug.errors import CausaugError, Progress, silent
-from napari_causaug.imaging.frame import Frame
+from napari_causaug.imaging.crop import Crop
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.naming import class_table
@@ -19,31 +19,30 @@ from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.jobs.previews import Look
-from napari_causaug.project.settings import SamplerSettings
+from napari_causaug.plan.settings import SamplerSettings
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.sampler import kinds_of
 from napari_causaug.segmenter.styles import restyle
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
 _MAX_SPAN = 256
 """Styles are made for the resolution at which models learn."""
 
 
 @lru_cache(maxsize=1)
-def _sampler(controlnet: Path, changed: float, settings: SamplerSettings, say: Callable[[str], None]) -> Any:
-    from napari_causaug.diffusion.sampler import Sampler  # Instant styles need no diffusers.
+def _sampler(controlnet: Path, changed: float, settings: SamplerSettings) -> Any:
+    from napari_causaug.diffusion.sampler import DiffusionSampler  # Instant styles need no diffusers.
 
-    return Sampler(controlnet, settings, say)
+    return DiffusionSampler(controlnet, settings)
 
 
 @dataclass(frozen=True)
 class Restyler:
-    say: Callable[[str], None]
     settings: SamplerSettings
 
     def sampler(self, controlnet: Path | None) -> Any:
         folder = controlnet or READY_CONTROLNET
-        return _sampler(folder, folder.stat().st_mtime if folder.exists() else 0, self.settings, self.say)
+        return _sampler(folder, folder.stat().st_mtime if folder.exists() else 0, self.settings)
 
     def slices(
         self, images: Array, classes: Array, structures: Sequence[Structure], look: Look, progress: Progress = silent
@@ -66,8 +65,8 @@ class Restyler:
         table[[0, *shown]] = class_table(
             [structures[index - 1] for index in shown], sampler.card.structures, "The ControlNet"
         )
-        sampler.base.name_unknown_words([look.prompt], self.say)
-        frame, drawn = Frame.around(images, classes), list[Array]()
+        sampler.base.name_unknown_words([look.prompt])
+        frame, drawn = Crop.around(images, classes), list[Array]()
         for start in range(0, len(images), sampler.batch):
             progress(start / len(images), "Generating")
             masks = np.stack(
@@ -104,7 +103,7 @@ def _instant(images: Array, classes: Array, structures: Sequence[Structure], loo
             kinds,
         )
         styled[index] = (
-            (restyle([look.style], batch, Draws(look.seed, 0, 1, torch.device("cpu")))[0, 0].clamp(0, 1) * 255)
+            (restyle([look.style], batch, StepRandom(look.seed, 0, 1, torch.device("cpu")))[0, 0].clamp(0, 1) * 255)
             .round()
             .numpy()
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import state_folder
 from napari_causaug.hashing import digest
-from napari_causaug.project.settings import Placement
+from napari_causaug.plan.settings import Placement
 
 OUT_OF_TIME = 75
 """The worker's exit code when it has saved a checkpoint and wants to be requeued."""

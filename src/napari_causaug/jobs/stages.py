@@ -1,19 +1,22 @@
 """Doing each kind of work. A stage's libraries load only when it runs."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from napari_causaug.data.style_set import StyleSet
 from napari_causaug.jobs.outputs import gate_for, source_of
 from napari_causaug.jobs.segmenting import segment_shard
-from napari_causaug.jobs.work import Adapt, Control, Generate, Pretrain, Segment, Train, Work
+from napari_causaug.jobs.specs import Adapt, Control, Generate, Pretrain, Segment, StageSpec, Train
 from napari_causaug.project.project import Project
 from napari_causaug.project.sources import open_source
-from napari_causaug.project.style_set import StyleSet
 from napari_causaug.training.run import Run
 
+_log = logging.getLogger(__name__)
 
-def perform(work: Work, run: Run, wait_for_shards: Callable[[], None]) -> None:
+
+def perform(work: StageSpec, run: Run, wait_for_shards: Callable[[], None]) -> None:
     if isinstance(work, Segment):
         segment_shard(work, run, wait_for_shards)
         return
@@ -26,7 +29,7 @@ def perform(work: Work, run: Run, wait_for_shards: Callable[[], None]) -> None:
     dataset = open_source(work.source)
     cache = Project(work.source).cache if Project.is_at(work.source) else run.folder / "cache"
     for note in dataset.notes:
-        run.say(note)
+        _log.info(note)
     match work:
         case Train():
             from napari_causaug.segmenter.train import train_segmenter

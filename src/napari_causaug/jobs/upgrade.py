@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from napari_causaug.data.style_set import StyleSet
 from napari_causaug.diffusion.cards import drawing_of
 from napari_causaug.errors import CausaugError
 from napari_causaug.gate import Gate
@@ -10,9 +11,8 @@ from napari_causaug.inference.model import Model
 from napari_causaug.jobs.basis import basis_of, with_result
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.records import Basis
-from napari_causaug.jobs.work import Adapt, Control, Generate, Train, Work
+from napari_causaug.jobs.specs import Adapt, Control, Generate, StageSpec, Train
 from napari_causaug.project.sources import open_source
-from napari_causaug.project.style_set import StyleSet
 
 Staged = Train | Adapt | Control | Generate
 
@@ -22,7 +22,7 @@ _CLOCK_SLACK_SECONDS = 0.05
 
 def _done_work(job: Job) -> Staged | None:
     status = job.reported
-    return work if status.state == "done" and status.inputs and isinstance(work := job.order.work, Staged) else None
+    return work if status.state == "done" and status.inputs and isinstance(work := job.spec.work, Staged) else None
 
 
 def earlier_basis(job: Job) -> Basis | None:
@@ -73,7 +73,7 @@ def _hashes(work: Staged) -> list[str]:
     ]
 
 
-def vouch_for_earlier(work: Work, job: Job, gate: Gate) -> None:
+def vouch_for_earlier(work: StageSpec, job: Job, gate: Gate) -> None:
     """Give a receipt to the output of `work`, if the first release is known to have made it as it is."""
     done = _done_work(job)
     if isinstance(work, Generate):
@@ -92,7 +92,7 @@ def _vouch_for_styles(work: Generate, job: Job, gate: Gate) -> None:
     if not styles.exists or (card := styles.card).drawings:
         return
     # Only a job of the first release has cleared nothing.
-    if job.exists and not job.cleared and isinstance(last := job.order.work, Generate):
+    if job.exists and not job.cleared and isinstance(last := job.spec.work, Generate):
         way = drawing_of(last.settings, last.controlnet)
         card.model_copy(update={"format_version": 2, "drawings": (way,)}).write(styles.card_file)
         Gate(gate.kind).vouch(styles.card_file, last.source)

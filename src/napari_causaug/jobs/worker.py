@@ -6,7 +6,6 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -19,12 +18,13 @@ from napari_causaug.jobs.basis import basis_of, for_checkpoint, with_result
 from napari_causaug.jobs.failures import explain_failure
 from napari_causaug.jobs.freshness import restart_notice
 from napari_causaug.jobs.job import Job
+from napari_causaug.jobs.process_group import ProcessGroup
 from napari_causaug.jobs.queue import turn
 from napari_causaug.jobs.records import Status
 from napari_causaug.jobs.slurm import OUT_OF_TIME
+from napari_causaug.jobs.specs import Segment
 from napari_causaug.jobs.stages import perform
-from napari_causaug.jobs.team import Team
-from napari_causaug.jobs.work import Segment
+from napari_causaug.notes import listening
 from napari_causaug.training.run import Run
 
 _BEAT_SECONDS = 0.5
@@ -34,11 +34,9 @@ _SAVING_SHARE = 0.25
 
 
 class Worker:
-    def __init__(
-        self, job: Job, *, progress: Progress = silent, say: Callable[[str], None] | None = None, on_slurm: bool = False
-    ) -> None:
-        self.job, self.order, self._show, self._say = job, job.order, progress, say
-        self.team = Team(job, self.order.placement.gpus or 1, on_slurm=on_slurm)
+    def __init__(self, job: Job, *, progress: Progress = silent, on_slurm: bool = False) -> None:
+        self.job, self.spec, self._show = job, job.spec, progress
+        self.group = ProcessGroup(job, self.spec.placement.gpus or 1, on_slurm=on_slurm)
         self.status = job.reported
         self.stopping, self.out_of_time = threading.Event(), False
         self._ended = threading.Event()
@@ -54,30 +52,30 @@ class Worker:
         ending: dict[str, Any]
         try:
             with ExitStack() as held:
-                if self.team.rank == 0:
+                if self.group.rank == 0:
                     reserve.write_bytes(bytes(2**16))  # Given up at the end, so that a full disk can be reported.
                 if queued:
                     self._wait_for_earlier_job()
                     held.enter_context(
-                        turn(self.order.work.device, self.team.ranks, lambda: self._waiting("Waiting for its device"))
+                        turn(self.spec.work.device, self.group.ranks, lambda: self._waiting("Waiting for its device"))
                     )
                 self._work()
                 ending = {"state": "done", "share": 1}
         except (Cancelled, KeyboardInterrupt):
             ending = {"state": "queued" if self.out_of_time else "stopped"}
         except Exception as error:
-            ending = {"state": "failed", "message": self.team.failure() or explain_failure(error)}
+            ending = {"state": "failed", "message": self.group.failure() or explain_failure(error)}
             reserve.unlink(missing_ok=True)
             self._log(ending["message"] if isinstance(error, CausaugError) else traceback.format_exc())
         self._ended.set()
         beat.join()
         reserve.unlink(missing_ok=True)
         self.status = self.status.model_copy(update={"activity": "", "seconds_left": None} | ending)
-        self.team.leave(self.status)
+        self.group.leave(self.status)
         return self.status
 
     def _work(self) -> None:
-        folder, work, leads = self.job.folder, self.order.work, self.team.rank == 0
+        folder, work, leads = self.job.folder, self.spec.work, self.group.rank == 0
         started = time.monotonic()
         self._progress(self.status.share, "Starting")
         self._first = None
@@ -92,16 +90,15 @@ class Worker:
             self._progress,
             lambda row: append_line(self.job.metrics_file, row),
             started,
-            self._tell,
-            self.team.rank,
-            self.team.ranks,
+            self.group.rank,
+            self.group.ranks,
             self.job.cleared,
             resumes=not notice,
             saved=lambda: learned_from.write(self.job.checkpoint_basis_file),
         )
-        with self.team.gathered():
-            perform(work, run, self.team.wait)
-            self.team.wait()
+        with listening(self._log), self.group.gathered():
+            perform(work, run, self.group.wait)
+            self.group.wait()
         if leads:
             if not isinstance(work, Segment):
                 with_result(basis, work).write(self.job.result_file)
@@ -140,16 +137,11 @@ class Worker:
     def _beat(self) -> None:
         """Report and listen beside the work, which then never waits for the disk."""
         while not self._ended.wait(_BEAT_SECONDS):
-            if self.job.stop_file.exists() or self.team.is_broken():
+            if self.job.stop_file.exists() or self.group.is_broken():
                 self.stopping.set()
-            if self.team.rank == 0:
+            if self.group.rank == 0:
                 with suppress(CausaugError):
                     self.job.report(self.status)
-
-    def _tell(self, note: str) -> None:
-        self._log(note)
-        if self._say:
-            self._say(note)
 
     def _log(self, text: str) -> None:
         with suppress(OSError), self.job.log.open("a", encoding="utf-8") as log:
@@ -158,10 +150,10 @@ class Worker:
 
 def main() -> int:
     job = Job(Path(sys.argv[1]))
-    worker = Worker(job, on_slurm=job.order.placement.on == "slurm")
+    worker = Worker(job, on_slurm=job.spec.placement.on == "slurm")
     try:
-        with FileLock(job.folder / f".worker-{worker.team.rank}.lock", timeout=5):
-            status = worker.run(queued=worker.team.rank == 0 and not worker.team.on_slurm)
+        with FileLock(job.folder / f".worker-{worker.group.rank}.lock", timeout=5):
+            status = worker.run(queued=worker.group.rank == 0 and not worker.group.on_slurm)
     except Timeout:
         return 1
     return {"done": 0, "queued": OUT_OF_TIME}.get(status.state, 1)

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from napari_causaug.data.case import Case, Dataset, Split
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.project.case import Case, Dataset, Split
 from napari_causaug.project.manifest import IGNORE
 from napari_causaug.project.storing import IMPORTED, Store
 
@@ -41,7 +41,7 @@ class Arrival:
         """Read a dataset's case."""
         scan, masks = case.read(), []
         if case.mask:
-            mask = case.stored(scan).mask
+            mask = case.whole_mask(scan)
             named = (replace(each, name=IGNORE) if each.value == dataset.ignore else each for each in mask.structures)
             masks.append(replace(mask, structures=tuple(named)))
         return cls(case.name, scan, masks, subject=case.subject, split=case.split)

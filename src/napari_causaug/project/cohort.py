@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from napari_causaug.data.layouts import masks_among
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import file_name
 from napari_causaug.gate import PROJECT_FILE, project_around
 from napari_causaug.imaging.case_names import distinct_names
 from napari_causaug.imaging.finding import READABLE, Found, Item, find
-from napari_causaug.project.layouts import masks_among
 
 
 def _is_project(path: Path) -> bool:

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
+from napari_causaug.data.case import Case, Dataset
+from napari_causaug.data.dataset import is_dataset, read_dataset
+from napari_causaug.data.layouts import parallel_folders
 from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
 from napari_causaug.files import file_name
 from napari_causaug.imaging.case_names import distinct_names
@@ -18,9 +21,7 @@ from napari_causaug.imaging.io import read_provenance, stem
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.project.arrivals import AT_ONCE, Arrival, at_once, take
-from napari_causaug.project.case import Case, Dataset
-from napari_causaug.project.dataset import is_dataset, read_dataset
-from napari_causaug.project.layouts import parallel_folders
+from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.matching import Matcher, structure_named_by
 from napari_causaug.project.project import Project
 from napari_causaug.project.records import CaseRecord
@@ -48,7 +49,7 @@ class Intake:
 def take_in(
     project: Project,
     paths: Sequence[Path],
-    current: Case | None = None,
+    current: ProjectCase | None = None,
     progress: Progress = silent,
     *,
     ignore_identity: bool = False,
@@ -189,10 +190,10 @@ class _Drop:
         return [item.path for item in items if item.path in masks]
 
     def add_masks(
-        self, paths: Sequence[Path], cases: Sequence[Case], default: Case | None, *, insists: bool
+        self, paths: Sequence[Path], cases: Sequence[ProjectCase], default: ProjectCase | None, *, insists: bool
     ) -> list[str]:
         """Returns the ids of the cases that they belong to."""
-        matcher, by_case = Matcher(cases if paths else (), self.scans), defaultdict[Case, list[Path]](list)
+        matcher, by_case = Matcher(cases if paths else (), self.scans), defaultdict[ProjectCase, list[Path]](list)
         for path in paths:
             self.progress(0, "Finding each mask's case")
             try:
@@ -201,7 +202,7 @@ class _Drop:
             except CausaugError as error:
                 self._note(path, error)
 
-        def read(case: Case) -> Arrival | None:
+        def read(case: ProjectCase) -> Arrival | None:
             try:
                 scan = case.read()
             except CausaugError as error:
@@ -217,7 +218,7 @@ class _Drop:
         self._in_turns(list(by_case), read, "Adding the mask of case")
         return [case.id for case in by_case]
 
-    def _unrivalled(self, paths: Sequence[Path], case: Case) -> Iterator[Path]:
+    def _unrivalled(self, paths: Sequence[Path], case: ProjectCase) -> Iterator[Path]:
         """Of files of one name from several folders, only one that lies with the case's scan can be its mask."""
         names, own = Counter(map(stem, paths)), self.scans.get(case.id)
         for path in paths:
@@ -226,7 +227,7 @@ class _Drop:
             else:
                 self._note(path, OtherPatient(f"{path} is one of several masks of its name for {case.name}"))
 
-    def _read_mask(self, path: Path, case: Case, scan: Scan, insists: bool) -> Mask | None:
+    def _read_mask(self, path: Path, case: ProjectCase, scan: Scan, insists: bool) -> Mask | None:
         try:
             return _named_by_file(mask_on(path, scan, case.name, ignore_identity=insists), path, case)
         except CausaugError as error:
@@ -234,7 +235,7 @@ class _Drop:
             return None
 
 
-def _named_by_file(mask: Mask, path: Path, case: Case) -> Mask:
+def _named_by_file(mask: Mask, path: Path, case: ProjectCase) -> Mask:
     """A mask of one bare value may be named by its file, as `c1_spleen.nii.gz` is."""
     if len(mask.structures) > 1 or any(each.has_name or each.id for each in mask.structures):
         return mask

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from napari_causaug.data.case import Split, State
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.files import write_text
 from napari_causaug.gate import PROJECT_FILE
@@ -19,9 +20,7 @@ from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.labels import MAX_LABEL, MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, check_structures
 from napari_causaug.imaging.terms import Modality, Plane
-from napari_causaug.project.case import Case, Split, State
-from napari_causaug.project.records import CaseRecord
-from napari_causaug.project.settings import (
+from napari_causaug.plan.settings import (
     AdaptSettings,
     ControlSettings,
     GenerateSettings,
@@ -29,7 +28,9 @@ from napari_causaug.project.settings import (
     TrainSettings,
     explain,
 )
-from napari_causaug.project.versioned import check_version
+from napari_causaug.project.case import ProjectCase
+from napari_causaug.project.records import CaseRecord
+from napari_causaug.versioned import check_version
 
 FILE_NAME = PROJECT_FILE
 VERSION = 2
@@ -79,13 +80,13 @@ class CaseEntry(Settings):
     def record_in(self, folder: Path) -> Path:
         return folder / "records" / f"{self.id}.json"
 
-    def in_project(self, folder: Path, listed: tuple[Structure, ...]) -> Case:
+    def in_project(self, folder: Path, listed: tuple[Structure, ...]) -> ProjectCase:
         """The case of the project in `folder`, which has the structures `listed`."""
         mask, state, record = self.mask, self.state, self.record_in(folder)
         if state == "unlabelled" and (folder / (mask or self.first_mask)).exists():
             known = CaseRecord.load(record)
             mask, state = (mask or self.first_mask, known.state) if known.unlisted else (mask, state)
-        return Case(
+        return ProjectCase(
             self.name,
             folder / self.scan,
             folder / mask if mask else None,

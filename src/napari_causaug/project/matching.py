@@ -10,13 +10,13 @@ from itertools import takewhile
 from operator import eq
 from pathlib import Path
 
+from napari_causaug.data.pairing import Words, is_mask_folder, without_modality, words
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.case_names import folded
 from napari_causaug.imaging.finding import scan_unless_mask
 from napari_causaug.imaging.identity import OtherPatient, Provenance
 from napari_causaug.imaging.io import image_files, stem
-from napari_causaug.project.case import Case
-from napari_causaug.project.pairing import Words, is_mask_folder, without_modality, words
+from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.records import CaseRecord
 from napari_causaug.project.storing import folder_key
 
@@ -39,7 +39,7 @@ def _parts(own: Words) -> Iterator[tuple[Words, Words]]:
             yield own[-length:], own[:-length]
 
 
-def structure_named_by(path: Path, case: Case) -> str:
+def structure_named_by(path: Path, case: ProjectCase) -> str:
     """What is left of a mask's file name without that of its case: `spleen` of `c1_spleen_mask.nii.gz`."""
     own = _keys(case.name) | _keys(CaseRecord.load(case.record).stem)
     whole = words(stem(path))
@@ -51,7 +51,7 @@ def structure_named_by(path: Path, case: Case) -> str:
 
 @dataclass(frozen=True)
 class _Known:
-    case: Case
+    case: ProjectCase
     record: CaseRecord
     dropped: Path | None
     """Its scan's path, if that came with the same drop."""
@@ -60,7 +60,7 @@ class _Known:
 class Matcher:
     """A project's cases, by all that a mask can show of its own: its header, its name and its place."""
 
-    def __init__(self, cases: Iterable[Case], dropped: dict[str, Path]) -> None:
+    def __init__(self, cases: Iterable[ProjectCase], dropped: dict[str, Path]) -> None:
         """`dropped` gives, by case id, the scans that came with the masks."""
         self._all = [_Known(case, CaseRecord.load(case.record), dropped.get(case.id)) for case in cases]
         self._by: dict[object, list[_Known]] = defaultdict(list)
@@ -78,7 +78,7 @@ class Matcher:
         self._files_in = cache(_files_by_name)
         self._scan_id = cache(_scan_id)
 
-    def case_of(self, path: Path, made: Provenance, shown: Case | None) -> Case:
+    def case_of(self, path: Path, made: Provenance, shown: ProjectCase | None) -> ProjectCase:
         """The case of the mask at `path`. `shown` takes a mask of which nothing says that it is another's."""
         dicom = made.dicom
         named = self._named(path)
@@ -92,12 +92,12 @@ class Matcher:
             )
         if named:
             return _only(path, named)
-        own = words(stem(path))
+        own: Words = words(stem(path))
         ends = (end for length in range(1, len(own) + 1) for end in (own[:length], own[-length:]))
         if any(_pattern(end) in self._patterns and _pattern(end) != end for end in ends):
             _refuse(f"{path} is named after a case that is not in this project")
         for folder in (path, path.absolute().parent):
-            if len(near := self._by.get(("folder", folder_key(folder)), ())) == 1 and (
+            if len(near := self._by.get(("folder", folder_key(folder)), [])) == 1 and (
                 near[0].dropped or not shown or self._holds_only(folder, near[0], path)
             ):
                 return near[0].case
@@ -147,7 +147,7 @@ def _refuse(cause: str) -> list[_Known]:
     raise OtherPatient(cause)
 
 
-def _only(path: Path, found: Sequence[_Known]) -> Case:
+def _only(path: Path, found: Sequence[_Known]) -> ProjectCase:
     """Of several, the one that was dropped from nearest to the mask."""
     if len(found) > 1:
         nearness = [_nearness(path, each.dropped) for each in found]

@@ -6,6 +6,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from napari_causaug.data.case import Dataset, Split, State
+from napari_causaug.data.dataset import read_dataset
+from napari_causaug.data.style_set import StyleSet
 from napari_causaug.errors import CausaugError, Progress, silent
 from napari_causaug.files import atomic, is_hidden
 from napari_causaug.hashing import new_id
@@ -15,17 +18,15 @@ from napari_causaug.imaging.io import read_scan, stem
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Plane
+from napari_causaug.plan.presets import PRESETS
+from napari_causaug.plan.settings import Settings
 from napari_causaug.project.arrivals import AT_ONCE, Arrival, at_once, take
-from napari_causaug.project.case import Case, Dataset, Split, State
-from napari_causaug.project.dataset import read_dataset
+from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.history import EarlierMask, earlier_masks
 from napari_causaug.project.manifest import FILE_NAME, VERSION, Manifest, read_manifest, write_manifest
 from napari_causaug.project.migration import migrate
-from napari_causaug.project.presets import PRESETS
 from napari_causaug.project.records import CaseRecord, StoredMask
-from napari_causaug.project.settings import Settings
 from napari_causaug.project.storing import IMPORTED, Store, check_made_on
-from napari_causaug.project.style_set import StyleSet
 
 S = TypeVar("S", bound=Settings)
 
@@ -118,15 +119,15 @@ class Project:
     @property
     def dataset(self) -> Dataset:
         manifest = self.manifest
-        listed = manifest.drawable
-        cases = tuple(each.in_project(self.folder, listed) for each in manifest.cases)
-        return Dataset(cases, manifest.structures, manifest.ignore)
+        return Dataset(self.cases, manifest.structures, manifest.ignore)
 
     @property
-    def cases(self) -> tuple[Case, ...]:
-        return self.dataset.cases
+    def cases(self) -> tuple[ProjectCase, ...]:
+        manifest = self.manifest
+        listed = manifest.drawable
+        return tuple(each.in_project(self.folder, listed) for each in manifest.cases)
 
-    def case(self, name: str) -> Case:
+    def case(self, name: str) -> ProjectCase:
         """The case with this id or name."""
         manifest = self.manifest
         found = [each for each in manifest.cases if name in (each.id, each.name)]
@@ -210,7 +211,7 @@ class Project:
         *,
         state: State | None = None,
         ignore_identity: bool = False,
-    ) -> Case:
+    ) -> ProjectCase:
         """Copy a scan into the project as a new case, with its mask if one is given.
 
         Without a `state`, a prediction stays one, and another program's mask counts as approved.

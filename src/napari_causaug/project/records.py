@@ -7,17 +7,15 @@ removal in `project.toml` can give old voxels a new meaning.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
+from napari_causaug.data.case import State
 from napari_causaug.hashing import content_key
 from napari_causaug.imaging.identity import Authorship, DicomIdentity, Provenance
 from napari_causaug.imaging.io import read_mask
 from napari_causaug.imaging.mask import Mask, Structure, label_type
 from napari_causaug.imaging.naming import namesake, relabel
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.project.versioned import Versioned
-
-State = Literal["unlabelled", "partly drawn", "predicted", "approved"]
+from napari_causaug.versioned import Versioned
 
 
 class CaseRecord(Versioned):

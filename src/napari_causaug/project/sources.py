@@ -3,14 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
+from napari_causaug.data.case import Dataset
+from napari_causaug.data.dataset import read_dataset
 from napari_causaug.gate import PROJECT_FILE
 from napari_causaug.imaging import io
 from napari_causaug.imaging.align import align
 from napari_causaug.imaging.identity import check_identity
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.project.case import Case, Dataset
-from napari_causaug.project.dataset import read_dataset
+from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.project import Project
 from napari_causaug.project.storing import check_made_on
 
@@ -20,7 +21,7 @@ def open_source(path: Path) -> Dataset:
     return Project(path).dataset if Project.is_at(path) else read_dataset(path)
 
 
-def case_with_mask(path: Path) -> Case | None:
+def case_with_mask(path: Path) -> ProjectCase | None:
     """The case of a project whose own mask is the file `path`."""
     folder = path.absolute().parent
     if not (folder.name == "masks" and (folder.parent / PROJECT_FILE).is_file()):

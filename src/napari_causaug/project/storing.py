@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_causaug.data.case import Split, State
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import file_name
 from napari_causaug.hashing import content_key, digest, new_id
@@ -23,9 +24,9 @@ from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.writing import write_own
 from napari_causaug.project import history, merging
-from napari_causaug.project.case import Case, Split
+from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.manifest import CaseEntry, Manifest, with_ignore
-from napari_causaug.project.records import CaseRecord, State, StoredMask, state_of, with_state
+from napari_causaug.project.records import CaseRecord, StoredMask, state_of, with_state
 
 IMPORTED = Authorship("imported", approved=True)
 """Of a mask from another program: the user vouches for it by bringing it."""
@@ -89,7 +90,7 @@ class Store:
     def listed(self) -> tuple[Structure, ...]:
         return with_ignore(self.structures, self.ignore)
 
-    def case(self, case_id: str) -> Case:
+    def case(self, case_id: str) -> ProjectCase:
         if case_id not in self.cases:
             raise CausaugError(f"This case is no longer listed in {self.folder}.")
         return self.cases[case_id].in_project(self.folder, self.listed)
@@ -122,7 +123,7 @@ class Store:
         if value and not self.ignore:
             self.ignore = free_value(self.structures) if value in {each.value for each in self.structures} else value
 
-    def new_case(self, wanted: str, scan: Scan, subject: str = "", split: Split = "train") -> Case:
+    def new_case(self, wanted: str, scan: Scan, subject: str = "", split: Split = "train") -> ProjectCase:
         """A case for `put_scan` to fill, with a name and files that no other has or had."""
         if not self._taken:
             files = [path for name in ("scans", "masks") for path in (self.folder / name).glob("*")]
@@ -146,7 +147,7 @@ class Store:
         self.cases[entry.id] = entry
         return self.case(entry.id)
 
-    def put_scan(self, case: Case, scan: Scan) -> None:
+    def put_scan(self, case: ProjectCase, scan: Scan) -> None:
         """Never as a copy of the file, whose header may name the patient."""
         write_own(case.scan, Stored(scan.voxels, scan.geometry))
         source = scan.geometry.dicom_source
@@ -260,7 +261,7 @@ class Store:
             history.keep(case.mask, before)
         self._write(case, approved, file=not untouched)
 
-    def _write(self, case: Case, mask: Mask, *, file: bool = True) -> StoredMask:
+    def _write(self, case: ProjectCase, mask: Mask, *, file: bool = True) -> StoredMask:
         entry = self.cases[case.id]
         name = entry.mask or entry.first_mask
         path, made, record = self.folder / name, mask.provenance, CaseRecord.load(case.record)

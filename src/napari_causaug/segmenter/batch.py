@@ -17,7 +17,7 @@ class Batch:
     """(sample, class): whether that class was annotated on that slice."""
     kinds: Tensor
     """(class,): the same number for the left and the right of a paired organ."""
-    twins: Tensor | None = None
+    styled: Tensor | None = None
     """Each slice's image from a style set, where one is in use."""
 
     @cached_property

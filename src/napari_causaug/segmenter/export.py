@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.model import read_part, write_model
-from napari_causaug.segmenter.keeping import Heritage
+from napari_causaug.segmenter.fine_tuning import Inheritance
 from napari_causaug.segmenter.methods.base import Method
 
 
@@ -44,9 +44,9 @@ def export(method: Method, card: Card, draft: Path) -> None:
     write_model(draft, card, graph.getvalue(), safetensors.torch.save(weights))
 
 
-def inherit(method: Method, heritage: Heritage) -> None:
+def inherit(method: Method, inheritance: Inheritance) -> None:
     """Take over the parent's weights. Structures that it knows keep their outputs, and new ones start afresh."""
-    parent = heritage.parent
+    parent = inheritance.parent
     with reading(parent.path, "a causaug model"):
         weights = safetensors.torch.load(read_part(parent.path, "weights.safetensors"))
     own = method.state_dict()
@@ -60,9 +60,9 @@ def inherit(method: Method, heritage: Heritage) -> None:
         )
     known = parent.card.structures
     rows = {0: 0} | {
-        index: known.index(heritage.origins[each]) + 1
-        for index, each in enumerate(heritage.structures, 1)
-        if each in heritage.origins
+        index: known.index(inheritance.origins[each]) + 1
+        for index, each in enumerate(inheritance.structures, 1)
+        if each in inheritance.origins
     }
     for name in heads:
         own[name][list(rows)] = weights[name][list(rows.values())]

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
 
-def smooth_field(draws: Draws, like: Tensor, cells: int, channels: int = 1) -> Tensor:
+def smooth_field(rng: StepRandom, like: Tensor, cells: int, channels: int = 1) -> Tensor:
     """Noise of about unit deviation that changes `cells` times across a slice of the size of `like`."""
-    noise = draws.normal((channels, cells, cells))
+    noise = rng.normal((channels, cells, cells))
     rows, columns = (_bumps(cells, length, like.device) for length in like.shape[-2:])
     return rows @ noise @ columns.T
 

@@ -18,21 +18,21 @@ def segmentation_loss(logits: Tensor, one_hot: Tensor, known: Tensor, cross_entr
     """
     if one_hot.shape[-1] != logits.shape[-1]:
         one_hot = functional.avg_pool2d(one_hot, one_hot.shape[-1] // logits.shape[-1])
-    odds = logits.float().contiguous().softmax(dim=1)
+    probabilities = logits.float().contiguous().softmax(dim=1)
     shown = known[:, 1:, None, None]
-    background = odds[:, :1] + (odds[:, 1:] * ~shown).sum(dim=1, keepdim=True)
-    odds = torch.cat([background, odds[:, 1:] * shown], dim=1)
+    background = probabilities[:, :1] + (probabilities[:, 1:] * ~shown).sum(dim=1, keepdim=True)
+    probabilities = torch.cat([background, probabilities[:, 1:] * shown], dim=1)
     annotated = one_hot.sum(dim=1, keepdim=True)
-    terms = (odds * one_hot, odds * annotated, one_hot, -one_hot * (odds + 1e-12).log())
-    overlap, claimed, true, surprise = total(torch.stack([term.sum((0, 2, 3)) for term in terms]))
+    terms = (probabilities * one_hot, probabilities * annotated, one_hot, -one_hot * (probabilities + 1e-12).log())
+    overlap, claimed, true, cross_entropy = total(torch.stack([term.sum((0, 2, 3)) for term in terms]))
     dice = (2 * overlap + _SMOOTHING) / (claimed + true + _SMOOTHING)
-    loss: Tensor = 1 - dice.mean() + cross_entropy_weight * surprise.sum() / true.sum().clamp(min=1)
+    loss: Tensor = 1 - dice.mean() + cross_entropy_weight * cross_entropy.sum() / true.sum().clamp(min=1)
     return loss
 
 
-def info_nce(source: Tensor, twin: Tensor) -> Tensor:
-    """At each position, a slice's vector must pick out its twin's among all other slices' vectors there."""
-    vectors = torch.cat([gathered(source.float()), gathered(twin.float())])
+def info_nce(source: Tensor, styled: Tensor) -> Tensor:
+    """At each position, a slice's vector must pick out its styled's among all other slices' vectors there."""
+    vectors = torch.cat([gathered(source.float()), gathered(styled.float())])
     vectors = functional.normalize(vectors.flatten(2).permute(2, 0, 1), dim=2)
     count = vectors.shape[1]
     with torch.autocast(vectors.device.type, enabled=False):

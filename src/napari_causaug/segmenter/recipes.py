@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from napari_causaug.project.settings import TrainSettings
+from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.networks.base import Network
 from napari_causaug.segmenter.networks.compact import CompactUNet
 from napari_causaug.segmenter.networks.efficient import EfficientUNet

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from napari_causaug.data.slices import Slices
+from napari_causaug.data.style_set import StyleSet
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Structure, unsided
-from napari_causaug.project.slices import Slices
-from napari_causaug.project.style_set import StyleSet
 from napari_causaug.segmenter.augment import CANVAS_PER_WINDOW, deform
 from napari_causaug.segmenter.batch import Batch
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
 _AIMED_SHARE = 0.6
 """This share of the samples is aimed at a structure, so that small ones are seen often enough."""
@@ -26,7 +26,7 @@ def kinds_of(structures: Sequence[Structure]) -> torch.Tensor:
     return torch.tensor([names.index(name) for name in names])
 
 
-class Sampler:
+class SliceSampler:
     def __init__(
         self,
         cases: Sequence[Slices],
@@ -35,7 +35,7 @@ class Sampler:
         styles: StyleSet | None = None,
         min_score: float = 0,
     ) -> None:
-        self.styles, self.twins = styles, styles.twins(cases, min_score) if styles else {}
+        self.styles, self.styled_views = styles, styles.styled_views(cases, min_score) if styles else {}
         self.window, self.kinds = window, kinds_of(structures)
         self.places = [(case, int(index)) for case in cases for index in np.flatnonzero(case.known.any(axis=1))]
         # A long scan counts no more than a short one, and a lone slice for less than a scan.
@@ -46,38 +46,37 @@ class Sampler:
         self.anywhere = np.cumsum(weights) / weights.sum()
         self.showing = {aim: np.cumsum(weights * present[:, aim]) / (weights @ present[:, aim]) for aim in self.aims}
 
-    def __call__(self, draws: Draws) -> Batch:
+    def __call__(self, rng: StepRandom) -> Batch:
         picked = [
-            self._pick(np.random.default_rng(seed))
-            for seed in draws.shared.integers(2**62, size=draws.batch)[draws.rows]
+            self._pick(np.random.default_rng(seed)) for seed in rng.shared.integers(2**62, size=rng.batch)[rng.rows]
         ]
         canvas, known = (
-            torch.from_numpy(np.stack(part)).to(draws.device, non_blocking=True) for part in zip(*picked, strict=True)
+            torch.from_numpy(np.stack(part)).to(rng.device, non_blocking=True) for part in zip(*picked, strict=True)
         )
-        images, classes = deform(canvas, self.window, draws)
-        twins = images[:, 1:] if images.shape[1] > 1 else None
-        return Batch(images[:, :1], classes, known, self.kinds.to(draws.device, non_blocking=True), twins)
+        images, classes = deform(canvas, self.window, rng)
+        styled_views = images[:, 1:] if images.shape[1] > 1 else None
+        return Batch(images[:, :1], classes, known, self.kinds.to(rng.device, non_blocking=True), styled_views)
 
-    def _place(self, odds: Array, random: np.random.Generator) -> tuple[Slices, int]:
-        return self.places[min(int(np.searchsorted(odds, random.random(), "right")), len(odds) - 1)]
+    def _place(self, cumulative: Array, random: np.random.Generator) -> tuple[Slices, int]:
+        return self.places[min(int(np.searchsorted(cumulative, random.random(), "right")), len(cumulative) - 1)]
 
     def _pick(self, random: np.random.Generator) -> tuple[Array, Array]:
         aim = random.choice(self.aims) if random.random() < _AIMED_SHARE else None
-        odds = self.anywhere if aim is None else self.showing[aim]
-        case, index = self._place(odds, random)
+        cumulative = self.anywhere if aim is None else self.showing[aim]
+        case, index = self._place(cumulative, random)
         layers = case.read(index, 1)[0]
         if aim is not None:
             # The fuller of two, or a structure's tips would outnumber its middle.
-            rival = self._place(odds, random)
+            rival = self._place(cumulative, random)
             other = rival[0].read(rival[1], 1)[0]
             if np.count_nonzero(other[1] == aim + 1) > np.count_nonzero(layers[1] == aim + 1):
                 (case, index), layers = rival, other
         if self.styles:
-            twin = np.zeros_like(layers[0])
-            if choices := self.twins.get((case, index)):
+            view = np.zeros_like(layers[0])
+            if choices := self.styled_views.get((case, index)):
                 chosen = choices[random.integers(len(choices))]
-                twin = chosen.frame.paste(self.styles.image(chosen), twin.shape)
-            layers = np.concatenate([layers, twin[None]])
+                view = chosen.frame.paste(self.styles.image(chosen), view.shape)
+            layers = np.concatenate([layers, view[None]])
         sides = np.array(layers.shape[1:])
         centre = random.random(2) * sides
         if aim is not None:

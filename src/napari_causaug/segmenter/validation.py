@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from napari_causaug.data.slices import IGNORED, Slices
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.overlay import overlay, write_sheet
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.cleanup import clean
 from napari_causaug.inference.predict import likeliest, probabilities
-from napari_causaug.project.slices import IGNORED, Slices
 from napari_causaug.segmenter.methods.base import Method
 
 _PREVIEW_TILES = 3

@@ -9,7 +9,7 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.project.settings import Device, LoopSettings, Precision
+from napari_causaug.plan.settings import Device, LoopSettings, Precision
 
 _GLIBC_TRIM_THRESHOLD, _GLIBC_MMAP_MAX = -1, -4
 

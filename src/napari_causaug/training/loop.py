@@ -1,5 +1,6 @@
 """The one loop that every stage learns on: budget, schedule, checkpoints, stop and failure."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -16,24 +17,26 @@ from torch import Tensor, nn
 from napari_causaug.errors import Cancelled, CausaugError
 from napari_causaug.files import atomic
 from napari_causaug.gate import WouldReplace
-from napari_causaug.project.settings import LoopSettings
+from napari_causaug.plan.settings import LoopSettings
 from napari_causaug.training.devices import precision
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 from napari_causaug.training.ranks import total
 from napari_causaug.training.run import Run
+
+_log = logging.getLogger(__name__)
 
 _CHECKPOINT_VERSION = 1
 _RECORD_SECONDS = 2.0
 _CHECKPOINT_SECONDS = 30.0
 _REVIEW_SECONDS = 20.0
-_DRAWS_AHEAD = ("cuda",)
+_PREFETCHES = ("cuda",)
 """Here the next batch is read during a step. A CPU has no core to spare for that."""
 _CHORE_SHARE = 0.015
 """Checkpoints and reviews each get this share of the time at most, however large the model."""
 
 
 @dataclass(frozen=True)
-class Task:
+class Objective:
     """What a stage wants learned."""
 
     name: str
@@ -43,7 +46,7 @@ class Task:
     """Called with a batch; returns the loss. All but its frozen weights go into checkpoints."""
     optimizer: torch.optim.Optimizer
     batch_size: int
-    batch: Callable[[Draws], Any]
+    batch: Callable[[StepRandom], Any]
     rate: Callable[[float], float]
     """The share of the peak learning rate, by the share of the budget that is spent."""
     review: Callable[[], dict[str, float]] = dict
@@ -83,7 +86,7 @@ class _Chore:
 
 
 class Loop:
-    def __init__(self, task: Task, settings: LoopSettings, accelerator: Accelerator, run: Run) -> None:
+    def __init__(self, task: Objective, settings: LoopSettings, accelerator: Accelerator, run: Run) -> None:
         if task.batch_size % accelerator.num_processes:
             raise CausaugError(
                 f"A batch of {task.batch_size} cannot be shared by {accelerator.num_processes} processes; change the "
@@ -94,7 +97,7 @@ class Loop:
         self.learner, self.optimizer = accelerator.prepare(task.learner, task.optimizer)
         self.step, self.share, self.earlier_seconds = 0, 0.0, 0.0
         self.losses: list[Tensor] = []
-        self._reader = ThreadPoolExecutor(1) if accelerator.device.type in _DRAWS_AHEAD else None
+        self._reader = ThreadPoolExecutor(1) if accelerator.device.type in _PREFETCHES else None
         self._coming: Future[tuple[int, Any]] | None = None
 
     @property
@@ -158,11 +161,16 @@ class Loop:
 
     @torch.no_grad()
     def _draw(self, step: int) -> tuple[int, Any]:
-        team = self.accelerator
-        draws = Draws(
-            self.settings.seed, step, self.task.batch_size, team.device, team.process_index, team.num_processes
+        accelerator = self.accelerator
+        rng = StepRandom(
+            self.settings.seed,
+            step,
+            self.task.batch_size,
+            accelerator.device,
+            accelerator.process_index,
+            accelerator.num_processes,
         )
-        return int(draws.shared.integers(2**62)), self.task.batch(draws)
+        return int(rng.shared.integers(2**62)), self.task.batch(rng)
 
     def _take_step(self) -> None:
         task, accelerator = self.task, self.accelerator
@@ -237,7 +245,7 @@ class Loop:
         state = torch.load(checkpoint, "cpu", weights_only=True)
         if state.get("key") != self.task.key:
             if self.accelerator.is_main_process:
-                self.run.say("This starts again from step 0, since the checkpoint is of other data or settings.")
+                _log.info("This starts again from step 0, since the checkpoint is of other data or settings.")
             return
         self.step, self.share, self.earlier_seconds = state["place"]
         self.task.learner.load_state_dict(state["learner"], strict=False)

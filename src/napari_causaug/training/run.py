@@ -19,8 +19,6 @@ class Run:
     record: Callable[[dict[str, float]], None] = lambda metrics: None
     started: float = field(default_factory=time.monotonic)
     """A budget in minutes counts from here, so that it covers loading and preparing too."""
-    say: Callable[[str], None] = lambda note: None
-    """Tells the user something, and keeps it in the log."""
     rank: int = 0
     ranks: int = 1
     """Stages that do not learn take every `ranks`-th case, from `rank`."""

@@ -81,7 +81,7 @@ class Activity(QWidget):
     def busy(self) -> bool:
         return self._current is not None
 
-    def say(self, *sentences: str, alarm: bool = False) -> None:
+    def tell(self, *sentences: str, alarm: bool = False) -> None:
         self.message.setText("\n".join(filter(None, sentences)))
         self.message.setStyleSheet("border-left: 3px solid #e5534b; padding-left: 4px" if alarm else "")
         self.message.setVisible(any(sentences))
@@ -90,7 +90,7 @@ class Activity(QWidget):
         if self._current:
             self._current.set()
             self._end()
-            self.say("Cancelled.")
+            self.tell("Cancelled.")
 
     def _end(self) -> None:
         self._current = None
@@ -100,7 +100,7 @@ class Activity(QWidget):
         """Start `task`, and ask the user any question that it raises."""
         self.cancel()
         self._current = cancelled = threading.Event()
-        self.say()
+        self.tell()
         self.bar.setValue(0)
         self._progress_row.show()
         shown: Any = None
@@ -130,7 +130,7 @@ class Activity(QWidget):
                 self.run(outcome)
                 return
             if outcome.text:
-                self.say(outcome.text, alarm=outcome.alarm)
+                self.tell(outcome.text, alarm=outcome.alarm)
             self.ended.emit(outcome)
 
         def answered(**answer: object) -> None:
@@ -144,7 +144,7 @@ class Activity(QWidget):
                 ask_folder(self, str(error), lambda folder: answered(folder=folder))
             elif isinstance(error, QUESTIONS):
                 if hasattr(error, "cause"):
-                    self.say(f"{error.cause}.", alarm=True)
+                    self.tell(f"{error.cause}.", alarm=True)
                 self.dialog = dialog_for(error, self, answered)
                 self.dialog.open()
             else:
@@ -154,6 +154,6 @@ class Activity(QWidget):
         task.meanwhile()
 
     def report(self, error: Exception) -> None:
-        self.say(str(error) if isinstance(error, CausaugError) else f"{first_line(error)}.", alarm=True)
+        self.tell(str(error) if isinstance(error, CausaugError) else f"{first_line(error)}.", alarm=True)
         if not isinstance(error, CausaugError | OSError):
             raise error  # A fault of ours: napari shows it with its traceback.

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from napari_causaug.data.case import Split
+from napari_causaug.data.layouts import parallel_folders
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.imaging.finding import holds_dicom, scan_unless_mask
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
-from napari_causaug.project.case import Case, Split
+from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.history import EarlierMask
 from napari_causaug.project.intake import take_in
-from napari_causaug.project.layouts import parallel_folders
 from napari_causaug.project.project import Project
 from napari_causaug.project.sources import mask_on
 from napari_causaug.widgets.document import Document
@@ -26,7 +27,7 @@ class Loaded:
     """A project as some work left it, and the case to show."""
 
     project: Project
-    cases: Sequence[Case]
+    cases: Sequence[ProjectCase]
     document: Document | None
     notes: Sequence[str] = ()
 

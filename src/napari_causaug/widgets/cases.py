@@ -8,14 +8,14 @@ from typing import get_args
 import napari
 from qtpy.QtWidgets import QComboBox, QMenu, QPushButton
 
+from napari_causaug.data.case import Split
 from napari_causaug.imaging.terms import Modality
-from napari_causaug.project.case import Split
 from napari_causaug.project.history import EarlierMask, earlier_masks
 from napari_causaug.widgets import case_actions as actions
-from napari_causaug.widgets.drawing import Drawing
+from napari_causaug.widgets.drawing import DrawingTools
 from napari_causaug.widgets.panel import Panel
 from napari_causaug.widgets.parts import Table, ask_files, ask_folder, button, drop_zone, offer, row, text
-from napari_causaug.widgets.views import Views
+from napari_causaug.widgets.views import ViewControls
 
 
 class CasesPanel(Panel):
@@ -35,7 +35,7 @@ class CasesPanel(Panel):
         self.earlier_button, self.earlier = QPushButton("Earlier masks"), QMenu(self)
         self.earlier_button.setMenu(self.earlier)
         self.earlier.aboutToShow.connect(self._list_earlier_masks)
-        self.views, self.drawing = Views(self.canvas), Drawing(self.canvas, self.activity)
+        self.views, self.drawing = ViewControls(self.canvas), DrawingTools(self.canvas, self.activity)
         new = button(
             "New project…", lambda: ask_folder(self, "Choose an empty folder for the project", self.create_project)
         )

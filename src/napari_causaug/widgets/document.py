@@ -22,7 +22,7 @@ from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.writing import write_own
 from napari_causaug.project import merging
-from napari_causaug.project.case import Case
+from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.project import Project
 from napari_causaug.project.records import CaseRecord, StoredMask
 
@@ -38,7 +38,7 @@ class Update:
     sizes: tuple[dict[str, float], str]
 
 
-def _version(case: Case) -> object:
+def _version(case: ProjectCase) -> object:
     """Changes with all that decides how a case's mask shows."""
     content = content_key(case.mask) if case.mask and case.mask.exists() else ""
     return content, [(each, each.id) for each in case.listed], case.state, CaseRecord.load(case.record).authors

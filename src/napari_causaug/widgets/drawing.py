@@ -38,7 +38,7 @@ def _describe(author: Authorship | None) -> tuple[str, str]:
     return "approved" if author.approved else author.made_by, ", ".join(parts)
 
 
-class Drawing(QWidget):
+class DrawingTools(QWidget):
     def __init__(self, canvas: Canvas, activity: Activity) -> None:
         super().__init__()
         self.canvas, self.state, self.activity = canvas, canvas.state, activity

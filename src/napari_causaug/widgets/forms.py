@@ -7,8 +7,8 @@ from typing import Any, Literal, get_args, get_origin
 from magicgui.widgets import create_widget
 from qtpy.QtWidgets import QCheckBox, QFormLayout, QGridLayout, QLabel, QWidget
 
-from napari_causaug.project.catalog import STYLES
-from napari_causaug.project.settings import Settings
+from napari_causaug.plan.catalog import STYLES
+from napari_causaug.plan.settings import Settings
 
 
 class Form(QWidget):

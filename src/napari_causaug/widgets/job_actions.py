@@ -5,17 +5,18 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from napari_causaug.api import stages as plan
+from napari_causaug.api.segmenting import start_batch
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.files import file_name
 from napari_causaug.inference.model import SUFFIX
-from napari_causaug.jobs import launch, plan
+from napari_causaug.jobs import launch
 from napari_causaug.jobs.freshness import due, restart_notice
-from napari_causaug.jobs.home import Recent
 from napari_causaug.jobs.job import Job
-from napari_causaug.jobs.segmenting import start_batch
+from napari_causaug.plan.settings import Placement, TrainSettings
 from napari_causaug.project.manifest import Manifest
 from napari_causaug.project.project import Project
-from napari_causaug.project.settings import Placement, TrainSettings
+from napari_causaug.widgets.recent import Recent
 from napari_causaug.widgets.state import ViewerState
 from napari_causaug.widgets.task import Message, NeedsConsent, NeedsFolder, Task
 

@@ -10,15 +10,15 @@ from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QLabel, QPlainTextEdit
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.jobs.home import Recent
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.records import Status, time_words
-from napari_causaug.jobs.work import Work
+from napari_causaug.jobs.specs import StageSpec
 from napari_causaug.project.project import Project
 from napari_causaug.widgets import job_actions
 from napari_causaug.widgets.chart import Curve
 from napari_causaug.widgets.panel import WIDTH, Panel
 from napari_causaug.widgets.parts import Table, button, column, fold, offer, row, text
+from napari_causaug.widgets.recent import Recent
 from napari_causaug.widgets.task import Task
 
 _POLL_MS = 1000
@@ -31,7 +31,7 @@ class Overview:
 
     jobs: dict[Job, Status] = field(default_factory=dict)
     selected: Job | None = None
-    work: Work | None = None
+    work: StageSpec | None = None
     loss: dict[int, float] = field(default_factory=dict)
     dice: dict[int, float] = field(default_factory=dict)
     log: str = ""
@@ -50,7 +50,7 @@ class Overview:
         return cls(
             jobs,
             selected,
-            selected.order.work,
+            selected.spec.work,
             selected.metrics("loss"),
             selected.metrics("dice"),
             log,

@@ -51,7 +51,7 @@ class Panel(QWidget):
         self.refresh()
 
     def _forget_message(self) -> None:
-        self.activity.say()
+        self.activity.tell()
 
     def _ended(self, message: Message) -> None:
         if message.job:

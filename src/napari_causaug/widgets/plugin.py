@@ -7,10 +7,10 @@ from typing import Any
 
 import napari
 
+from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.imaging.finding import scan_unless_mask
 from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.mask import Mask
-from napari_causaug.imaging.sample import SAMPLE_CT
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.writing import mask_gate, write_mask_through
 from napari_causaug.project.sources import mask_on

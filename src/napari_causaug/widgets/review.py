@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_causaug.evaluation.metrics import Agreement, compare, pair_up
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Mask
-from napari_causaug.imaging.measures import Agreement, compare, pair_up
 from napari_causaug.inference.model import Model
 from napari_causaug.inference.segment import Prediction
 

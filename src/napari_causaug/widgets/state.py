@@ -9,11 +9,11 @@ from psygnal import Signal
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.jobs.home import Recent
-from napari_causaug.project.case import Case
+from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.manifest import FILE_NAME
 from napari_causaug.project.project import Project
 from napari_causaug.widgets.document import Document, Update
+from napari_causaug.widgets.recent import Recent
 from napari_causaug.widgets.review import Difference, Review
 from napari_causaug.widgets.task import Task
 
@@ -30,7 +30,7 @@ class ViewerState:
 
     def __init__(self) -> None:
         self.project: Project | None = None
-        self.cases: Sequence[Case] = ()
+        self.cases: Sequence[ProjectCase] = ()
         self.document: Document | None = None
         self.loose_scan: Scan | None = None
         """The topmost one that napari's reader opened."""
@@ -61,7 +61,7 @@ class ViewerState:
         return self.document.scan if self.document else self.loose_scan
 
     @property
-    def case(self) -> Case | None:
+    def case(self) -> ProjectCase | None:
         """The one on screen."""
         case_id = self.document and self.document.case_id
         return next((case for case in self.cases if case.id == case_id), None)
@@ -75,7 +75,7 @@ class ViewerState:
     def structures(self) -> tuple[Structure, ...]:
         return self.masked.structures if self.masked else ()
 
-    def set_project(self, project: Project, cases: Sequence[Case]) -> None:
+    def set_project(self, project: Project, cases: Sequence[ProjectCase]) -> None:
         """Enter a project. A case of another one leaves the screen."""
         if self.document and self.document.project and self.document.project.folder != project.folder:
             self.show(None)
@@ -133,7 +133,7 @@ class ViewerState:
         project, document, seen = self.project, self.document, self._seen
         watched = [path for path in (self.case.mask, self.case.record) if path] if self.case else []
 
-        def work(progress: Progress) -> tuple[object, Sequence[Case] | CausaugError, Update | None] | None:
+        def work(progress: Progress) -> tuple[object, Sequence[ProjectCase] | CausaugError, Update | None] | None:
             if project is None:
                 return None
             if document and document.trouble:
@@ -148,7 +148,7 @@ class ViewerState:
             except CausaugError as error:
                 return now, error, None
 
-        def then(found: tuple[object, Sequence[Case] | CausaugError, Update | None] | None) -> None:
+        def then(found: tuple[object, Sequence[ProjectCase] | CausaugError, Update | None] | None) -> None:
             # Of two readings at once, the one that ends later may be the older; the next look then reads again.
             if found and self.project is project:
                 now, cases, update = found

@@ -4,10 +4,10 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import QListView, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
 
+from napari_causaug.data.style_set import Styled
 from napari_causaug.errors import Progress
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.overlay import overlay
-from napari_causaug.project.style_set import Styled
 from napari_causaug.widgets.activity import Activity
 from napari_causaug.widgets.panel import NO_PROJECT
 from napari_causaug.widgets.parts import button, offer, pixmap, row, text
@@ -102,7 +102,7 @@ class StyleBrowser(QWidget):
 
     def _describe(self, item: QListWidgetItem) -> None:
         entry = self.entries[self.gallery.row(item)]
-        self.activity.say(f'{entry.case}, slice {entry.slice + 1}: "{entry.prompt}", seed {entry.seed}')
+        self.activity.tell(f'{entry.case}, slice {entry.slice + 1}: "{entry.prompt}", seed {entry.seed}')
 
     def _ticked(self, item: QListWidgetItem) -> None:
         self._styles.reject(self.entries[self.gallery.row(item)], item.checkState() != Qt.CheckState.Checked)

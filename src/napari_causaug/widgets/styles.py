@@ -17,9 +17,9 @@ from napari_causaug.imaging.overlay import overlay
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 from napari_causaug.jobs.previews import Look, Previews
-from napari_causaug.project.catalog import INSTANT_STYLES
+from napari_causaug.plan.catalog import INSTANT_STYLES
+from napari_causaug.plan.settings import AdaptSettings, GenerateSettings
 from napari_causaug.project.project import Project
-from napari_causaug.project.settings import AdaptSettings, GenerateSettings
 from napari_causaug.widgets import job_actions
 from napari_causaug.widgets.forms import Form, StyleChoice
 from napari_causaug.widgets.panel import NO_PROJECT, Panel

@@ -3,9 +3,9 @@
 import napari
 from qtpy.QtWidgets import QComboBox, QLineEdit
 
-from napari_causaug.project.catalog import METHODS, STYLES
+from napari_causaug.plan.catalog import METHODS, STYLES
+from napari_causaug.plan.settings import DEFAULT_MINUTES, Placement, TrainSettings
 from napari_causaug.project.project import Project
-from napari_causaug.project.settings import DEFAULT_MINUTES, Placement, TrainSettings
 from napari_causaug.widgets import job_actions
 from napari_causaug.widgets.forms import Form, StyleChoice
 from napari_causaug.widgets.model_list import ModelList

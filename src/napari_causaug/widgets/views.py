@@ -108,7 +108,7 @@ class SliceView(QWidget):
             )
 
 
-class Views(QWidget):
+class ViewControls(QWidget):
     def __init__(self, canvas: Canvas) -> None:
         super().__init__()
         self.canvas = canvas

@@ -8,7 +8,7 @@ import napari
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QTabWidget
 
-from napari_causaug.project.dataset import is_dataset
+from napari_causaug.data.dataset import is_dataset
 from napari_causaug.project.project import Project
 from napari_causaug.widgets.case_actions import look_at
 from napari_causaug.widgets.panel import WIDTH
@@ -37,7 +37,7 @@ def open_workbench(viewer: Any, paths: Sequence[Path], *, segment: bool = False)
     elif len(paths) == 1 and Project.is_at(paths[0]):
         panels["Cases"].open_project(paths[0])
     elif any(map(is_dataset, paths)):
-        panels["Cases"].activity.say("A dataset needs a project: create one, and drop the dataset here.", alarm=True)
+        panels["Cases"].activity.tell("A dataset needs a project: create one, and drop the dataset here.", alarm=True)
     elif paths:
         panels["Cases"].activity.run(look_at(panels["Cases"].state, paths))
     return panels

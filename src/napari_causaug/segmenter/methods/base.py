@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from napari_causaug.project.settings import TrainSettings
+from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.losses import segmentation_loss
 from napari_causaug.segmenter.networks.base import Network
 from napari_causaug.segmenter.recipes import Recipe
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Views:
 
     images: list[Tensor]
     batch: Batch
-    draws: Draws
+    rng: StepRandom
 
     @property
     def joined(self) -> Tensor:
@@ -40,7 +40,7 @@ class Method(nn.Module):
     def build_network(self, classes: int) -> Network:
         return self.recipe.network(classes)
 
-    def views(self, batch: Batch, draws: Draws) -> Views:
+    def views(self, batch: Batch, rng: StepRandom) -> Views:
         raise NotImplementedError
 
     def predict(self, slices: Tensor) -> Tensor:

@@ -9,23 +9,23 @@ from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.methods.base import Method, Views
 from napari_causaug.segmenter.styles.gin import gin
 from napari_causaug.segmenter.styles.ipa import blended_pair
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
 _KL_WEIGHT = 10
 
 
 def disagreement(logits: Tensor) -> Tensor:
     """KL(mean of the views || view) for (view, sample, class, row, column), averaged over every axis."""
-    log_odds = logits.float().log_softmax(dim=2).clamp(min=-30)
-    mean = log_odds.exp().mean(dim=0)
-    return (mean * (mean.log() - log_odds)).mean()
+    log_probabilities = logits.float().log_softmax(dim=2).clamp(min=-30)
+    mean = log_probabilities.exp().mean(dim=0)
+    return (mean * (mean.log() - log_probabilities)).mean()
 
 
 class Csdg(Method):
-    def views(self, batch: Batch, draws: Draws) -> Views:
-        source = replace(batch, images=vary_intensity(batch.images, draws))
-        first, second, third = (gin(source, draws) for _ in range(3))
-        return Views([source.images, *blended_pair(first, second, draws), third], batch, draws)
+    def views(self, batch: Batch, rng: StepRandom) -> Views:
+        source = replace(batch, images=vary_intensity(batch.images, rng))
+        first, second, third = (gin(source, rng) for _ in range(3))
+        return Views([source.images, *blended_pair(first, second, rng), third], batch, rng)
 
     def forward(self, views: Views) -> Tensor:
         logits = self.network(views.joined)[0].unflatten(0, (4, -1))

@@ -9,7 +9,7 @@ from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.methods.base import Method, Views
 from napari_causaug.segmenter.networks.base import Network
 from napari_causaug.segmenter.styles.bezier import dissimilar, similar
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 from napari_causaug.training.ranks import BatchNorm
 
 
@@ -44,8 +44,8 @@ class DualNorm(Method):
     def build_network(self, classes: int) -> Network:
         return self.recipe.network(classes, TwoNorms)
 
-    def views(self, batch: Batch, draws: Draws) -> Views:
-        return Views([vary_intensity(style(batch, draws), draws) for style in (similar, dissimilar)], batch, draws)
+    def views(self, batch: Batch, rng: StepRandom) -> Views:
+        return Views([vary_intensity(style(batch, rng), rng) for style in (similar, dissimilar)], batch, rng)
 
     def forward(self, views: Views) -> Tensor:
         return self.source_and_style(self.network(views.joined)[0], views.batch)

@@ -10,7 +10,7 @@ from napari_causaug.segmenter.curves import spline_field
 from napari_causaug.segmenter.fields import unit_range
 from napari_causaug.segmenter.methods.base import Method, Views
 from napari_causaug.segmenter.styles.location_scale import by_class, whole
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
 _CELLS = 3
 _GAIN = 2.0**14
@@ -25,9 +25,9 @@ def saliency(gradient: Tensor) -> Tensor:
 
 
 class Slaug(Method):
-    def views(self, batch: Batch, draws: Draws) -> Views:
-        pair = vary_intensity(torch.cat([whole(batch, draws), by_class(batch, draws)], dim=1), draws)
-        return Views([each.contiguous() for each in pair.split(1, dim=1)], batch, draws)
+    def views(self, batch: Batch, rng: StepRandom) -> Views:
+        pair = vary_intensity(torch.cat([whole(batch, rng), by_class(batch, rng)], dim=1), rng)
+        return Views([each.contiguous() for each in pair.split(1, dim=1)], batch, rng)
 
     def forward(self, views: Views) -> Tensor:
         mild, harsh = views.images

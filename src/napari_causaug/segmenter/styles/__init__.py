@@ -6,17 +6,17 @@ from pkgutil import resolve_name
 import torch
 from torch import Tensor
 
-from napari_causaug.project.catalog import STYLES
+from napari_causaug.plan.catalog import STYLES
 from napari_causaug.segmenter.batch import Batch
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
-Style = Callable[[Batch, Draws], Tensor]
+Style = Callable[[Batch, StepRandom], Tensor]
 
 
-def restyle(names: Sequence[str], batch: Batch, draws: Draws) -> Tensor:
+def restyle(names: Sequence[str], batch: Batch, rng: StepRandom) -> Tensor:
     """Each slice in one of the named styles, picked at random."""
     styles: list[Style] = [resolve_name(f"{__name__}.{STYLES[name].target}") for name in names]
     if len(styles) == 1:
-        return styles[0](batch, draws)
-    styled = torch.cat([style(batch, draws) for style in styles], dim=1)
-    return styled.take_along_dim(draws.integers(len(names), (1, 1, 1)), dim=1)
+        return styles[0](batch, rng)
+    styled = torch.cat([style(batch, rng) for style in styles], dim=1)
+    return styled.take_along_dim(rng.integers(len(names), (1, 1, 1)), dim=1)

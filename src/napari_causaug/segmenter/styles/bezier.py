@@ -6,7 +6,7 @@ from torch import Tensor
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.curves import bezier
 from napari_causaug.segmenter.fields import look_up
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
 _BENDS = (0.0, 0.5, 0.75)
 _AIR = 0.01
@@ -20,13 +20,13 @@ def curved(images: Tensor, bends: Tensor, *, inverted: bool) -> Tensor:
     return result * (images > _AIR) if inverted else result
 
 
-def _any_bend(draws: Draws) -> Tensor:
-    return torch.tensor(_BENDS, device=draws.device)[draws.integers(len(_BENDS))]
+def _any_bend(rng: StepRandom) -> Tensor:
+    return torch.tensor(_BENDS, device=rng.device)[rng.integers(len(_BENDS))]
 
 
-def similar(batch: Batch, draws: Draws) -> Tensor:
-    return curved(batch.images, _any_bend(draws), inverted=False)
+def similar(batch: Batch, rng: StepRandom) -> Tensor:
+    return curved(batch.images, _any_bend(rng), inverted=False)
 
 
-def dissimilar(batch: Batch, draws: Draws) -> Tensor:
-    return curved(batch.images, _any_bend(draws), inverted=True)
+def dissimilar(batch: Batch, rng: StepRandom) -> Tensor:
+    return curved(batch.images, _any_bend(rng), inverted=True)

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.fields import unit_range
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
 _WIDTHS = (1, 2, 2, 2, 1)
 
@@ -23,20 +23,20 @@ def _convolve(features: Tensor, weights: Tensor) -> Tensor:
     )
 
 
-def random_network(images: Tensor, draws: Draws, share: Tensor | None = None) -> Tensor:
+def random_network(images: Tensor, rng: StepRandom, share: Tensor | None = None) -> Tensor:
     """Blend each image with its pass through four random convolutions, at the norm that it had."""
     features = images
     for layer, (inputs, outputs) in enumerate(pairwise(_WIDTHS), 1):
-        size = int(draws.shared.choice([1, 3]))
-        features = _convolve(features, draws.normal((outputs, inputs, size, size))) + draws.normal((outputs, 1, 1))
+        size = int(rng.shared.choice([1, 3]))
+        features = _convolve(features, rng.normal((outputs, inputs, size, size))) + rng.normal((outputs, 1, 1))
         if layer < len(_WIDTHS) - 1:
             features = functional.leaky_relu(features)
-    mixed = images.lerp(features, draws.uniform(0, 1) if share is None else share)
+    mixed = images.lerp(features, rng.uniform(0, 1) if share is None else share)
     before, after = (each.square().sum((1, 2, 3), keepdim=True).sqrt() for each in (images, mixed))
     return mixed * before / (after + 1e-5)
 
 
-def gin(batch: Batch, draws: Draws) -> Tensor:
+def gin(batch: Batch, rng: StepRandom) -> Tensor:
     """GIN as a style. It works on standardised slices; networks here take 0 to 1."""
     deviation, mean = torch.std_mean(batch.images, dim=(1, 2, 3), keepdim=True)
-    return unit_range(random_network((batch.images - mean) / (deviation + 1e-5), draws))
+    return unit_range(random_network((batch.images - mean) / (deviation + 1e-5), rng))

@@ -9,17 +9,17 @@ from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.curves import spline_field
 from napari_causaug.segmenter.fields import unit_range
 from napari_causaug.segmenter.styles.gin import gin
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
 _SPACING = 32
 """Between control points, on a grid of half the size."""
 
 
-def blending_mask(images: Tensor, draws: Draws) -> Tensor:
+def blending_mask(images: Tensor, rng: StepRandom) -> Tensor:
     """A smooth field that spans exactly 0 to 1."""
     side = max(images.shape[-2:])
     count = math.ceil(side / 2 / _SPACING) + 2
-    points = draws.normal((1, count, count))
+    points = rng.normal((1, count, count))
     points = points / points.square().sum((1, 2, 3), keepdim=True).sqrt()
     places = (
         torch.arange(side // 2 + 1, device=images.device) + ((count - 1) * _SPACING - side // 2) // 2 - 0.5
@@ -27,10 +27,10 @@ def blending_mask(images: Tensor, draws: Draws) -> Tensor:
     return unit_range(spline_field(points, places, side)[..., : images.shape[-2], : images.shape[-1]].exp())
 
 
-def blended_pair(first: Tensor, second: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
-    mask = blending_mask(first, draws)
+def blended_pair(first: Tensor, second: Tensor, rng: StepRandom) -> tuple[Tensor, Tensor]:
+    mask = blending_mask(first, rng)
     return second.lerp(first, mask), first.lerp(second, mask)
 
 
-def ipa(batch: Batch, draws: Draws) -> Tensor:
-    return blended_pair(gin(batch, draws), gin(batch, draws), draws)[0]
+def ipa(batch: Batch, rng: StepRandom) -> Tensor:
+    return blended_pair(gin(batch, rng), gin(batch, rng), rng)[0]

@@ -10,14 +10,14 @@ import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
+from napari_causaug.data.slices import Slices, cached
 from napari_causaug.hashing import digest
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.intensity import CT_CURVE
 from napari_causaug.imaging.resize import bounding_box
-from napari_causaug.project.slices import Slices, cached
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.fields import blur, smooth_field, unit_range
-from napari_causaug.training.draws import Draws
+from napari_causaug.training.randomness import StepRandom
 
 _VERSION = 5
 _VIEWS = 256
@@ -94,14 +94,14 @@ def projections(cases: Sequence[Slices], cache: Path) -> list[Slices]:
     return [view(case, number) for case in volumes for number in range(count)]
 
 
-def projection(batch: Batch, draws: Draws) -> Tensor:
-    """The twin of a projection: another exposure, with the haze of disease and soft tissue, and bubbles of gas."""
+def projection(batch: Batch, rng: StepRandom) -> Tensor:
+    """Another exposure, with the haze of disease and soft tissue, and bubbles of gas."""
     images = batch.images
-    image = images + (images - blur(images, draws.uniform(1, 6))) * draws.uniform(0, 2)
+    image = images + (images - blur(images, rng.uniform(1, 6))) * rng.uniform(0, 2)
     haze = (
-        smooth_field(draws, images, 7) + 0.5 * smooth_field(draws, images, 20) + 0.3 * smooth_field(draws, images, 60)
+        smooth_field(rng, images, 7) + 0.5 * smooth_field(rng, images, 20) + 0.3 * smooth_field(rng, images, 60)
     ).clamp(min=0)
-    hazy = image + (1 - image) * (haze * draws.uniform(0, 0.45)).clamp(max=0.8)
-    gas = ((smooth_field(draws, images, 12) - draws.uniform(1, 2.2)) * 3).clamp_(0, 1) * draws.uniform(0, 0.55)
+    hazy = image + (1 - image) * (haze * rng.uniform(0, 0.45)).clamp(max=0.8)
+    gas = ((smooth_field(rng, images, 12) - rng.uniform(1, 2.2)) * 3).clamp_(0, 1) * rng.uniform(0, 0.55)
     hazy *= 1 - gas
     return unit_range(hazy.clamp(0, 1) * (images > 0))

@@ -1,0 +1,1 @@
+"""Datasets, their fingerprint, prepared slices and style sets."""

@@ -1,0 +1,127 @@
+"""Cases cut into slices once, cached on disk, and read back one slice at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from napari_causaug.data.case import Case
+from napari_causaug.files import atomic
+from napari_causaug.hashing import content_key, digest
+from napari_causaug.imaging.coverage import coverage
+from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.naming import renumber
+from napari_causaug.imaging.slicing import SliceGrid, Slicing
+
+IGNORED = 255
+"""The class of a pixel that nobody annotated."""
+
+_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Slices:
+    """One case's slices. Class i is the i-th structure, and 0 the background."""
+
+    case: Case
+    key: str
+    """Changes with the content of scan and mask, and with every setting that shaped the slices."""
+    content: str
+    """Changes with scan, mask and structures alone."""
+    file: Path
+    shape: tuple[int, ...]
+    spacing: Array
+    known: Array
+    """Slices x structures: whether it was annotated there. If not, it may hide in the background."""
+    present: Array
+    """Slices x structures: whether it shows there."""
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every structure that shows was drawn on all its slices."""
+        return bool(self.known[:, self.present.any(axis=0)].all())
+
+    def read(self, start: int = 0, count: int | None = None) -> Array:
+        """uint8 (slice, image or classes, row, column). Not a memory map, whose pages would pile up."""
+        size = 2 * self.shape[1] * self.shape[2]
+        raw = np.fromfile(self.file, np.uint8, size * (count or len(self) - start), offset=size * start)
+        return raw.reshape(-1, 2, *self.shape[1:])
+
+
+def prepare(case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing, cache: Path) -> Slices:
+    assert case.mask is not None
+    names = case.mask.parent.parent / "dataset.json"
+    files = [content_key(path) for path in (case.scan, case.mask, names) if path != names or names.is_file()]
+    listed = [(each.value, each.name) for each in structures]
+    content = digest(files, case.series, listed, ignore, *case.training_key)
+    key = digest(_VERSION, content, case.modality, slicing)
+    return cached(case, key, content, cache, lambda: _cut(case, structures, ignore, slicing))
+
+
+def cached(
+    case: Case, key: str, content: str, cache: Path, make: Callable[[], tuple[Array, Array, Array, Array]]
+) -> Slices:
+    """`make` gives images, classes, what is known, and spacing. It is called only if the cache lacks `key`."""
+    pixels, index = cache / f"{key}.slices", cache / f"{key}.npz"
+    if not (index.is_file() and pixels.is_file()):
+        images, classes, known, spacing = make()
+        present = np.array([np.bincount(each.ravel(), minlength=256)[1 : known.shape[1] + 1] > 0 for each in classes])
+        with atomic(pixels) as draft:
+            draft.write_bytes(np.stack([images, classes], axis=1).data)
+        with atomic(index) as draft:
+            np.savez(draft, shape=images.shape, spacing=spacing, known=known, present=present)
+    with np.load(index) as stored:
+        return Slices(
+            case,
+            key,
+            content,
+            pixels,
+            tuple(stored["shape"].tolist()),
+            stored["spacing"],
+            stored["known"],
+            stored["present"],
+        )
+
+
+def _cut(
+    case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing
+) -> tuple[Array, Array, Array, Array]:
+    scan = case.read()
+    drawn = case.read_mask(scan)
+    mask = renumber(drawn, structures, ignore)
+    values = [each.value for each in structures]
+    has_ignored = any(each.value == ignore for each in drawn.structures)
+    skipped = None if has_ignored else coverage(mask, values)
+    # A slab would blend a drawn slice with its empty neighbours.
+    grid = SliceGrid.of(scan, slicing, slabs=not (skipped or has_ignored))
+    classes = grid.classes(mask.labels, values)
+    shows = np.array([count > 0 for count in mask.counts().values()])
+    known = np.tile(shows, (len(classes), 1))
+    ignored = drawn.labels == ignore if has_ignored else None
+    if skipped:
+        lines = [
+            skipped.drawn[:, index].reshape([-1 if axis == skipped.axis else 1 for axis in range(3)])
+            for index in range(len(values))
+        ]
+        if skipped.axis == grid.axes[0]:
+            known = np.stack([grid.arrange(line).ravel() for line in lines], axis=1)
+        else:
+            ignored = (mask.labels == 0) & ~np.array(lines)[shows].all(axis=0)
+    if ignored is not None:
+        classes[grid.classes(ignored, [True]) > 0] = IGNORED
+        known[(classes == IGNORED).all(axis=(1, 2))] = False
+    return grid.images(scan), classes, known, grid.spacing
+
+
+def share_within_subjects(cases: Sequence[Slices]) -> list[Slices]:
+    """A structure that a 2D image lacks is truly absent if it is drawn on another image of that subject."""
+    drawn: dict[str, Array] = {}
+    for each in cases:
+        if len(each) == 1:
+            drawn[each.case.subject] = drawn.get(each.case.subject, each.known) | each.known
+    return [replace(each, known=drawn[each.case.subject]) if len(each) == 1 else each for each in cases]

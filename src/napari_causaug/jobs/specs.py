@@ -1,0 +1,98 @@
+"""What a job can be asked to do. Loads no torch; `stages` does the work."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from napari_causaug.diffusion.cards import absolute_base
+from napari_causaug.imaging.terms import Modality
+from napari_causaug.plan.settings import (
+    AdaptSettings,
+    ControlSettings,
+    Device,
+    GenerateSettings,
+    PretrainSettings,
+    Settings,
+    TrainSettings,
+)
+
+
+class _Spec(Settings):
+    output: Path
+
+    @property
+    def device(self) -> Device:
+        device: Device = self.settings.device  # type: ignore[attr-defined]
+        return device
+
+    def with_paths(self, change: Callable[[Path], Path]) -> Self:
+        def changed(value: object) -> object:
+            if isinstance(value, tuple):
+                return tuple(map(changed, value))
+            return change(value) if isinstance(value, Path) else value
+
+        return self.model_copy(update={name: changed(value) for name, value in self})
+
+    def resolved(self) -> Self:
+        """The same work from any working folder."""
+        work, settings = self.with_paths(Path.resolve), getattr(self, "settings", None)
+        if settings and (base := getattr(settings, "base", None)):
+            return work.model_copy(update={"settings": settings.changed(base=absolute_base(base))})
+        return work
+
+
+class Train(_Spec):
+    stage: Literal["train"] = "train"
+    source: Path
+    settings: TrainSettings
+    styles: Path | None = None
+    parent: Path | None = None
+    """The model file that `start_from` names."""
+
+
+class Pretrain(_Spec):
+    stage: Literal["pretrain"] = "pretrain"
+    scans: tuple[tuple[Path, str], ...]
+    settings: PretrainSettings
+
+
+class Adapt(_Spec):
+    stage: Literal["adapt"] = "adapt"
+    source: Path
+    settings: AdaptSettings
+
+
+class Control(_Spec):
+    stage: Literal["control"] = "control"
+    source: Path
+    adapted: Path | None
+    settings: ControlSettings
+
+
+class Generate(_Spec):
+    stage: Literal["generate"] = "generate"
+    source: Path
+    controlnet: Path
+    settings: GenerateSettings
+
+
+class Segment(_Spec):
+    stage: Literal["segment"] = "segment"
+    scans: tuple[Path, ...]
+    model: Path | None = None
+    modality: Modality | None = None
+    series: int | None = None
+    frame: int | None = None
+    names: tuple[str, ...] = ()
+    """Of each scan's case. Without them, the paths name the cases."""
+    modalities: tuple[Modality | None, ...] = ()
+    """Of each scan, if a project says."""
+
+    @property
+    def device(self) -> Device:
+        return "cpu"
+
+
+StageSpec = Annotated[Train | Pretrain | Adapt | Control | Generate | Segment, Field(discriminator="stage")]
