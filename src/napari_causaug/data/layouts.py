@@ -9,7 +9,7 @@ from pathlib import Path
 
 from napari_causaug.data.pairing import (
     FIRST_CHANNEL,
-    Listed,
+    DatasetEntry,
     Pairing,
     is_mask_folder,
     is_picture,
@@ -20,7 +20,7 @@ from napari_causaug.data.pairing import (
 )
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import is_hidden
-from napari_causaug.imaging.finding import Item, find, is_companion
+from napari_causaug.imaging.finding import FoundImage, find, is_companion
 from napari_causaug.imaging.identity import Provenance
 from napari_causaug.imaging.io import DICOM, format_of, read_provenance, stem
 from napari_causaug.imaging.studies import grouped
@@ -34,7 +34,7 @@ _GROUP = re.compile(r"(train(ing)?|test(ing)?|val(id|idation)?|fold|site|cent(er
 class Layout:
     """What a dataset's folder holds."""
 
-    scans: list[Listed]
+    scans: list[DatasetEntry]
     pairing: Pairing
     notes: list[str]
     parallel: bool
@@ -71,15 +71,15 @@ def is_prediction(mask: Path) -> bool:
     return bool(made.authors) and made.unapproved == made.authors.keys()
 
 
-def _carries_provenance(item: Item) -> bool:
+def _carries_provenance(item: FoundImage) -> bool:
     return format_of(item.path) not in (None, DICOM) and bool(provenance_of(item.path).authors)
 
 
-def _sorted_out(items: Iterable[Item], root: Path) -> tuple[list[Listed], list[Listed], set[Path]]:
+def _sorted_out(items: Iterable[FoundImage], root: Path) -> tuple[list[DatasetEntry], list[DatasetEntry], set[Path]]:
     """The scans, the masks, and those masks of which more than a word in their names says so."""
-    scans, masks, sure = list[Listed](), list[Listed](), set[Path]()
+    scans, masks, sure = list[DatasetEntry](), list[DatasetEntry](), set[Path]()
     for item in items:
-        entry = Listed(item.path, root)
+        entry = DatasetEntry(item.path, root)
         is_file = format_of(item.path) not in (None, DICOM)
         if item.is_mask or (is_file and entry.in_mask_folder) or _carries_provenance(item):
             sure.add(item.path)
@@ -87,7 +87,7 @@ def _sorted_out(items: Iterable[Item], root: Path) -> tuple[list[Listed], list[L
     return scans, masks, sure
 
 
-def masks_among(items: Sequence[Item], root: Path) -> set[Path]:
+def masks_among(items: Sequence[FoundImage], root: Path) -> set[Path]:
     """The masks that show as such without their voxels: by their header, their folder, or their scan's name."""
     scans, masks, sure = _sorted_out(items, root)
     return sure | ({each.path for each in masks} - {each.path for each in pair(scans, masks).left})
@@ -97,8 +97,8 @@ def read_layout(folder: Path) -> Layout:
     """Pair the scans and masks in `folder`, whichever way they are laid out."""
     if both := parallel_folders(folder):
         images, labels = (find(contents(each), whole_studies=True) for each in both)
-        scans = [Listed(item.path, folder) for item in images.items if not item.is_mask]
-        masks = [Listed(item.path, folder) for item in labels.items]
+        scans = [DatasetEntry(item.path, folder) for item in images.items if not item.is_mask]
+        masks = [DatasetEntry(item.path, folder) for item in labels.items]
         return Layout(scans, pair(scans, masks), images.notes + labels.notes, parallel=True)
     found = find([folder])
     scans, masks, _ = _sorted_out(found.items, folder)
@@ -113,7 +113,7 @@ def may_hold_masks(folder: Path) -> bool:
     )
 
 
-def subjects(scans: Sequence[Listed], names: Sequence[str]) -> list[str]:
+def subjects(scans: Sequence[DatasetEntry], names: Sequence[str]) -> list[str]:
     """Whose each scan is, so that no subject is both trained and validated on."""
     nested = [each.folders[: -1 if each.path.is_dir() and len(each.folders) < 2 else None] for each in scans]
     shared = set.intersection(*map(set, nested)) if len(scans) > 1 else set()
@@ -127,7 +127,7 @@ def subjects(scans: Sequence[Listed], names: Sequence[str]) -> list[str]:
     return found
 
 
-def _subject(scan: Listed, folders: Sequence[str], name: str) -> str:
+def _subject(scan: DatasetEntry, folders: Sequence[str], name: str) -> str:
     folders = [part for part in folders if not _GROUP.fullmatch(part)]
     own = stem(scan.path).removesuffix(FIRST_CHANNEL if not name.endswith(FIRST_CHANNEL) else "")
     telling = without_modality(words(own))

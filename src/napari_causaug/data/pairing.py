@@ -50,7 +50,7 @@ def is_picture(path: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Listed:
+class DatasetEntry:
     """A scan or a mask under `root`."""
 
     path: Path
@@ -87,11 +87,13 @@ class Listed:
 class Pairing:
     """The masks of each scan. More than one is a doubt that the user has to settle."""
 
-    masks: dict[Listed, list[Listed]] = field(default_factory=dict)
-    left: list[Listed] = field(default_factory=list)
+    masks: dict[DatasetEntry, list[DatasetEntry]] = field(default_factory=dict)
+    left: list[DatasetEntry] = field(default_factory=list)
 
 
-def _index(entries: Iterable[Listed], key: Callable[[Listed], Hashable]) -> dict[Hashable, list[Listed]]:
+def _index(
+    entries: Iterable[DatasetEntry], key: Callable[[DatasetEntry], Hashable]
+) -> dict[Hashable, list[DatasetEntry]]:
     index = defaultdict(list)
     for each in entries:
         index[key(each)].append(each)
@@ -108,7 +110,7 @@ def _grid(path: Path) -> Hashable:
     return path
 
 
-def _is_of(mask: Listed, scan: Listed) -> bool:
+def _is_of(mask: DatasetEntry, scan: DatasetEntry) -> bool:
     """Whether nothing in their names speaks against it, as of case1 and case2_seg, or smith and jones_seg."""
     telling = {word for word in mask.words if _MODALITY.fullmatch(word) or re.search(r"\d", word)}
     unnamed = mask.path.is_dir() or not without_modality(words(mask.parts[-1]))
@@ -119,18 +121,20 @@ def _is_of(mask: Listed, scan: Listed) -> bool:
     )
 
 
-def _are_structures(masks: Sequence[Listed]) -> bool:
+def _are_structures(masks: Sequence[DatasetEntry]) -> bool:
     """Whether the files of one folder are a case's structures, and not the masks of numbered cases or slices."""
     numbered = all(re.search(r"\d\d|^\d|^(case|sub|pat)", " ".join(words(each.parts[-1]))) for each in masks)
     lone = len(masks) == 1 and says_mask(masks[0].parts[-1])
     return masks[0].in_mask_folder and not numbered and not lone and bool(masks[0].folders)
 
 
-def pair(scans: Sequence[Listed], masks: Sequence[Listed]) -> Pairing:
+def pair(scans: Sequence[DatasetEntry], masks: Sequence[DatasetEntry]) -> Pairing:
     """Try the same name, then the same but for role and modality, then a folder of structures, then looser ties."""
     found = Pairing(left=list(masks))
 
-    def join(candidates: Sequence[Listed], key: Callable[[Listed], Hashable], *, strict: bool = False) -> set[Listed]:
+    def join(
+        candidates: Sequence[DatasetEntry], key: Callable[[DatasetEntry], Hashable], *, strict: bool = False
+    ) -> set[DatasetEntry]:
         # A scan that has its mask stays a rival, so that its second mask does not go to another.
         index, taken, joined = _index(scans, key), set(found.masks), set()
         for mask in candidates:
@@ -144,15 +148,15 @@ def pair(scans: Sequence[Listed], masks: Sequence[Listed]) -> Pairing:
         found.left = [mask for mask in found.left if mask not in joined]
         return joined
 
-    def visit(entry: Listed) -> Words:
+    def visit(entry: DatasetEntry) -> Words:
         return without_modality(entry.words)
 
-    def number(entry: Listed) -> Hashable:
+    def number(entry: DatasetEntry) -> Hashable:
         """Up to its last number, after which may come what the mask shows."""
         own = visit(entry)
         return own[: max((at for at, word in enumerate(own, 1) if re.search(r"\d", word)), default=0)] or entry.path
 
-    def place(entry: Listed) -> Hashable:
+    def place(entry: DatasetEntry) -> Hashable:
         """A subject's folder. The root is one only if it has a single scan."""
         return entry.folders or (len(scans) > 1 and entry.path)
 
@@ -161,7 +165,7 @@ def pair(scans: Sequence[Listed], masks: Sequence[Listed]) -> Pairing:
     join(found.left, visit)
     used = {mask.path.parent for own in found.masks.values() for mask in own}
     inside = _index((mask for mask in found.left if mask.path.parent not in used), lambda mask: mask.path.parent)
-    folders = [Listed(own[0].path.parent, own[0].root) for own in inside.values() if _are_structures(own)]
+    folders = [DatasetEntry(own[0].path.parent, own[0].root) for own in inside.values() if _are_structures(own)]
     whole = {folder.path for key in (visit, place) for folder in join(folders, key)}
     found.left = [mask for mask in found.left if mask.path.parent not in whole]
     for key in (place, number):

@@ -33,7 +33,7 @@ _DECORATION = re.compile(r"(?<![a-z])(logo|icon|thumb|thumbnail|banner|splash)s?
 
 
 @dataclass(frozen=True)
-class Item:
+class FoundImage:
     """A scan or a mask: a file, or a DICOM folder."""
 
     path: Path
@@ -49,16 +49,16 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Found:
+class FolderContents:
     """What `find` lists, and sentences on what it passed over."""
 
-    items: list[Item]
+    items: list[FoundImage]
     notes: list[str]
 
 
 def find(
     paths: Iterable[Path], *, exclude: Iterable[Path] = (), whole_studies: bool = False, progress: Progress = silent
-) -> Found:
+) -> FolderContents:
     """Everything readable in files and folders, at any depth, without reading voxels.
 
     Args:
@@ -80,10 +80,10 @@ def find(
     own = [same[0] for same in grouped(search.named_after, lambda path: (path.parent.resolve(), path.name))]
     names = distinct_names([search.named_after[path] for path in own])
     items = [
-        Item(path, name, path in search.masks, named_after=search.named_after[path])
+        FoundImage(path, name, path in search.masks, named_after=search.named_after[path])
         for path, name in zip(own, names, strict=True)
     ]
-    return Found(items, search.notes)
+    return FolderContents(items, search.notes)
 
 
 class _Search:

@@ -14,9 +14,9 @@ from napari_causaug.files import is_hidden
 from napari_causaug.hashing import analyze_pair
 from napari_causaug.imaging.align import align
 from napari_causaug.imaging.dataset_json import dataset_json_of, read_dataset_json
-from napari_causaug.imaging.formats.layers import Layers
-from napari_causaug.imaging.formats.listing import Listing, joined
-from napari_causaug.imaging.formats.stored import DICOM_START_BYTES, Choice, Stored, starts_like_dicom
+from napari_causaug.imaging.formats.layers import StructureMerger
+from napari_causaug.imaging.formats.listing import MaskHeader, joined
+from napari_causaug.imaging.formats.stored import DICOM_START_BYTES, ReadOptions, StoredImage, starts_like_dicom
 from napari_causaug.imaging.identity import DicomSource, OtherPatient, Provenance, check_identity
 from napari_causaug.imaging.intensity import looks_like_ct, sample
 from napari_causaug.imaging.labels import MAX_STRUCTURES, clean_labels, name_values
@@ -94,13 +94,13 @@ def _reader_of(path: Path, *, as_labels: bool) -> Format:
     return DICOM_MASKS if file_format is DICOM and as_labels else file_format
 
 
-def _read(path: Path, choice: Choice) -> Stored:
+def _read(path: Path, choice: ReadOptions) -> StoredImage:
     file_format = _reader_of(path, as_labels=choice.as_labels)
     reader = file_format.load()
     with reading(path, f"a {file_format.name} file"):
         if path.stat().st_size == 0 and path.is_file():
             raise CausaugError(f"{path} is empty; copy or export it again.")
-        stored: Stored = reader.read(path, choice)
+        stored: StoredImage = reader.read(path, choice)
     affine, voxels = stored.geometry.affine, stored.voxels
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise CausaugError(f"{path} has an impossible voxel size or direction in its header; export it again.")
@@ -127,7 +127,7 @@ def read_scan(
         progress: Called as the reading goes on.
     """
     path = Path(path)
-    stored = _read(path, Choice(series, frame, progress))
+    stored = _read(path, ReadOptions(series, frame, progress))
     voxels = stored.voxels
     if voxels.dtype.kind == "f":
         voxels = voxels.astype(np.float32, copy=False)
@@ -138,7 +138,7 @@ def read_scan(
     return Scan(voxels, stored.geometry, modality, path, stored.notes, series or frame)
 
 
-def _part_in(file: Path, listing: Listing, drawn: Sequence[int], value: int) -> Listing:
+def _part_in(file: Path, listing: MaskHeader, drawn: Sequence[int], value: int) -> MaskHeader:
     """The one structure that `file` adds to its folder, as `value`."""
     listed = {each.value: each for each in listing.structures}
     # A script that splits a mask copies the whole header into each file, and draws each structure as 1.
@@ -151,7 +151,7 @@ def _part_in(file: Path, listing: Listing, drawn: Sequence[int], value: int) -> 
     return listing.part(key, replace(own, value=value) if own and named else Structure.named(value, stem(file)))
 
 
-def _read_folder(folder: Path, choice: Choice) -> Stored:
+def _read_folder(folder: Path, choice: ReadOptions) -> StoredImage:
     layers, source = None, choice.grid.dicom_source if choice.grid else None
     for value, file in enumerate(image_files(folder), 1):
         stored = _read(file, choice)
@@ -162,9 +162,9 @@ def _read_folder(folder: Path, choice: Choice) -> Stored:
         labels, values = clean_labels(file, stored.voxels)
         if len(values) > 1:
             raise CausaugError(f"{file} has {len(values)} values, but in a folder of structures each file holds one.")
-        layers = layers or Layers(folder, choice.grid or stored.geometry)
+        layers = layers or StructureMerger(folder, choice.grid or stored.geometry)
         if values:
-            stored = Stored.of_mask(align(replace(stored.mask, labels=labels, path=file), layers.geometry))
+            stored = StoredImage.of_mask(align(replace(stored.mask, labels=labels, path=file), layers.geometry))
         number = layers.declare(_part_in(file, stored.listing, values, value))
         if values:
             layers.draw(number, stored.voxels != 0)
@@ -172,10 +172,10 @@ def _read_folder(folder: Path, choice: Choice) -> Stored:
     return layers.merged()
 
 
-def _read_listing(path: Path) -> Listing:
+def _read_listing(path: Path) -> MaskHeader:
     file_format = _reader_of(path, as_labels=True)
     with reading(path, f"a {file_format.name} file"):
-        listing: Listing = file_format.load().read_listing(path)
+        listing: MaskHeader = file_format.load().read_listing(path)
     return listing
 
 
@@ -189,7 +189,7 @@ def read_provenance(path: str | Path) -> Provenance:
         listing = _read_listing(file)
         # Only the voxels tell which of several is drawn.
         several = listing.provenance.authors and (len(listing.structures) or len(listing.provenance.authors)) > 1
-        drawn = clean_labels(file, _read(file, Choice(as_labels=True)).voxels)[1] if several else []
+        drawn = clean_labels(file, _read(file, ReadOptions(as_labels=True)).voxels)[1] if several else []
         parts.append(_part_in(file, listing, drawn, value))
     return joined(parts).provenance
 
@@ -202,7 +202,7 @@ def read_mask(path: str | Path, scan: Scan | None = None, *, ignore_identity: bo
     Structures are named by the file's own header, or else by the dataset.json beside its `labels` folder.
     """
     path = Path(path)
-    choice = Choice(as_labels=True, grid=scan.geometry if scan else None, ignore_identity=ignore_identity)
+    choice = ReadOptions(as_labels=True, grid=scan.geometry if scan else None, ignore_identity=ignore_identity)
     stored = _read_folder(path, choice) if path.is_dir() and image_files(path) else _read(path, choice)
     source = (choice.grid or stored.geometry).dicom_source
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import atomic, file_name
 from napari_causaug.gate import Gate
-from napari_causaug.imaging.formats.stored import Stored
+from napari_causaug.imaging.formats.stored import StoredImage
 from napari_causaug.imaging.io import DICOM_MASKS, FORMATS, STL, Format
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.scan import Scan
@@ -63,8 +63,8 @@ def write_mask_through(gate: Gate, mask: Mask, path: Path, source: Path | None =
     drawn = mask.drawn_only().structures if file_format is STL else ()
     paths = mask_files(path, drawn)
     gate.check(*paths, source=source)
-    parts = (Stored(mask.region(each.value), mask.geometry) for each in drawn)
-    for own, stored in zip(paths, parts if len(paths) > 1 else [Stored.of_mask(mask)], strict=True):
+    parts = (StoredImage(mask.region(each.value), mask.geometry) for each in drawn)
+    for own, stored in zip(paths, parts if len(paths) > 1 else [StoredImage.of_mask(mask)], strict=True):
         with gate.writing(own, source) as draft:
             file_format.load().write(draft, stored)
     return paths
@@ -74,10 +74,10 @@ def write_scan(scan: Scan, path: str | Path, gate: Gate | None = None, source: P
     """Write `scan` on its own grid, through `gate` if its place was checked earlier."""
     writer = writable_format(Path(path)).load()
     with (gate or Gate("scan", [scan.path])).writing(Path(path), source) as draft:
-        writer.write(draft, Stored(scan.voxels, scan.geometry))
+        writer.write(draft, StoredImage(scan.voxels, scan.geometry))
 
 
-def write_own(path: Path, stored: Stored) -> None:
+def write_own(path: Path, stored: StoredImage) -> None:
     """Write a file that the product keeps for itself, such as a project's copy of a scan."""
     with atomic(path) as draft:
         writable_format(path).load().write(draft, stored)

@@ -15,7 +15,7 @@ from napari_causaug.errors import CausaugError, Progress, part_of
 from napari_causaug.gate import Gate
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.case_names import folded
-from napari_causaug.imaging.finding import Item, is_mask, scans_in
+from napari_causaug.imaging.finding import FoundImage, is_mask, scans_in
 from napari_causaug.imaging.io import DICOM, format_of, read_scan, stem
 from napari_causaug.imaging.labels import looks_like_labels
 from napari_causaug.imaging.scan import Scan
@@ -62,7 +62,7 @@ def _suffixes(scan: Path) -> tuple[str, ...]:
 class ScanBatch:
     """Scans to segment into `folder`, each under its name."""
 
-    scans: Sequence[Item]
+    scans: Sequence[FoundImage]
     folder: Path
     model: Path | None = None
     modality: Modality | None = None
@@ -91,7 +91,7 @@ class ScanBatch:
     def _names(self) -> set[str]:
         return {folded(item.name) for item in self.scans}
 
-    def _places(self, item: Item) -> list[Path]:
+    def _places(self, item: FoundImage) -> list[Path]:
         """Where its mask may go. In a dataset that is the case's own mask, whatever its name, so it never has two."""
         usual = [self.folder / f"{item.name}{suffix}" for suffix in _suffixes(item.path)]
         twins = [
@@ -141,11 +141,11 @@ class ScanBatch:
         if unlisted:
             volumes.update(unlisted)
 
-    def _read(self, item: Item, progress: Progress) -> Scan:
+    def _read(self, item: FoundImage, progress: Progress) -> Scan:
         modality, series = self.modality or item.modality, self.series or item.series
         return read_scan(item.path, modality=modality, series=series, frame=self.frame, progress=progress)
 
-    def _target(self, item: Item, scan: Scan) -> Path:
+    def _target(self, item: FoundImage, scan: Scan) -> Path:
         usual, places = _suffixes(item.path), self._places(item)
         if len(places) > len(usual):
             return places[0]
@@ -162,7 +162,7 @@ def _inputs_key(scan: Scan, model: Model, model_content: str) -> str:
 
 
 def _segment(
-    item: Item, scan: Scan, model: Model, target: Path, inputs: str, gate: Gate, progress: Progress
+    item: FoundImage, scan: Scan, model: Model, target: Path, inputs: str, gate: Gate, progress: Progress
 ) -> Outcome:
     mask = predict(scan, model, progress).mask
     write_mask_through(gate, mask, target, item.path.resolve())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from napari_causaug.files import append_line, read_lines
 from napari_causaug.gate import Gate
 from napari_causaug.imaging.case_names import distinct_names
-from napari_causaug.imaging.finding import Item
+from napari_causaug.imaging.finding import FoundImage
 from napari_causaug.inference.batch import ScanBatch, raise_failures
 from napari_causaug.inference.volumes import Outcome
 from napari_causaug.jobs.specs import Segment
@@ -36,7 +36,9 @@ def work_of(batch: ScanBatch) -> Segment:
 
 def _batch(work: Segment) -> ScanBatch:
     names, modalities = work.names or distinct_names(work.scans), work.modalities or [None] * len(work.scans)
-    scans = [Item(path, name, modality=own) for path, name, own in zip(work.scans, names, modalities, strict=True)]
+    scans = [
+        FoundImage(path, name, modality=own) for path, name, own in zip(work.scans, names, modalities, strict=True)
+    ]
     return ScanBatch(scans, work.output, work.model, work.modality, work.series, work.frame)
 
 

@@ -10,7 +10,7 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.files import file_name
 from napari_causaug.gate import PROJECT_FILE, project_around
 from napari_causaug.imaging.case_names import distinct_names
-from napari_causaug.imaging.finding import READABLE, Found, Item, find
+from napari_causaug.imaging.finding import READABLE, FolderContents, FoundImage, find
 
 
 def _is_project(path: Path) -> bool:
@@ -18,17 +18,19 @@ def _is_project(path: Path) -> bool:
     return folder.is_dir() and project_around(folder) == folder
 
 
-def _cases(path: Path) -> list[Item]:
+def _cases(path: Path) -> list[FoundImage]:
     from napari_causaug.project.project import Project  # Slow to import.
 
     project = Project(path)
     return [
-        Item(case.scan, case.name, modality=case.modality, named_after=project.folder / f"{file_name(case.name)}.nii")
+        FoundImage(
+            case.scan, case.name, modality=case.modality, named_after=project.folder / f"{file_name(case.name)}.nii"
+        )
         for case in project.cases
     ]
 
 
-def _masks(items: Sequence[Item], paths: Sequence[Path]) -> set[Path]:
+def _masks(items: Sequence[FoundImage], paths: Sequence[Path]) -> set[Path]:
     """Only the folders below those that were given count, so a scan may lie anywhere."""
     given = {path.absolute() if path.is_dir() else path.absolute().parent for path in paths}
     masks = set()
@@ -39,7 +41,7 @@ def _masks(items: Sequence[Item], paths: Sequence[Path]) -> set[Path]:
     return {item.path for item in items if item.path.absolute() in masks}
 
 
-def find_scans(paths: Iterable[Path], *, exclude: Iterable[Path] = (), whole_studies: bool = False) -> Found:
+def find_scans(paths: Iterable[Path], *, exclude: Iterable[Path] = (), whole_studies: bool = False) -> FolderContents:
     """Like `find`, but without the masks that lie among the scans. A project means its cases."""
     given = list(dict.fromkeys(paths))
     if not given:
@@ -60,4 +62,4 @@ def find_scans(paths: Iterable[Path], *, exclude: Iterable[Path] = (), whole_stu
     items = list({item.path.absolute(): item for item in items}.values())
     # A mask of the same name is no reason for a longer one.
     names = distinct_names([item.named_after or item.path for item in items])
-    return Found([replace(item, name=name) for item, name in zip(items, names, strict=True)], notes)
+    return FolderContents([replace(item, name=name) for item, name in zip(items, names, strict=True)], notes)

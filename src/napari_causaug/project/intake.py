@@ -14,7 +14,7 @@ from napari_causaug.data.layouts import parallel_folders
 from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
 from napari_causaug.files import file_name
 from napari_causaug.imaging.case_names import distinct_names
-from napari_causaug.imaging.finding import READABLE, Item, find, scan_unless_mask
+from napari_causaug.imaging.finding import READABLE, FoundImage, find, scan_unless_mask
 from napari_causaug.imaging.formats.stored import SeveralScans
 from napari_causaug.imaging.identity import OtherPatient
 from napari_causaug.imaging.io import read_provenance, stem
@@ -158,10 +158,10 @@ class _Drop:
         self._in_turns(dataset.cases, read, "Copying scan", dataset)
         self.notes += dataset.notes
 
-    def _named(self, items: Sequence[Item]) -> list[Item]:
+    def _named(self, items: Sequence[FoundImage]) -> list[FoundImage]:
         """Only another scan of its name makes a case's name longer, so the masks among namesakes are found first."""
 
-        def sorted_out(item: Item) -> Item:
+        def sorted_out(item: FoundImage) -> FoundImage:
             self.progress(0, "Looking for masks")
             shares_name = item.name != file_name(stem(item.named_after or item.path)) and item.path.is_file()
             with suppress(CausaugError):
@@ -172,11 +172,11 @@ class _Drop:
         names = iter(distinct_names([item.named_after or item.path for item in found if not item.is_mask]))
         return [item if item.is_mask else replace(item, name=next(names)) for item in found]
 
-    def add_scans(self, items: Sequence[Item], choice: dict[str, int]) -> list[Path]:
+    def add_scans(self, items: Sequence[FoundImage], choice: dict[str, int]) -> list[Path]:
         """Returns the masks among `items`."""
         masks = set()
 
-        def read(item: Item) -> Arrival | None:
+        def read(item: FoundImage) -> Arrival | None:
             try:
                 options = {"progress": self.progress, **choice} if self.alone else {"series": item.series}
                 if scan := None if item.is_mask else scan_unless_mask(item.path, **options):

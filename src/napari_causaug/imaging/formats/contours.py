@@ -9,9 +9,9 @@ import numpy as np
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.formats import slabs
-from napari_causaug.imaging.formats.layers import Layers
-from napari_causaug.imaging.formats.listing import Listing
-from napari_causaug.imaging.formats.stored import Stored, check_size
+from napari_causaug.imaging.formats.layers import StructureMerger
+from napari_causaug.imaging.formats.listing import MaskHeader
+from napari_causaug.imaging.formats.stored import StoredImage, check_size
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.outlines import filled, joined_up
 from napari_causaug.imaging.resampling import resampled, restacked
@@ -111,8 +111,13 @@ def _edges(heights: Array, normal: Array, grid: Geometry | None, drawn_on: Drawn
 
 
 def _stack_on(
-    path: Path, parts: Sequence[Listing], contours: Sequence[Contour], normal: Array, grid: Geometry, drawn_on: DrawnOn
-) -> tuple[Stored, bool]:
+    path: Path,
+    parts: Sequence[MaskHeader],
+    contours: Sequence[Contour],
+    normal: Array,
+    grid: Geometry,
+    drawn_on: DrawnOn,
+) -> tuple[StoredImage, bool]:
     """One stack of contours on `grid`, and whether some lie beyond it."""
     heights, which = slabs.levels(np.array([each.points.mean(axis=0) @ normal for each in contours]), _tolerance(grid))
     axis = slabs.axis_along(grid, normal, 1e-6)
@@ -130,7 +135,7 @@ def _stack_on(
     planes = np.sort((edges - normal @ turned.affine[:3, 3]) / (normal @ turned.affine[:3, 0]))
     inside = (planes[:, 1] > -0.49) & (planes[:, 0] < turned.shape[0] - 0.51)
     places, to_index = np.cumsum(inside) - 1, np.linalg.inv(turned.affine)
-    layers = Layers(path, replace(turned, shape=(max(1, int(inside.sum())), *turned.shape[1:])))
+    layers = StructureMerger(path, replace(turned, shape=(max(1, int(inside.sum())), *turned.shape[1:])))
     for part in parts:
         layers.declare(part)
     drawn = defaultdict(list)
@@ -145,9 +150,9 @@ def _stack_on(
     if axis is not None:
         mask = mask if turned is coarse else resampled(mask, coarse)
         mask = mask.mapped(lambda labels: labels.swapaxes(0, axis), grid)
-        return Stored.of_mask(mask, mask.notes), not inside.all()
+        return StoredImage.of_mask(mask, mask.notes), not inside.all()
     index = (points - grid.affine[:3, 3]) @ np.linalg.inv(grid.affine[:3, :3]).T
-    return Stored.of_mask(resampled(mask, grid), mask.notes), bool(((index < -1) | (index > grid.shape)).any())
+    return StoredImage.of_mask(resampled(mask, grid), mask.notes), bool(((index < -1) | (index > grid.shape)).any())
 
 
 def _follow_pixels(points: Array, grid: Geometry) -> bool:
@@ -172,8 +177,8 @@ def _tolerance(grid: Geometry) -> float:
 
 
 def on_grid(
-    path: Path, parts: Sequence[Listing], contours: Sequence[Contour], grid: Geometry, drawn_on: DrawnOn
-) -> Stored:
+    path: Path, parts: Sequence[MaskHeader], contours: Sequence[Contour], grid: Geometry, drawn_on: DrawnOn
+) -> StoredImage:
     """The structures `parts` on `grid`. Each contour stands for the whole thickness of the slice that it lies in."""
     if not grid.has_position:
         raise CausaugError(f"{path} holds outlines in the patient, but this scan has no position; use its own series.")
@@ -185,7 +190,7 @@ def on_grid(
     if len(stacks) == 1:
         stored = stacks[0][0]
     else:
-        layers = Layers(path, grid)
+        layers = StructureMerger(path, grid)
         for number in map(layers.declare, parts):
             for each, _ in stacks:
                 layers.draw(number, each.mask.region(each.structures[number].value))

@@ -12,10 +12,10 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
 from napari_causaug.errors import CausaugError, Progress, reading
 from napari_causaug.imaging.formats.dicom_codecs import plugin_for
-from napari_causaug.imaging.formats.dicom_frames import Frame, is_magnified
-from napari_causaug.imaging.formats.dicom_series import Series, heights, read_header
+from napari_causaug.imaging.formats.dicom_frames import DicomFrame, is_magnified
+from napari_causaug.imaging.formats.dicom_series import DicomSeries, heights, read_header
 from napari_causaug.imaging.formats.dicom_source import opened
-from napari_causaug.imaging.formats.stored import Choice, Stored, check_size, grey
+from napari_causaug.imaging.formats.stored import ReadOptions, StoredImage, check_size, grey
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.identity import DicomSource
 from napari_causaug.imaging.terms import Modality
@@ -33,7 +33,7 @@ def study_of(path: Path) -> object:
     return header and header.get("StudyInstanceUID")
 
 
-def place_series(path: Path, series: Series, choice: Choice) -> tuple[Geometry, Array]:
+def place_series(path: Path, series: DicomSeries, choice: ReadOptions) -> tuple[Geometry, Array]:
     """The series' grid, and each slice's place along its first axis."""
     first = series.frames[0]
     geometry, places = (_unplaced_geometry(first), np.zeros(1)) if first.position is None else _geometry(path, series)
@@ -43,7 +43,7 @@ def place_series(path: Path, series: Series, choice: Choice) -> tuple[Geometry, 
     return replace(geometry, dicom_source=source, acquired_planes=planes), places
 
 
-def read(path: Path, choice: Choice) -> Stored:
+def read(path: Path, choice: ReadOptions) -> StoredImage:
     with opened(path, choice) as (series, notes):
         geometry, places = place_series(path, series, choice)
         voxels = voxels_of(series, geometry, places, choice.progress)
@@ -59,10 +59,10 @@ def read(path: Path, choice: Choice) -> Stored:
     if is_magnified(series.header):
         sizes = "sizes are magnified" if geometry.has_size else "sizes are in pixels"
         notes.append(f"{path.name} gives its pixel size on the detector, and no magnification, so {sizes}.")
-    return Stored(voxels, geometry, _MODALITIES.get(series.header.get("Modality")), notes=tuple(notes))
+    return StoredImage(voxels, geometry, _MODALITIES.get(series.header.get("Modality")), notes=tuple(notes))
 
 
-def slice_affine(frame: Frame, directions: Array, origin: Array, step: Array | None = None) -> Array:
+def slice_affine(frame: DicomFrame, directions: Array, origin: Array, step: Array | None = None) -> Array:
     along_row, down_column = directions
     between_rows, between_columns = frame.spacing or (1.0, 1.0)
     affine = np.eye(4)
@@ -71,7 +71,7 @@ def slice_affine(frame: Frame, directions: Array, origin: Array, step: Array | N
     return affine
 
 
-def _unplaced_geometry(frame: Frame) -> Geometry:
+def _unplaced_geometry(frame: DicomFrame) -> Geometry:
     """An X-ray says at most which way the patient faces. Without that, it is taken as it shows."""
     header = frame.header
     letters = [str(side)[:1] for side in header.get("PatientOrientation") or ()]
@@ -82,7 +82,7 @@ def _unplaced_geometry(frame: Frame) -> Geometry:
     return Geometry(shape, affine, has_size=frame.spacing is not None, has_position=False, has_sides=has_sides)
 
 
-def _geometry(path: Path, series: Series) -> tuple[Geometry, Array]:
+def _geometry(path: Path, series: DicomSeries) -> tuple[Geometry, Array]:
     """A regular grid through the slices, sheared if the gantry was tilted, and each slice's place on it."""
     first = series.frames[0]
     assert first.directions is not None
@@ -140,7 +140,7 @@ def _without_padding(values: Array, stored: Array, ends: list[int], *, is_ct: bo
     return values
 
 
-def _pixels(frame: Frame) -> Array:
+def _pixels(frame: DicomFrame) -> Array:
     """One frame in its physical unit, with dense tissue bright."""
     header = frame.header
     with reading(frame.path, "a DICOM image that can be decoded"):
@@ -153,7 +153,7 @@ def _pixels(frame: Frame) -> Array:
     return _without_padding(values, pixels, ends, is_ct=header.get("Modality") == "CT") if ends else values
 
 
-def _physical(frame: Frame, pixels: Array) -> Array:
+def _physical(frame: DicomFrame, pixels: Array) -> Array:
     header = frame.header
     inverted = header.PhotometricInterpretation == "MONOCHROME1"
     if tables := header.get("ModalityLUTSequence"):
@@ -168,7 +168,7 @@ def _physical(frame: Frame, pixels: Array) -> Array:
     return pixels.astype(np.float32) * frame.slope + frame.intercept
 
 
-def _decoded(series: Series) -> Iterator[Array]:
+def _decoded(series: DicomSeries) -> Iterator[Array]:
     if not plugin_for(series.header):
         yield from map(_pixels, series.frames)
         return
@@ -177,7 +177,7 @@ def _decoded(series: Series) -> Iterator[Array]:
             yield from pool.map(_pixels, series.frames[start : start + _DECODED_AT_ONCE])
 
 
-def voxels_of(series: Series, geometry: Geometry, places: Array, progress: Progress) -> Array:
+def voxels_of(series: DicomSeries, geometry: Geometry, places: Array, progress: Progress) -> Array:
     """Decode each frame into its plane; planes between frames are interpolated."""
     voxels: Array = np.empty(geometry.shape, np.int16)
     previous, plane = None, 0

@@ -18,7 +18,7 @@ _CENTIMETRES = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class DicomFrame:
     """One slice: a single-frame file, one frame of a multi-frame file, or one tile of a mosaic."""
 
     path: Path
@@ -88,7 +88,7 @@ def _slice_offsets(header: pydicom.Dataset, count: int) -> Array | None:
     return np.arange(count) * step
 
 
-def _tiles(mosaic: Frame) -> Iterator[Frame]:
+def _tiles(mosaic: DicomFrame) -> Iterator[DicomFrame]:
     """Siemens lays a volume's slices side by side, and gives the position as if that were one wide slice."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         from nibabel.nicom import csareader
@@ -126,7 +126,7 @@ def _tiles(mosaic: Frame) -> Iterator[Frame]:
         )
 
 
-def frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
+def frames_of(path: Path, header: pydicom.Dataset) -> Iterator[DicomFrame]:
     shared = header.get("SharedFunctionalGroupsSequence") or []
     per_frame = header.get("PerFrameFunctionalGroupsSequence") or []
     detectors = header.get("DetectorInformationSequence") or []
@@ -145,7 +145,7 @@ def frames_of(path: Path, header: pydicom.Dataset) -> Iterator[Frame]:
         position = value("PlanePositionSequence", "ImagePositionPatient")
         directions = value("PlaneOrientationSequence", "ImageOrientationPatient")
         placed = position and directions and (count == 1 or per_frame)
-        frame = Frame(
+        frame = DicomFrame(
             path,
             header,
             index,

@@ -15,8 +15,8 @@ from napari_causaug.imaging.formats.dicom_identity import of_mask
 from napari_causaug.imaging.formats.dicom_reference import on_source
 from napari_causaug.imaging.formats.dicom_series import read_header
 from napari_causaug.imaging.formats.dicom_source import files_in, listed
-from napari_causaug.imaging.formats.listing import Listing, joined
-from napari_causaug.imaging.formats.stored import Choice, Stored
+from napari_causaug.imaging.formats.listing import MaskHeader, joined
+from napari_causaug.imaging.formats.stored import ReadOptions, StoredImage
 from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.identity import check_identity
 
@@ -38,12 +38,12 @@ def is_image(path: Path) -> bool:
     return False
 
 
-def read(path: Path, choice: Choice) -> Stored:
+def read(path: Path, choice: ReadOptions) -> StoredImage:
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return _read(path, choice)
 
 
-def read_listing(path: Path) -> Listing:
+def read_listing(path: Path) -> MaskHeader:
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         _, header = _only_mask(path)
         listing = joined(_READERS[header.Modality].parts(header))
@@ -64,26 +64,26 @@ def _only_mask(path: Path) -> tuple[Path, pydicom.Dataset]:
 
 def _grid_beside(file: Path, header: pydicom.Dataset) -> Geometry:
     """That of the series which the outlines refer to, or else of the only one in their folder."""
-    with suppress(CausaugError), listed(file.parent, Choice()) as (candidates, _):
+    with suppress(CausaugError), listed(file.parent, ReadOptions()) as (candidates, _):
         own = [number for number, each in enumerate(candidates, 1) if each.identity.series == of_mask(header).series]
         if len(candidates) == 1 or len(own) == 1:
             number = own[0] if len(candidates) > 1 else None
-            return place_series(file.parent, candidates[(number or 1) - 1], Choice(number))[0]
+            return place_series(file.parent, candidates[(number or 1) - 1], ReadOptions(number))[0]
     raise CausaugError(f"{file} holds outlines only, and its scan is not alone beside it; give the scan too (--scan).")
 
 
-def _read(path: Path, choice: Choice) -> Stored:
+def _read(path: Path, choice: ReadOptions) -> StoredImage:
     file, header = _only_mask(path)
     grid = choice.grid or (_grid_beside(file, header) if header.Modality == "RTSTRUCT" else None)
     # The tags count, and not what the product noted: an anonymiser changes them in the series and the mask alike.
     identity = of_mask(header)
     if grid and not choice.ignore_identity:
         check_identity(file, identity, grid.dicom_source)
-    stored: Stored = _READERS[header.Modality].read(file, header, grid)
+    stored: StoredImage = _READERS[header.Modality].read(file, header, grid)
     return replace(stored, provenance=replace(stored.provenance, dicom=identity))
 
 
-def write(path: Path, stored: Stored) -> None:
+def write(path: Path, stored: StoredImage) -> None:
     kind = rtstruct if path.name.lower().endswith(rtstruct.SUFFIXES) else dicom_seg
     with on_source(stored) as (series, mask):
         dataset = kind.build(series, mask)

@@ -7,8 +7,8 @@ import numpy as np
 import pydicom
 
 from napari_causaug.imaging.formats import own_header
-from napari_causaug.imaging.formats.dicom_series import Series
-from napari_causaug.imaging.formats.listing import Listing
+from napari_causaug.imaging.formats.dicom_series import DicomSeries
+from napari_causaug.imaging.formats.listing import MaskHeader
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.identity import Authorship, Provenance
 from napari_causaug.imaging.mask import Mask, Structure
@@ -36,14 +36,14 @@ def _noted(item: pydicom.Dataset, element: int) -> str:
 
 
 def note_structure(item: pydicom.Dataset, mask: Mask, structure: Structure) -> None:
-    _note(item, _STRUCTURE, own_header.encode_part(Listing(mask.structures, mask.provenance), structure))
+    _note(item, _STRUCTURE, own_header.encode_part(MaskHeader(mask.structures, mask.provenance), structure))
 
 
 def is_own(item: pydicom.Dataset) -> bool:
     return bool(_noted(item, _STRUCTURE))
 
 
-def noted_structure(item: pydicom.Dataset, structure: Structure) -> Listing:
+def noted_structure(item: pydicom.Dataset, structure: Structure) -> MaskHeader:
     """`structure`, which a segment's or an ROI's `item` describes, with its id and author."""
     own = own_header.decode(_noted(item, _STRUCTURE))
     if own.structures:
@@ -52,10 +52,10 @@ def noted_structure(item: pydicom.Dataset, structure: Structure) -> Listing:
     # Anonymisers remove private elements, and a prediction must still be known.
     name = str(item.get("SegmentAlgorithmName") or item.get("ROIGenerationDescription") or "")
     if not name.startswith(_PREDICTED_BY):
-        return Listing((structure,))
+        return MaskHeader((structure,))
     edited = (item.get("SegmentAlgorithmType") or item.get("ROIGenerationAlgorithm")) != "AUTOMATIC"
     author = Authorship("predicted", name.removeprefix(_PREDICTED_BY).strip(), edited)
-    return Listing((structure,), Provenance({structure.value: author}))
+    return MaskHeader((structure,), Provenance({structure.value: author}))
 
 
 def algorithm(author: Authorship | None) -> tuple[str, str]:
@@ -65,7 +65,7 @@ def algorithm(author: Authorship | None) -> tuple[str, str]:
     return "MANUAL" if author and author.made_by == "drawn" else "", ""
 
 
-def note_slices(dataset: pydicom.Dataset, series: Series) -> None:
+def note_slices(dataset: pydicom.Dataset, series: DicomSeries) -> None:
     """Neither format tells a slice with nothing on it from one that was never taken."""
     positions = [frame.position.round(4).tolist() for frame in series.frames if frame.position is not None]
     if len(positions) > 1:

@@ -9,9 +9,9 @@ from pydicom.uid import CTImageStorage, MRImageStorage, generate_uid
 
 from napari_causaug.errors import CausaugError, first_line, silent
 from napari_causaug.imaging.formats.dicom import place_series, voxels_of
-from napari_causaug.imaging.formats.dicom_series import Series
+from napari_causaug.imaging.formats.dicom_series import DicomSeries
 from napari_causaug.imaging.formats.dicom_source import listed
-from napari_causaug.imaging.formats.stored import Choice, Stored
+from napari_causaug.imaging.formats.stored import ReadOptions, StoredImage
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.identity import DicomSource
 from napari_causaug.imaging.io import read_scan
@@ -23,7 +23,7 @@ _MAY_BE_EMPTY = (
 )
 
 
-def _complete(series: Series) -> None:
+def _complete(series: DicomSeries) -> None:
     """Fill in, in memory, what anonymisers remove although a reference to the series needs it."""
     first = series.header
     seed = [str(first.get(keyword)) for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")]
@@ -61,9 +61,9 @@ def _is_copy(copy: Path, voxels: Array) -> bool:
     )
 
 
-def _same(source: DicomSource, series: Series, drawn: Geometry) -> tuple[Geometry, Array] | None:
+def _same(source: DicomSource, series: DicomSeries, drawn: Geometry) -> tuple[Geometry, Array] | None:
     """The grid and the slices' places, if `series` is the one that the mask on `drawn` was made on."""
-    grid, places = place_series(source.path, series, Choice())
+    grid, places = place_series(source.path, series, ReadOptions())
     if not (grid.matches(drawn) if grid.has_position and drawn.has_position else grid.shape == drawn.shape):
         return None
     if source.identity:
@@ -72,7 +72,7 @@ def _same(source: DicomSource, series: Series, drawn: Geometry) -> tuple[Geometr
 
 
 @contextmanager
-def on_source(stored: Stored) -> Iterator[tuple[Series, Mask]]:
+def on_source(stored: StoredImage) -> Iterator[tuple[DicomSeries, Mask]]:
     """The source series, and the mask with one slice for each of its frames."""
     source = stored.geometry.dicom_source
     if source is None:
@@ -81,7 +81,7 @@ def on_source(stored: Stored) -> Iterator[tuple[Series, Mask]]:
         )
     if not source.path.exists():
         raise CausaugError(f"{source.path}, which a DICOM mask refers to, is gone; put it back, or save as .nii.gz.")
-    with listed(source.path, Choice()) as (candidates, _):
+    with listed(source.path, ReadOptions()) as (candidates, _):
         # Its number shifts when the folder gains a series, but only an identity or a copy can find it again.
         chosen = candidates[(source.series or 1) - 1 :][:1]
         for series in dict.fromkeys(chosen + (candidates if source.identity or source.copy else [])):

@@ -13,12 +13,12 @@ from pydicom.pixels import iter_pixels
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.formats import dicom_own, slabs
 from napari_causaug.imaging.formats.dicom import place_series, slice_affine
-from napari_causaug.imaging.formats.dicom_frames import Frame, frames_of
+from napari_causaug.imaging.formats.dicom_frames import DicomFrame, frames_of
 from napari_causaug.imaging.formats.dicom_identity import is_drawn_on
-from napari_causaug.imaging.formats.dicom_series import SAME_SLICE_MM, Series
-from napari_causaug.imaging.formats.layers import Layers
-from napari_causaug.imaging.formats.listing import Listing
-from napari_causaug.imaging.formats.stored import Choice, Stored, check_size
+from napari_causaug.imaging.formats.dicom_series import SAME_SLICE_MM, DicomSeries
+from napari_causaug.imaging.formats.layers import StructureMerger
+from napari_causaug.imaging.formats.listing import MaskHeader
+from napari_causaug.imaging.formats.stored import ReadOptions, StoredImage, check_size
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.mask import Mask, Structure, name_key
 from napari_causaug.imaging.resampling import ON_PLANE_STEPS, restacked
@@ -64,12 +64,12 @@ def _slabs(header: pydicom.Dataset, heights: Array, normal: Array, grid: Geometr
 
 
 def _stack(
-    path: Path, header: pydicom.Dataset, frames: Sequence[Frame], grid: Geometry | None
+    path: Path, header: pydicom.Dataset, frames: Sequence[DicomFrame], grid: Geometry | None
 ) -> tuple[Geometry, Array, Array]:
     """A regular grid through the frames, each frame's slab, and the slabs' edges along that grid's first axis."""
     first = frames[0]
     if first.directions is None:
-        flat = replace(place_series(path, Series([first]), Choice())[0], dicom_source=None)
+        flat = replace(place_series(path, DicomSeries([first]), ReadOptions())[0], dicom_source=None)
         return flat, np.zeros(len(frames), int), np.array([[-0.5, 0.5]])
     normal = np.cross(*first.directions)
     normal /= np.linalg.norm(normal)
@@ -102,14 +102,14 @@ def _structure(segment: pydicom.Dataset) -> Structure:
     return structure
 
 
-def parts(header: pydicom.Dataset) -> list[Listing]:
+def parts(header: pydicom.Dataset) -> list[MaskHeader]:
     """Each segment but a label map's background."""
     return [dicom_own.noted_structure(each, _structure(each)) for each in header.SegmentSequence if each.SegmentNumber]
 
 
-def read(path: Path, header: pydicom.Dataset, grid: Geometry | None) -> Stored:
+def read(path: Path, header: pydicom.Dataset, grid: Geometry | None) -> StoredImage:
     geometry, planes, edges = _stack(path, header, list(frames_of(path, header)), grid)
-    layers = Layers(path, replace(geometry, shape=(len(edges), *geometry.shape[1:])))
+    layers = StructureMerger(path, replace(geometry, shape=(len(edges), *geometry.shape[1:])))
     numbers = {part.structures[0].value: layers.declare(part) for part in parts(header)}
     half = header.MaximumFractionalValue / 2 if header.SegmentationType == "FRACTIONAL" else 0
     for index, (plane, pixels) in enumerate(zip(planes, iter_pixels(header, raw=True), strict=True)):
@@ -120,10 +120,10 @@ def read(path: Path, header: pydicom.Dataset, grid: Geometry | None) -> Stored:
             value = _group(header, index, "SegmentIdentificationSequence").ReferencedSegmentNumber
             layers.draw(numbers[value], pixels[None] > half, (plane, 0, 0))
     mask = restacked(layers.merged().mask, edges, geometry)
-    return Stored.of_mask(mask, mask.notes)
+    return StoredImage.of_mask(mask, mask.notes)
 
 
-def _state_measures(header: pydicom.Dataset, series: Series, grid: Geometry) -> None:
+def _state_measures(header: pydicom.Dataset, series: DicomSeries, grid: Geometry) -> None:
     """Put slice step and orientation where highdicom looks: headers omit them, or keep them for each frame."""
     first, holder = series.frames[0], header
     if first.position is None:
@@ -138,7 +138,7 @@ def _state_measures(header: pydicom.Dataset, series: Series, grid: Geometry) -> 
     holder.SliceThickness, holder.SpacingBetweenSlices = header.get("SliceThickness") or step, step
 
 
-def _own_planes(series: Series, grid: Geometry) -> dict[str, Any]:
+def _own_planes(series: DicomSeries, grid: Geometry) -> dict[str, Any]:
     """The slices' places, where the header does not list them: in a mosaic, or a file with only a slice step."""
     import highdicom
 
@@ -155,7 +155,7 @@ def _own_planes(series: Series, grid: Geometry) -> dict[str, Any]:
     }
 
 
-def build(series: Series, mask: Mask) -> pydicom.Dataset:
+def build(series: DicomSeries, mask: Mask) -> pydicom.Dataset:
     import highdicom
     from pydicom.sr.coding import Code
 

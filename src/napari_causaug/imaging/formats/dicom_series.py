@@ -13,7 +13,7 @@ import pydicom
 from pydicom.errors import InvalidDicomError
 
 from napari_causaug.errors import CausaugError, Progress, reading
-from napari_causaug.imaging.formats.dicom_frames import Frame, frames_of
+from napari_causaug.imaging.formats.dicom_frames import DicomFrame, frames_of
 from napari_causaug.imaging.formats.dicom_identity import of_images, patient_of, text_of
 from napari_causaug.imaging.formats.stored import DICOM_START_BYTES, GZIP_MAGIC, MAX_VOXELS, starts_like_dicom
 from napari_causaug.imaging.geometry import Array
@@ -31,10 +31,10 @@ _MIN_VOLUME_SLICES = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class DicomSeries:
     """Parallel slices of one scan, each at its own position, in order along their normal."""
 
-    frames: Sequence[Frame]
+    frames: Sequence[DicomFrame]
     part: str = ""
 
     @property
@@ -46,7 +46,7 @@ class Series:
         return of_images(list({frame.path: frame.header for frame in self.frames}.values()))
 
     @property
-    def by_uid(self) -> dict[str, list[Frame]]:
+    def by_uid(self) -> dict[str, list[DicomFrame]]:
         """Its frames by their DICOM series, of which there may be several."""
         return _grouped(self.frames, lambda frame: text_of(frame.header, "SeriesInstanceUID"))
 
@@ -88,9 +88,9 @@ def _unpacked(path: Path) -> io.BytesIO:
     return content
 
 
-def read_frames(files: Sequence[Path], progress: Progress) -> list[Frame]:
+def read_frames(files: Sequence[Path], progress: Progress) -> list[DicomFrame]:
     """Every image frame in `files`. Copies of one image count once."""
-    frames: dict[object, Frame] = {}
+    frames: dict[object, DicomFrame] = {}
     for done, path in enumerate(files):
         progress(done / len(files), "Reading DICOM headers")
         header = read_header(path)
@@ -115,19 +115,19 @@ def read_frames(files: Sequence[Path], progress: Progress) -> list[Frame]:
     return list(frames.values())
 
 
-def heights(frames: Sequence[Frame]) -> Array:
+def heights(frames: Sequence[DicomFrame]) -> Array:
     """Each frame's distance along the slice normal, in mm."""
     assert frames[0].directions is not None
     return np.asarray(np.array([frame.position for frame in frames]) @ np.cross(*frames[0].directions))
 
 
-def _sorted(frames: Sequence[Frame]) -> list[Frame]:
+def _sorted(frames: Sequence[DicomFrame]) -> list[DicomFrame]:
     return [frames[index] for index in np.argsort(heights(frames), kind="stable")]
 
 
-def _stacks(frames: Iterable[Frame], origin: Callable[[pydicom.Dataset], object]) -> list[list[Frame]]:
+def _stacks(frames: Iterable[DicomFrame], origin: Callable[[pydicom.Dataset], object]) -> list[list[DicomFrame]]:
     """Frames of one `origin`, size and direction."""
-    stacks: dict[object, list[list[Frame]]] = defaultdict(list)
+    stacks: dict[object, list[list[DicomFrame]]] = defaultdict(list)
     for frame in frames:
         spacing = frame.spacing and (round(frame.spacing[0], 3), round(frame.spacing[1], 3))
         alike = stacks[origin(frame.header), frame.shape, spacing, frame.is_derived and frame.path]
@@ -141,26 +141,26 @@ def _stacks(frames: Iterable[Frame], origin: Callable[[pydicom.Dataset], object]
     return [stack for alike in stacks.values() for stack in alike]
 
 
-def _grouped(frames: Iterable[Frame], label: Callable[[Frame], str]) -> dict[str, list[Frame]]:
-    parts: dict[str, list[Frame]] = defaultdict(list)
+def _grouped(frames: Iterable[DicomFrame], label: Callable[[DicomFrame], str]) -> dict[str, list[DicomFrame]]:
+    parts: dict[str, list[DicomFrame]] = defaultdict(list)
     for frame in frames:
         parts[label(frame)].append(frame)
     return dict(sorted(parts.items(), key=lambda item: (len(item[0]), item[0])))
 
 
-def _by_patient(stack: list[Frame]) -> list[list[Frame]]:
+def _by_patient(stack: list[DicomFrame]) -> list[list[DicomFrame]]:
     """Anonymisers may give all patients one series id, or each slice of a series a patient of its own."""
-    parts: dict[str, list[Frame]] = defaultdict(list)
+    parts: dict[str, list[DicomFrame]] = defaultdict(list)
     for frame in stack:
         parts[patient_of(frame.header) or text_of(frame.header, "StudyInstanceUID")].append(frame)
     return [stack] if len(parts) == len(stack) and _is_even(stack) else list(parts.values())
 
 
-def _repeats(frames: Sequence[Frame]) -> bool:
+def _repeats(frames: Sequence[DicomFrame]) -> bool:
     return bool((np.diff(np.sort(heights(frames))) < SAME_SLICE_MM).any())
 
 
-def _is_even(frames: Sequence[Frame]) -> bool:
+def _is_even(frames: Sequence[DicomFrame]) -> bool:
     """Whether these are a volume's worth of slices in one line, at one step."""
     if len(frames) < _MIN_VOLUME_SLICES or _repeats(frames):
         return False
@@ -168,7 +168,7 @@ def _is_even(frames: Sequence[Frame]) -> bool:
     return bool(np.abs(steps - steps.mean(axis=0)).max() < 0.1 * np.linalg.norm(steps.mean(axis=0)))
 
 
-def _continued(run: list[Frame], later: list[Frame]) -> list[Frame] | None:
+def _continued(run: list[DicomFrame], later: list[DicomFrame]) -> list[DicomFrame] | None:
     """Both as one run, if `later` starts where `run` ends. A few slices that it repeats are dropped."""
     own, next_ = np.split(heights(run + later), [len(run)])
     step = max(np.median(np.diff(each)) if len(each) > 1 else 0 for each in (own, next_))
@@ -178,9 +178,9 @@ def _continued(run: list[Frame], later: list[Frame]) -> list[Frame] | None:
     return run + later[repeated:]
 
 
-def _chained(runs: dict[str, list[Frame]], *, evenly: bool = False) -> dict[str, list[Frame]]:
+def _chained(runs: dict[str, list[DicomFrame]], *, evenly: bool = False) -> dict[str, list[DicomFrame]]:
     """Runs that continue each other as one, under the first one's label."""
-    chains: dict[str, list[Frame]] = {}
+    chains: dict[str, list[DicomFrame]] = {}
     for label, run in sorted(runs.items(), key=lambda item: heights([next(iter(runs.values()))[0], item[1][0]])[1]):
         fits = [
             (len(chain) + len(run) - len(whole), abs(np.diff(heights([*chain[-2:], run[0]]), 2)).sum(), first, whole)
@@ -192,7 +192,7 @@ def _chained(runs: dict[str, list[Frame]], *, evenly: bool = False) -> dict[str,
     return {label: chains[label] for label in runs if label in chains}
 
 
-def _sweeps(stack: list[Frame]) -> dict[str, list[Frame]]:
+def _sweeps(stack: list[DicomFrame]) -> dict[str, list[DicomFrame]]:
     """In the order that they were taken in, cut wherever the table went back."""
     order = sorted(stack, key=lambda frame: (int(frame.header.get("InstanceNumber") or 0), frame.index))
     rising = np.diff(heights(order)) > 0
@@ -200,14 +200,14 @@ def _sweeps(stack: list[Frame]) -> dict[str, list[Frame]]:
     return {str(number): _sorted([order[index] for index in part]) for number, part in enumerate(parts, 1)}
 
 
-def _fill_each_others_gaps(stack: list[Frame]) -> bool:
+def _fill_each_others_gaps(stack: list[DicomFrame]) -> bool:
     """MRI takes the odd and the even slices of one volume in two passes. Together they do not overlap."""
     header, step = stack[0].header, float(np.median(np.diff(heights(stack))))
     thickness = float(header.get("SliceThickness") or 0)
     return not _repeats(stack) and 0.9 * thickness < step < 1.6 * thickness
 
 
-def _passes(stack: list[Frame]) -> list[Series] | None:
+def _passes(stack: list[DicomFrame]) -> list[DicomSeries] | None:
     """Echoes, time points or contrast phases whose slices share positions or lie between each other."""
     repeats = _repeats(stack)
     if _fill_each_others_gaps(stack):
@@ -224,34 +224,34 @@ def _passes(stack: list[Frame]) -> list[Series] | None:
         spans = np.array(sorted(tuple(heights([stack[0], part[0], part[-1]])[1:]) for part in parts.values()))
         if (spans[1:, 0] < spans[:-1, 1] + SAME_SLICE_MM).any():
             parts = _chained(parts) if keyword in ("AcquisitionNumber", "pass") else parts
-            return [Series(part, f"{keyword} {label}" * (len(parts) > 1)) for label, part in parts.items()]
+            return [DicomSeries(part, f"{keyword} {label}" * (len(parts) > 1)) for label, part in parts.items()]
     return None
 
 
-def _split(stack: list[Frame]) -> list[Series]:
+def _split(stack: list[DicomFrame]) -> list[DicomSeries]:
     """One series for each pass over the same place."""
     if len(stack) == 1:
-        return [Series(stack)]
+        return [DicomSeries(stack)]
     stack = _sorted(stack)
     if passes := _passes(stack):
         return passes
     if not _repeats(stack):
-        return [Series(stack)]
+        return [DicomSeries(stack)]
     place = np.concatenate([[0], np.cumsum(np.diff(heights(stack)) >= SAME_SLICE_MM)])
-    parts: dict[int, list[Frame]] = defaultdict(list)
+    parts: dict[int, list[DicomFrame]] = defaultdict(list)
     for at in range(place[-1] + 1):
         same = [stack[index] for index in np.flatnonzero(place == at)]
         same.sort(key=lambda frame: (int(frame.header.get("InstanceNumber") or 0), frame.index))
         for number, frame in enumerate(same, 1):
             parts[number].append(frame)
-    return [Series(part, f"pass {number}") for number, part in parts.items()]
+    return [DicomSeries(part, f"pass {number}") for number, part in parts.items()]
 
 
 def _protocol(header: pydicom.Dataset) -> tuple[str, ...]:
     return patient_of(header), *(str(header.get(keyword) or "") for keyword in _ALIKE_IN_ONE_SCAN)
 
 
-def _rejoined(stacks: list[list[Frame]]) -> list[list[Frame]]:
+def _rejoined(stacks: list[list[DicomFrame]]) -> list[list[DicomFrame]]:
     """Slices that an anonymiser gave a series each, and perhaps a study and a frame of reference too."""
     single = [stack[0] for stack in stacks if len(stack) == 1 and stack[0].position is not None]
     places = ("StudyInstanceUID", "FrameOfReferenceUID")
@@ -269,7 +269,7 @@ def _rejoined(stacks: list[list[Frame]]) -> list[list[Frame]]:
     return result
 
 
-def _across_series(series: list[Series]) -> list[Series]:
+def _across_series(series: list[DicomSeries]) -> list[DicomSeries]:
     """Series of one patient, frame of reference and protocol that continue each other, as stations of a scan do."""
     runs = {
         id(each.frames[0]): each for each in series if len(each.frames) > 1 and each.identity.frame and not each.part
@@ -280,11 +280,11 @@ def _across_series(series: list[Series]) -> list[Series]:
         lambda header: (_protocol(header), header.get("StudyInstanceUID"), header.get("FrameOfReferenceUID")),
     ):
         own = {str(number): list(runs[id(first)].frames) for number, first in enumerate(firsts)}
-        result += map(Series, _chained(own, evenly=True).values())
+        result += map(DicomSeries, _chained(own, evenly=True).values())
     return result
 
 
-def sort_into_series(frames: Iterable[Frame]) -> list[Series]:
+def sort_into_series(frames: Iterable[DicomFrame]) -> list[DicomSeries]:
     """The scans that these frames form. Ids only hint at that: positions decide, and two patients are never joined."""
     frames = list(frames)
     stacks = [
@@ -307,7 +307,7 @@ def sort_into_series(frames: Iterable[Frame]) -> list[Series]:
     )
 
 
-def plausible(series: Sequence[Series]) -> list[Series]:
+def plausible(series: Sequence[DicomSeries]) -> list[DicomSeries]:
     """The series that a user may have meant: volumes if there are any, and localisers last of all."""
     proper = [each for each in series if not each.is_localiser] or list(series)
     return [each for each in proper if len(each.frames) >= _MIN_VOLUME_SLICES] or proper

@@ -8,8 +8,14 @@ from pathlib import Path
 from napari_causaug.errors import CausaugError, part_of
 from napari_causaug.files import is_hidden
 from napari_causaug.imaging.formats.archive import unpacked
-from napari_causaug.imaging.formats.dicom_series import Series, plausible, read_frames, read_header, sort_into_series
-from napari_causaug.imaging.formats.stored import MAX_FILES, Choice, pick
+from napari_causaug.imaging.formats.dicom_series import (
+    DicomSeries,
+    plausible,
+    read_frames,
+    read_header,
+    sort_into_series,
+)
+from napari_causaug.imaging.formats.stored import MAX_FILES, ReadOptions, pick
 
 
 def files_in(folder: Path, *, nested: bool = True) -> list[Path]:
@@ -28,7 +34,7 @@ def files_in(folder: Path, *, nested: bool = True) -> list[Path]:
 
 
 @contextmanager
-def opened(path: Path, choice: Choice) -> Iterator[tuple[Series, list[str]]]:
+def opened(path: Path, choice: ReadOptions) -> Iterator[tuple[DicomSeries, list[str]]]:
     """The chosen series, whose files can be read inside the block, and what to tell the user."""
     with listed(path, choice) as (candidates, found):
         chosen = candidates[pick(path, "series", choice.series, [each.describe() for each in candidates])]
@@ -37,7 +43,7 @@ def opened(path: Path, choice: Choice) -> Iterator[tuple[Series, list[str]]]:
 
 
 @contextmanager
-def listed(path: Path, choice: Choice) -> Iterator[tuple[list[Series], list[Series]]]:
+def listed(path: Path, choice: ReadOptions) -> Iterator[tuple[list[DicomSeries], list[DicomSeries]]]:
     """The series that a user may pick from, and all that there are."""
     packed = path.suffix.lower() == ".zip" and path.is_file()
     # Scanners break the standard's rules on text in ways that do not touch the image.
@@ -48,7 +54,7 @@ def listed(path: Path, choice: Choice) -> Iterator[tuple[list[Series], list[Seri
         yield _find(place, choice)
 
 
-def _find(path: Path, choice: Choice) -> tuple[list[Series], list[Series]]:
+def _find(path: Path, choice: ReadOptions) -> tuple[list[DicomSeries], list[DicomSeries]]:
     listing = part_of(choice.progress, 0, 0.5)
     if path.is_dir() or path.name.upper() == "DICOMDIR":
         found = sort_into_series(read_frames(files_in(path if path.is_dir() else path.parent), listing))

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from napari_causaug.imaging.formats import itk_text, label_tables, own_grid, own_header, slicer
-from napari_causaug.imaging.formats.listing import Listing, joined
+from napari_causaug.imaging.formats.listing import MaskHeader, joined
 from napari_causaug.imaging.formats.stored import (
     DEFLATE_MAX_RATIO,
-    Choice,
-    Stored,
+    ReadOptions,
+    StoredImage,
     check_size,
     mm_per,
     no_sides_note,
@@ -46,7 +46,7 @@ def _geometry(shape: tuple[int, ...], affine: Array, header: dict[str, str], dim
     )
 
 
-def read(path: Path, choice: Choice) -> Stored:
+def read(path: Path, choice: ReadOptions) -> StoredImage:
     import SimpleITK as sitk  # Slow to import, and needed for nothing else.
 
     header, reader = itk_text.read_fields(path), sitk.ImageFileReader()
@@ -73,23 +73,23 @@ def read(path: Path, choice: Choice) -> Stored:
     if segmented:
         stored = slicer.read_segments(path, header, voxels, geometry)
     else:
-        stored = Stored(np.ascontiguousarray(voxels[..., frame]), geometry).listed_as(_listing(header))
+        stored = StoredImage(np.ascontiguousarray(voxels[..., frame]), geometry).listed_as(_listing(header))
     if dimension > 2 and not geometry.has_sides:
         stored = replace(stored, notes=(*stored.notes, no_sides_note(path)))
     return own_grid.restored(header.get(own_grid.KEY), stored)
 
 
-def _listing(header: dict[str, str]) -> Listing:
+def _listing(header: dict[str, str]) -> MaskHeader:
     if slicer.has_segments(header):
         return joined(list(slicer.segments(header)))
     return own_header.decode(header[own_header.KEY]) if own_header.KEY in header else label_tables.of_mitk(header)
 
 
-def read_listing(path: Path) -> Listing:
+def read_listing(path: Path) -> MaskHeader:
     return _listing(itk_text.read_fields(path))
 
 
-def write(path: Path, stored: Stored) -> None:
+def write(path: Path, stored: StoredImage) -> None:
     written = geometry = stored.geometry
     if geometry.second_affine is not None and geometry.nifti_fields.get("sform_code") != _SCANNER_SFORM:
         written = replace(geometry, affine=geometry.second_affine)  # That is where ITK's programs put the scan.

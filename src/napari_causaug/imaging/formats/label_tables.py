@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from napari_causaug.imaging.formats.listing import Listing, named_apart
+from napari_causaug.imaging.formats.listing import MaskHeader, named_apart
 from napari_causaug.imaging.mask import Structure
 
 
@@ -16,11 +16,11 @@ def _structure(value: int, name: str, color: Iterable[object]) -> Structure:
     return Structure(value, named.name, "#" + bytes(parts).hex()) if len(parts) == 3 else named
 
 
-def _listing(structures: Iterable[Structure]) -> Listing:
-    return Listing(named_apart({each.value: each for each in structures if each.value > 0}.values()))
+def _listing(structures: Iterable[Structure]) -> MaskHeader:
+    return MaskHeader(named_apart({each.value: each for each in structures if each.value > 0}.values()))
 
 
-def of_caret(text: str) -> Listing:
+def of_caret(text: str) -> MaskHeader:
     """The XML in a NIfTI extension, as TotalSegmentator and Connectome Workbench write it."""
 
     def rows() -> Iterator[Structure]:
@@ -35,7 +35,7 @@ def of_caret(text: str) -> Listing:
     return _listing(rows())
 
 
-def of_mitk(header: Mapping[str, str]) -> Listing:
+def of_mitk(header: Mapping[str, str]) -> MaskHeader:
     """The labels of MITK's NRRD, if they are in one group."""
     groups = json.loads(header.get("org.mitk.multilabel.segmentation.labelgroups", "[]"))
     labels = groups[0].get("labels") or () if len(groups) == 1 else ()

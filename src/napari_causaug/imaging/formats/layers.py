@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.formats.listing import Listing, joined
-from napari_causaug.imaging.formats.stored import Stored
+from napari_causaug.imaging.formats.listing import MaskHeader, joined
+from napari_causaug.imaging.formats.stored import StoredImage
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.labels import MAX_STRUCTURES
 from napari_causaug.imaging.mask import label_type
@@ -16,15 +16,15 @@ from napari_causaug.imaging.resize import Box, bounding_box
 _OVERLAPS_NAMED = 6
 
 
-class Layers:
+class StructureMerger:
     """Where two overlap, the smaller wins, so that a lesion stays inside its organ and an organ inside the body."""
 
     def __init__(self, path: Path, geometry: Geometry) -> None:
         self.path, self.geometry = path, geometry
-        self._listed: list[Listing] = []
+        self._listed: list[MaskHeader] = []
         self._regions: list[list[tuple[Box, Array]]] = []
 
-    def declare(self, part: Listing) -> int:
+    def declare(self, part: MaskHeader) -> int:
         """Add the one structure of `part`, which stays apart from all others whatever its name. Returns its number."""
         if len(self._listed) == MAX_STRUCTURES:
             raise CausaugError(f"{self.path} holds over {MAX_STRUCTURES} structures; export fewer.")
@@ -40,7 +40,7 @@ class Layers:
             )
             self._regions[number].append((placed, region[box].copy()))
 
-    def merged(self) -> Stored:
+    def merged(self) -> StoredImage:
         listing = joined(self._listed)
         structures = listing.structures
         names, overlaps = {each.value: each.name for each in structures}, dict[str, None]()
@@ -56,7 +56,7 @@ class Layers:
                 overlaps |= {f"{each.name} over {names[value]}": None for value in sorted(covered)}
                 labels[box][region] = each.value
         if not overlaps:
-            return Stored(labels, self.geometry).listed_as(listing)
+            return StoredImage(labels, self.geometry).listed_as(listing)
         for each, parts in by_size:
             free = (layer for layer in layers if not any(layer[box][region].any() for box, region in parts))
             if (layer := next(free, None)) is None:
@@ -65,4 +65,4 @@ class Layers:
                 layer[box][region] = each.value
         listed = ", ".join(list(overlaps)[:_OVERLAPS_NAMED]) + ", ..." * (len(overlaps) > _OVERLAPS_NAMED)
         note = f"Structures of {self.path.name} overlap, and a label map keeps the smaller one: {listed}."
-        return Stored(labels, self.geometry, notes=(note,), layers=tuple(layers)).listed_as(listing)
+        return StoredImage(labels, self.geometry, notes=(note,), layers=tuple(layers)).listed_as(listing)

@@ -9,7 +9,7 @@ from napari_causaug.imaging.mask import Structure, name_key
 
 
 @dataclass(frozen=True)
-class Listing:
+class MaskHeader:
     structures: tuple[Structure, ...] = ()
     provenance: Provenance = field(default_factory=Provenance)
 
@@ -18,14 +18,14 @@ class Listing:
         listed = next((each for each in self.structures if each.value == value), structure)
         author = self.provenance.authors.get(value or 0)
         authors = {structure.value: author} if author else {}
-        return Listing((replace(structure, id=listed.id),), replace(self.provenance, authors=authors))
+        return MaskHeader((replace(structure, id=listed.id),), replace(self.provenance, authors=authors))
 
     def only_as(self, structure: Structure) -> "Listing":
         """`part` of a listing that holds one structure or none."""
         return self.part(self.structures[0].value if self.structures else None, structure)
 
 
-def joined(parts: Sequence[Listing]) -> Listing:
+def joined(parts: Sequence[MaskHeader]) -> MaskHeader:
     """Structures that were stored apart, in their order, and each with a value, a name and an id of its own."""
     structures, authors = list[Structure](), {}
     for part in parts:
@@ -38,7 +38,7 @@ def joined(parts: Sequence[Listing]) -> Listing:
             authors[value] = author
     scan = next((part.provenance.scan for part in parts if part.provenance.scan), "")
     dicom = next((part.provenance.dicom for part in parts if part.provenance.dicom), None)
-    return Listing(named_apart(structures), Provenance(authors, scan, dicom))
+    return MaskHeader(named_apart(structures), Provenance(authors, scan, dicom))
 
 
 def named_apart(structures: Iterable[Structure]) -> tuple[Structure, ...]:

@@ -14,11 +14,11 @@ from isal import igzip
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import analyze_pair
 from napari_causaug.imaging.formats import label_tables, own_grid, own_header
-from napari_causaug.imaging.formats.listing import Listing
+from napari_causaug.imaging.formats.listing import MaskHeader
 from napari_causaug.imaging.formats.stored import (
     DEFLATE_MAX_RATIO,
-    Choice,
-    Stored,
+    ReadOptions,
+    StoredImage,
     check_size,
     grey,
     no_sides_note,
@@ -68,18 +68,18 @@ def _header(path: Path) -> Any:
         return kind.from_fileobj(stream)
 
 
-def _listing(header: Any) -> Listing:
+def _listing(header: Any) -> MaskHeader:
     if own := _own_text(header, own_header.KEY):
         return own_header.decode(own)
     tables = [each.content for each in getattr(header, "extensions", ()) if b"<LabelTable" in each.content]
-    return label_tables.of_caret(tables[0].decode(errors="replace")) if tables else Listing()
+    return label_tables.of_caret(tables[0].decode(errors="replace")) if tables else MaskHeader()
 
 
-def read_listing(path: Path) -> Listing:
+def read_listing(path: Path) -> MaskHeader:
     return _listing(_header(_files(path)[0]))
 
 
-def read(path: Path, choice: Choice) -> Stored:
+def read(path: Path, choice: ReadOptions) -> StoredImage:
     header_file, voxel_file = _files(path)
     header, packed = _header(header_file), voxel_file.name.lower().endswith(".gz")
     with _opened(voxel_file) as stream:
@@ -100,11 +100,11 @@ def read(path: Path, choice: Choice) -> Stored:
         voxels += intercept
     is_nifti = isinstance(header, nibabel.Nifti1Header)
     geometry = _geometry(header, voxels.shape) if is_nifti else _analyze_geometry(header_file, header, voxels.shape)
-    stored = Stored(voxels, geometry, notes=() if geometry.has_sides else (no_sides_note(path),))
+    stored = StoredImage(voxels, geometry, notes=() if geometry.has_sides else (no_sides_note(path),))
     return own_grid.restored(_own_text(header, own_grid.KEY), stored).listed_as(_listing(header))
 
 
-def _read_voxels(stream: Any, shape: tuple[int, ...], dtype: np.dtype[Any], choice: Choice) -> Array:
+def _read_voxels(stream: Any, shape: tuple[int, ...], dtype: np.dtype[Any], choice: ReadOptions) -> Array:
     """Read in chunks, straight into the array: no second copy, and Cancel works midway."""
     voxels = np.empty(shape, dtype)
     raw = voxels.reshape(-1).view(np.uint8)
@@ -171,7 +171,7 @@ def _place(header: Any, geometry: Geometry, *, has_size: bool) -> None:
         header["qform_code"] = 0  # A quaternion cannot hold a skew within the slices.
 
 
-def write(path: Path, stored: Stored) -> None:
+def write(path: Path, stored: StoredImage) -> None:
     geometry, sheared = stored.geometry, _is_sheared(stored.geometry)
     # A NIfTI scan's header is repeated, so that every program treats the two alike.
     fields = {} if sheared and geometry.dicom_source else geometry.nifti_fields

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_causaug.imaging.formats.stored import Stored, check_size
+from napari_causaug.imaging.formats.stored import StoredImage, check_size
 from napari_causaug.imaging.geometry import Array, Geometry
 
 KEY = "causaug_grid"
@@ -26,7 +26,7 @@ def encode(true: Geometry, written: Geometry) -> str:
     return json.dumps(fields | {name: bool(getattr(true, name)) for name in _FLAGS}, separators=(",", ":"))
 
 
-def restored(text: str | None, stored: Stored) -> Stored:
+def restored(text: str | None, stored: StoredImage) -> StoredImage:
     """`stored` on the grid that `text` notes, unless another program has moved the file and kept the note."""
     if not text:
         return stored
@@ -58,7 +58,7 @@ def _shifts(geometry: Geometry) -> tuple[Array, Array]:
     return affine, shifts - shifts.min(axis=0)
 
 
-def unsheared(stored: Stored) -> Stored:
+def unsheared(stored: StoredImage) -> StoredImage:
     """The slices of a tilted gantry on a right-angled grid. Each moves by whole pixels, so nothing is lost."""
     affine, shifts = _shifts(stored.geometry)
     rows, columns = stored.geometry.shape[1:]

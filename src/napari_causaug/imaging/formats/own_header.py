@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import asdict, replace
 
-from napari_causaug.imaging.formats.listing import Listing, named_apart
+from napari_causaug.imaging.formats.listing import MaskHeader, named_apart
 from napari_causaug.imaging.identity import Authorship, DicomIdentity, Provenance
 from napari_causaug.imaging.mask import Structure
 
@@ -12,9 +12,9 @@ KEY = "causaug_structures"
 _VERSION = 2
 
 
-def encode(listing: Listing) -> str:
+def encode(listing: MaskHeader) -> str:
     """Empty if there is nothing to say, as of a scan."""
-    if listing == Listing():
+    if listing == MaskHeader():
         return ""
     fields = {
         "version": _VERSION,
@@ -26,15 +26,15 @@ def encode(listing: Listing) -> str:
     return json.dumps(fields | provenance).replace("%", r"\u0025").replace("\\", "%")
 
 
-def encode_part(listing: Listing, structure: Structure) -> str:
+def encode_part(listing: MaskHeader, structure: Structure) -> str:
     """For formats that describe each structure apart, so that it holds when another program reorders them."""
     return encode(listing.part(structure.value, structure))
 
 
-def decode(text: str | None) -> Listing:
+def decode(text: str | None) -> MaskHeader:
     """Version 1 has names and colours only."""
     if not text:
-        return Listing()
+        return MaskHeader()
     fields = json.loads(text.replace("%", "\\"))
     if not all(re.fullmatch("#[0-9a-fA-F]{6}", color) for _, _, color in fields["structures"]):
         raise ValueError("a colour is not #rrggbb")
@@ -47,4 +47,4 @@ def decode(text: str | None) -> Listing:
         for value, author in fields.get("authors", {}).items()
     }
     dicom = DicomIdentity(**fields["dicom"]) if fields.get("dicom") else None
-    return Listing(structures, Provenance(authors, fields.get("scan", ""), dicom))
+    return MaskHeader(structures, Provenance(authors, fields.get("scan", ""), dicom))

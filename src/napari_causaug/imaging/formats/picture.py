@@ -15,10 +15,10 @@ from PIL import Image, ImageOps, ImageSequence, PngImagePlugin, TiffImagePlugin
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.formats import own_header
-from napari_causaug.imaging.formats.listing import Listing
+from napari_causaug.imaging.formats.listing import MaskHeader
 from napari_causaug.imaging.formats.stored import (
-    Choice,
-    Stored,
+    ReadOptions,
+    StoredImage,
     check_size,
     grey,
     mm_per,
@@ -31,7 +31,7 @@ _DESCRIPTION_TAG, _COLUMNS_PER_UNIT_TAG, _ROWS_PER_UNIT_TAG = 270, 282, 283
 _WHITE = 0xFFFFFF
 
 
-def read(path: Path, choice: Choice) -> Stored:
+def read(path: Path, choice: ReadOptions) -> StoredImage:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), _open(path) as file:
         tags = dict(file.tag_v2) if isinstance(file, TiffImagePlugin.TiffImageFile) else {}
         check_size(path, (getattr(file, "n_frames", 1) if tags else 1, *file.size))
@@ -57,7 +57,7 @@ def read(path: Path, choice: Choice) -> Stored:
         if len(pixels) > 1
         else ()
     )
-    stored = Stored(pixels, geometry, structures=structures, notes=unplaced)
+    stored = StoredImage(pixels, geometry, structures=structures, notes=unplaced)
     return stored if structures else stored.listed_as(listing)
 
 
@@ -94,11 +94,11 @@ def _ome_spacing(tags: dict[int, Any]) -> list[float] | None:
     return [steps[0] or steps[1], *steps[1:]] if min(steps[1:]) > 0 else None
 
 
-def _listing(file: Image.Image) -> Listing:
+def _listing(file: Image.Image) -> MaskHeader:
     return own_header.decode(file.info.get(own_header.KEY) or _fields(file).get(own_header.KEY))
 
 
-def read_listing(path: Path) -> Listing:
+def read_listing(path: Path) -> MaskHeader:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), _open(path) as file:
         return _listing(file)
 
@@ -112,7 +112,7 @@ def _open(path: Path) -> Image.Image:
         ) from error
 
 
-def _pixels(page: Image.Image, choice: Choice) -> Array:
+def _pixels(page: Image.Image, choice: ReadOptions) -> Array:
     if page.mode in ("L", "I", "F") or page.mode.startswith("I;16") or (page.mode == "P" and choice.as_labels):
         return np.asarray(page)
     colour = np.asarray(page.convert("RGBA"))
@@ -130,7 +130,7 @@ def _by_colour(path: Path, colour: Array) -> tuple[Array, tuple[Structure, ...]]
     )
 
 
-def write(path: Path, stored: Stored) -> None:
+def write(path: Path, stored: StoredImage) -> None:
     shape, as_png = stored.geometry.shape, path.suffix.lower() == ".png"
     if 1 not in shape and (as_png or stored.geometry.has_position):
         raise CausaugError("A picture cannot hold this volume and its position; save it as .nii.gz, .nrrd or .mha.")

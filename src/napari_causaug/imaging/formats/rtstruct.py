@@ -14,11 +14,11 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.formats import dicom_own
 from napari_causaug.imaging.formats.contours import Contour, DrawnOn, on_grid
 from napari_causaug.imaging.formats.dicom import slice_affine
-from napari_causaug.imaging.formats.dicom_frames import Frame
+from napari_causaug.imaging.formats.dicom_frames import DicomFrame
 from napari_causaug.imaging.formats.dicom_identity import is_drawn_on, referenced_series
-from napari_causaug.imaging.formats.dicom_series import Series
-from napari_causaug.imaging.formats.listing import Listing
-from napari_causaug.imaging.formats.stored import Stored
+from napari_causaug.imaging.formats.dicom_series import DicomSeries
+from napari_causaug.imaging.formats.listing import MaskHeader
+from napari_causaug.imaging.formats.stored import StoredImage
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.outlines import outlines
@@ -37,7 +37,7 @@ def _points(contour: pydicom.Dataset) -> Array:
     return np.array(raw.rstrip(b" \0").split(b"\\") if isinstance(raw, bytes) else raw, float).reshape(-1, 3)
 
 
-def _rois(header: pydicom.Dataset) -> Iterator[tuple[Listing, pydicom.Dataset, bool]]:
+def _rois(header: pydicom.Dataset) -> Iterator[tuple[MaskHeader, pydicom.Dataset, bool]]:
     """Each ROI, the item with its contours, and whether the product wrote it."""
     described = {each.ROINumber: each for each in header.StructureSetROISequence}
     for value, roi in enumerate(header.ROIContourSequence, 1):
@@ -48,12 +48,12 @@ def _rois(header: pydicom.Dataset) -> Iterator[tuple[Listing, pydicom.Dataset, b
         yield dicom_own.noted_structure(item, structure), roi, dicom_own.is_own(item)
 
 
-def parts(header: pydicom.Dataset) -> list[Listing]:
+def parts(header: pydicom.Dataset) -> list[MaskHeader]:
     return [part for part, _, _ in _rois(header)]
 
 
-def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> Stored:
-    listed, contours = list[Listing](), list[Contour]()
+def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> StoredImage:
+    listed, contours = list[MaskHeader](), list[Contour]()
     for part, roi, own in _rois(header):
         closed = [
             Contour(len(listed), points, kind.endswith("XOR"), float(each.get("ContourSlabThickness") or 0))
@@ -84,14 +84,14 @@ def _item(**fields: Any) -> pydicom.Dataset:
     return item
 
 
-def _reference(frame: Frame) -> pydicom.Dataset:
+def _reference(frame: DicomFrame) -> pydicom.Dataset:
     part = {"ReferencedFrameNumber": frame.index + 1} if int(frame.header.get("NumberOfFrames") or 1) > 1 else {}
     return _item(
         ReferencedSOPClassUID=frame.header.SOPClassUID, ReferencedSOPInstanceUID=frame.header.SOPInstanceUID, **part
     )
 
 
-def _contours(frame: Frame, region: Array) -> list[pydicom.Dataset]:
+def _contours(frame: DicomFrame, region: Array) -> list[pydicom.Dataset]:
     if frame.directions is None or frame.position is None or frame.assumed:
         raise CausaugError(
             "An RTSTRUCT needs slices with positions, which this image lacks; save it as DICOM-SEG or PNG."
@@ -116,7 +116,7 @@ def _approval(mask: Mask) -> dict[str, str]:
     return {"ApprovalStatus": "UNAPPROVED"}
 
 
-def build(series: Series, mask: Mask) -> pydicom.Dataset:
+def build(series: DicomSeries, mask: Mask) -> pydicom.Dataset:
     source, now = series.header, datetime.now()
     rois, contours, observations = [], [], []
     for number, each in enumerate(mask.structures, 1):

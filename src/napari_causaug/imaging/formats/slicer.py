@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from napari_causaug.imaging.formats import own_header
-from napari_causaug.imaging.formats.layers import Layers
-from napari_causaug.imaging.formats.listing import Listing
-from napari_causaug.imaging.formats.stored import Stored
+from napari_causaug.imaging.formats.layers import StructureMerger
+from napari_causaug.imaging.formats.listing import MaskHeader
+from napari_causaug.imaging.formats.stored import StoredImage
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.labels import used_values
 from napari_causaug.imaging.mask import Structure
@@ -18,7 +18,7 @@ def has_segments(header: dict[str, str]) -> bool:
     return "Segment0_Name" in header
 
 
-def segments(header: dict[str, str]) -> Iterator[Listing]:
+def segments(header: dict[str, str]) -> Iterator[MaskHeader]:
     """Each segment, with what the product noted in its tags, which Slicer keeps when it saves."""
     number = 0
     while (name := header.get(f"Segment{number}_Name")) is not None:
@@ -30,9 +30,9 @@ def segments(header: dict[str, str]) -> Iterator[Listing]:
         number += 1
 
 
-def read_segments(path: Path, header: dict[str, str], voxels: Array, geometry: Geometry) -> Stored:
+def read_segments(path: Path, header: dict[str, str], voxels: Array, geometry: Geometry) -> StoredImage:
     """`voxels` has its layers on a last axis. Before Slicer 4.11, each segment had a layer to itself."""
-    layers = Layers(path, geometry)
+    layers = StructureMerger(path, geometry)
     for number in map(layers.declare, segments(header)):
         value = int(header.get(f"Segment{number}_LabelValue", 0))
         layer = voxels[..., int(header.get(f"Segment{number}_Layer", number))]
@@ -40,7 +40,7 @@ def read_segments(path: Path, header: dict[str, str], voxels: Array, geometry: G
     return layers.merged()
 
 
-def segment_fields(stored: Stored) -> dict[str, str]:
+def segment_fields(stored: StoredImage) -> dict[str, str]:
     fields = {
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_MasterRepresentation": "Binary labelmap",

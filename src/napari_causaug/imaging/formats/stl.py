@@ -6,13 +6,13 @@ import numpy as np
 from skimage.measure import marching_cubes
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.formats.stored import Stored
+from napari_causaug.imaging.formats.stored import StoredImage
 from napari_causaug.imaging.resize import bounding_box
 
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")])
 
 
-def write(path: Path, stored: Stored) -> None:
+def write(path: Path, stored: StoredImage) -> None:
     box, affine = bounding_box(stored.voxels != 0), stored.geometry.affine
     if box is None or stored.geometry.voxel_ml is None:
         raise CausaugError(

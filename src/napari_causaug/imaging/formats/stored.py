@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, silent
-from napari_causaug.imaging.formats.listing import Listing
+from napari_causaug.imaging.formats.listing import MaskHeader
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.identity import Provenance
 from napari_causaug.imaging.mask import Mask, Structure
@@ -34,7 +34,7 @@ _MM_PER_UNIT = {
 
 
 @dataclass(frozen=True)
-class Choice:
+class ReadOptions:
     """What to read from a file. Series and frames count from 1."""
 
     series: int | None = None
@@ -47,7 +47,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredImage:
     """A file's voxels, before they are taken as a scan or as a mask."""
 
     voxels: Array
@@ -59,14 +59,14 @@ class Stored:
     provenance: Provenance = field(default_factory=Provenance)
 
     @classmethod
-    def of_mask(cls, mask: Mask, notes: tuple[str, ...] = ()) -> "Stored":
+    def of_mask(cls, mask: Mask, notes: tuple[str, ...] = ()) -> "StoredImage":
         return cls(mask.labels, mask.geometry, None, mask.structures, notes, mask.layers, mask.provenance)
 
     @property
-    def listing(self) -> Listing:
-        return Listing(self.structures, self.provenance)
+    def listing(self) -> MaskHeader:
+        return MaskHeader(self.structures, self.provenance)
 
-    def listed_as(self, listing: Listing) -> "Stored":
+    def listed_as(self, listing: MaskHeader) -> "StoredImage":
         return replace(self, structures=listing.structures, provenance=listing.provenance)
 
     @property
@@ -97,7 +97,7 @@ def pick(path: Path, option: str, number: int | None, descriptions: Sequence[str
     return number - 1
 
 
-def pick_frame(path: Path, choice: Choice, frames: int) -> int:
+def pick_frame(path: Path, choice: ReadOptions, frames: int) -> int:
     if frames == 1:
         return 0
     return pick(path, "frame", choice.frame, [f"frame {number + 1}" for number in range(frames)])

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from napari_causaug.files import write_csv
-from napari_causaug.imaging.formats.stored import Stored
+from napari_causaug.imaging.formats.stored import StoredImage
 
 
-def write(path: Path, stored: Stored) -> None:
+def write(path: Path, stored: StoredImage) -> None:
     sizes, unit = stored.mask.sizes()
     write_csv(path, [("structure", "size", "unit"), *((name, round(size, 2), unit) for name, size in sizes.items())])
