@@ -13,14 +13,14 @@ class MaskHeader:
     structures: tuple[Structure, ...] = ()
     provenance: Provenance = field(default_factory=Provenance)
 
-    def part(self, value: int | None, structure: Structure) -> "Listing":
+    def part(self, value: int | None, structure: Structure) -> "MaskHeader":
         """Just `structure`, with the id and the author that `value` has here."""
         listed = next((each for each in self.structures if each.value == value), structure)
         author = self.provenance.authors.get(value or 0)
         authors = {structure.value: author} if author else {}
         return MaskHeader((replace(structure, id=listed.id),), replace(self.provenance, authors=authors))
 
-    def only_as(self, structure: Structure) -> "Listing":
+    def only_as(self, structure: Structure) -> "MaskHeader":
         """`part` of a listing that holds one structure or none."""
         return self.part(self.structures[0].value if self.structures else None, structure)
 
