@@ -49,14 +49,12 @@ def ours() -> None:
 
 def _baseline(method: str) -> None:
     """One run, whose checkpoints are copied as they come."""
-    from pkgutil import resolve_name
 
     import torch
 
-    from napari_causaug.plan.catalog import METHODS
     from napari_causaug.plan.settings import TrainSettings
     from napari_causaug.segmenter.export import export
-    from napari_causaug.segmenter.recipes import recipe_for
+    from napari_causaug.segmenter.methods.base import build_method
 
     model, began, kept = RACE / f"{method}.causaug", time.monotonic(), []
 
@@ -68,9 +66,7 @@ def _baseline(method: str) -> None:
     card = train(data("abdomen-mri"), model, progress=keep, **settings.model_dump(exclude_unset=True)).card
     print(f"{method}: {card.training['steps']} steps")
     curve, last = {}, dice_on_ct(model)
-    network = resolve_name(f"napari_causaug.segmenter.methods.{METHODS[method].target}")(
-        len(card.structures) + 1, recipe_for(settings), settings
-    )
+    network = build_method(len(card.structures) + 1, settings)
     for state in kept:
         network.load_state_dict(state["learner"])
         export(network, card, model)

@@ -6,7 +6,7 @@ import torch
 from phantoms import body
 
 from napari_causaug.imaging.mask import Structure
-from napari_causaug.plan.catalog import INSTANT_STYLES
+from napari_causaug.plan.catalog import instant_styles
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.augment import deform
 from napari_causaug.segmenter.batch import Batch
@@ -53,7 +53,7 @@ def test_image_and_mask_move_together_and_are_never_mirrored():
         assert (each == 1).nonzero()[:, 1].float().mean() < (each == 2).nonzero()[:, 1].float().mean()
 
 
-@pytest.mark.parametrize("name", INSTANT_STYLES)
+@pytest.mark.parametrize("name", instant_styles())
 def test_a_style_changes_the_look_and_can_be_replayed(name):
     first, again, other = (restyle([name], BATCH, draws(seed)) for seed in (1, 1, 2))
     assert torch.equal(first, again)

@@ -18,6 +18,7 @@ from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.outputs import inputs_of
 from napari_causaug.jobs.specs import Train
 from napari_causaug.plan.catalog import METHODS
+from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.project.sources import open_source
 
 
@@ -59,7 +60,7 @@ def of_methods(
         settings: dict[str, Any] = (
             given | {"method": method, "seed": seed} | ({"style": style.split("+")} if style else {})
         )
-        uses_set = method == "mixstyle" or (method == "causal" and "diffusion" in settings.get("style", ()))
+        uses_set = TrainSettings.of(**settings).takes_style_set
         return training(source, folder / f"{file_name(entry)}-{seed}{SUFFIX}", styles if uses_set else None, **settings)
 
     return Trials({entry: [run(entry, seed) for seed in dict.fromkeys(seeds)] for entry in entries})

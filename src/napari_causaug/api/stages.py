@@ -45,20 +45,20 @@ def training(source: Path, output: Path | None = None, styles: Path | None = Non
     """A project supplies the settings that are not given, the style set and the output."""
     project = project_at(source)
     settings = (project.settings("train", TrainSettings) if project else TrainSettings.of()).changed(**given)
+    settings.check_installed()
     check_source(source)
     output = output or (project.models / f"model{SUFFIX}" if project else None)
     if output is None:
         raise CausaugError(f"Name the model to write with -o, such as -o model{SUFFIX}.")
     check_model_name(output)
-    wants_set = "diffusion" in settings.styles_used
-    if wants_set and not (styles or project):
+    if settings.needs_style_set and not (styles or project):
         raise CausaugError(
             "The diffusion style needs a style set; make one with `causaug diffusion generate`, and give it with "
             "--style-set."
         )
-    if styles and not wants_set and settings.method != "mixstyle":
+    if styles and not settings.takes_style_set:
         raise CausaugError("A style set is used only by --method causal with --style diffusion, or by mixstyle.")
-    if project and not styles and (wants_set or (settings.method == "mixstyle" and project.styles.exists)):
+    if project and not styles and (settings.needs_style_set or (settings.takes_style_set and project.styles.exists)):
         styles = project.styles.folder
     parent = Model.load(settings.start_from).path if settings.start_from else None
     return Train(
@@ -90,7 +90,7 @@ def all_stages(project: Project, output: Path | None = None, **given: Any) -> li
         project.folder, output, **{name: value for name, value in given.items() if name in TrainSettings.model_fields}
     )
     return [
-        *(diffusion_stages(project, **given) if train.styles and "diffusion" in train.settings.style else ()),
+        *(diffusion_stages(project, **given) if train.settings.needs_style_set else ()),
         train,
     ]
 

@@ -17,7 +17,7 @@ from napari_causaug.imaging.writing import writable_format, write_scan
 from napari_causaug.inference.batch import expand
 from napari_causaug.jobs.previews import Look
 from napari_causaug.jobs.specs import Adapt, Control, Generate, Pretrain
-from napari_causaug.plan.catalog import INSTANT_STYLES
+from napari_causaug.plan.catalog import instant_styles
 from napari_causaug.plan.settings import (
     AdaptSettings,
     ControlSettings,
@@ -184,8 +184,8 @@ def restyle(
         series: Which of a DICOM folder's several scans, from 1.
         ignore_identity: Use the mask even if it belongs to another patient or frame of reference.
     """
-    if bool(style) == bool(prompt) or (style and style not in INSTANT_STYLES):
-        raise CausaugError(f"Give either --prompt, or --style with one of {', '.join(INSTANT_STYLES)}.")
+    if bool(style) == bool(prompt) or (style and style not in instant_styles()):
+        raise CausaugError(f"Give either --prompt, or --style with one of {', '.join(instant_styles())}.")
     if writable_format(output).masks_only:
         raise CausaugError(f"{output} is a format for masks; end its name with .nii.gz, .nrrd, .mha or .png.")
     chosen, controlnet = settings or SamplerSettings.of(), _controlnet(controlnet) or READY_CONTROLNET

@@ -42,7 +42,7 @@ def basis_of(work: StageSpec) -> Basis:
         parts[_VALIDATION] = _cases_key([case for case in dataset.cases if case.teaches and case.split == "validate"])
         parts["the model that it starts from"] = _key(work.parent)
         parts["the styled images"] = _images_key(work)
-        if "projection" in work.settings.style:
+        if work.settings.projecting_styles:
             settings["style"] = list(work.settings.style)  # Any other keeps the volumes beside their projections.
     elif isinstance(work, Generate):
         way = drawing_of(work.settings, work.controlnet)

@@ -1,52 +1,56 @@
-"""The tables of methods and styles. Forms and options read them, so they load no torch."""
+"""The registrations of the built-in methods and styles."""
 
-from dataclasses import dataclass, field
+from napari_causaug.plan.registry import MethodEntry, Registry, StyleEntry
 
+_METHODS, _STYLES = "napari_causaug.segmenter.methods", "napari_causaug.segmenter.styles"
 
-@dataclass(frozen=True)
-class Entry:
-    target: str
-    """`module:name` within `segmenter.methods` or `segmenter.styles`."""
-    summary: str
-    grid: dict[str, tuple[float, ...]] = field(default_factory=dict)
-    """The loss weights that the paper's table 7 searches."""
-    other_weights: tuple[str, ...] = ()
-
-    @property
-    def weights(self) -> tuple[str, ...]:
-        """The loss weights that a method heeds."""
-        return (*self.grid, *self.other_weights)
-
-
+# The grids are those of the paper's table 7.
 _TWO_WEIGHTS: dict[str, tuple[float, ...]] = {"source_weight": (0.1, 0.5, 1), "style_weight": (0.1, 0.5, 1)}
 
-METHODS = {
-    "causal": Entry(
-        "causal:Causal",
+_methods = {
+    "causal": MethodEntry(
+        f"{_METHODS}.causal:Causal",
         "each slice and its styled view, pulled together by InfoNCE",
-        {"source_weight": (0.1, 1), "style_weight": (0.1, 1), "consistency_weight": (1, 10)},
+        uses_styles=True,
+        grid={"source_weight": (0.1, 1), "style_weight": (0.1, 1), "consistency_weight": (1, 10)},
     ),
-    "plain": Entry("plain:Plain", "common augmentation only; for scans like the training scans"),
-    "randconv": Entry("randconv:RandConv", "each slice and its GIN", _TWO_WEIGHTS),
-    "csdg": Entry(
-        "csdg:Csdg", "three GIN and IPA views that must agree", _TWO_WEIGHTS | {"consistency_weight": (1, 10)}
+    "plain": MethodEntry(f"{_METHODS}.plain:Plain", "common augmentation only; for scans like the training scans"),
+    "randconv": MethodEntry(f"{_METHODS}.randconv:RandConv", "each slice and its GIN", grid=_TWO_WEIGHTS),
+    "csdg": MethodEntry(
+        f"{_METHODS}.csdg:Csdg",
+        "three GIN and IPA views that must agree",
+        grid=_TWO_WEIGHTS | {"consistency_weight": (1, 10)},
     ),
-    "slaug": Entry("slaug:Slaug", "global and local location-scale, fused by saliency", _TWO_WEIGHTS),
-    "mixstyle": Entry("mixstyle:MixStyle", "samples trade their feature statistics"),
-    "dualnorm": Entry(
-        "dualnorm:DualNorm", "two normalisation paths, chosen for each scan", other_weights=tuple(_TWO_WEIGHTS)
+    "slaug": MethodEntry(
+        f"{_METHODS}.slaug:Slaug", "global and local location-scale, fused by saliency", grid=_TWO_WEIGHTS
+    ),
+    "mixstyle": MethodEntry(
+        f"{_METHODS}.mixstyle:MixStyle", "samples trade their feature statistics", optional_styles=("diffusion",)
+    ),
+    "dualnorm": MethodEntry(
+        f"{_METHODS}.dualnorm:DualNorm", "two normalisation paths, chosen for each scan", other_weights=(*_TWO_WEIGHTS,)
     ),
 }
 
-STYLES = {
-    "tissue": Entry("tissue:tissue", "a random brightness for every structure and tissue"),
-    "gin": Entry("gin:gin", "a shallow random network, as in RandConv and CSDG"),
-    "ipa": Entry("ipa:ipa", "two GINs blended by a smooth field, as in CSDG"),
-    "location-scale": Entry("location_scale:by_class", "a curve and a shift for each structure, as in SLAug"),
-    "bezier": Entry("bezier:dissimilar", "fixed inverting curves, as in DualNorm"),
-    "projection": Entry("projection:projection", "imitation X-rays, summed through CT volumes"),
-    "diffusion": Entry("diffusion:diffusion", "the paper's: images from a style set"),
+_styles = {
+    "tissue": StyleEntry(f"{_STYLES}.tissue:tissue", "a random brightness for every structure and tissue"),
+    "gin": StyleEntry(f"{_STYLES}.gin:gin", "a shallow random network, as in RandConv and CSDG"),
+    "ipa": StyleEntry(f"{_STYLES}.ipa:ipa", "two GINs blended by a smooth field, as in CSDG"),
+    "location-scale": StyleEntry(
+        f"{_STYLES}.location_scale:by_class", "a curve and a shift for each structure, as in SLAug"
+    ),
+    "bezier": StyleEntry(f"{_STYLES}.bezier:dissimilar", "fixed inverting curves, as in DualNorm"),
+    "projection": StyleEntry(
+        f"{_STYLES}.projection:projection", "imitation X-rays, summed through CT", projects=True, plane="coronal"
+    ),
+    "diffusion": StyleEntry(
+        f"{_STYLES}.diffusion:diffusion", "the paper's: images from a style set", needs_style_set=True
+    ),
 }
 
-INSTANT_STYLES = [name for name in STYLES if name not in ("projection", "diffusion")]
-"""Those that need only a slice and its mask."""
+METHODS, STYLES = Registry("method", MethodEntry, _methods), Registry("style", StyleEntry, _styles)
+
+
+def instant_styles() -> list[str]:
+    """The names of the styles that can restyle any scan with a mask."""
+    return [name for name, entry in STYLES.items() if entry.instant]

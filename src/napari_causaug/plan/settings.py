@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.plan.catalog import METHODS, STYLES
+from napari_causaug.plan.registry import MethodEntry, StyleEntry
 
 DEFAULT_MINUTES = 10.0
 
@@ -89,11 +90,11 @@ class LoopSettings(Settings):
 
 
 class TrainSettings(LoopSettings):
-    """Training a segmenter."""
+    """Training a segmenter. Any method's or style's name is valid, so that files open without its package."""
 
-    method: str = Field("causal", description=f"How to learn: {', '.join(METHODS)}.")
+    method: str = Field("causal", description=f"How to learn: {', '.join(METHODS.built_in)}.")
     style: tuple[str, ...] = Field(
-        ("tissue",), min_length=1, description=f"How slices are restyled: {', '.join(STYLES)}."
+        ("tissue",), min_length=1, description=f"How slices are restyled: {', '.join(STYLES.built_in)}."
     )
     recipe: Literal["fast", "paper"] = Field("fast", description="The network and its schedule.")
     plane: Plane = Field("acquired", description="The plane in which scans are sliced.")
@@ -109,13 +110,6 @@ class TrainSettings(LoopSettings):
         None, description="Weight of InfoNCE or KL, if not the recipe's own."
     )
 
-    @field_validator("method")
-    @classmethod
-    def _known_method(cls, method: str) -> str:
-        if method not in METHODS:
-            raise ValueError(f"choose one of {', '.join(METHODS)}")
-        return method
-
     @field_validator("style", mode="before")
     @classmethod
     def _one_style(cls, styles: object) -> object:
@@ -123,10 +117,7 @@ class TrainSettings(LoopSettings):
 
     @field_validator("style")
     @classmethod
-    def _known_styles(cls, styles: tuple[str, ...]) -> tuple[str, ...]:
-        for style in styles:
-            if style not in STYLES:
-                raise ValueError(f"there is no style {style!r}; choose from {', '.join(STYLES)}")
+    def _each_once(cls, styles: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(styles))
 
     @model_validator(mode="after")
@@ -135,16 +126,49 @@ class TrainSettings(LoopSettings):
             raise ValueError("source_weight and style_weight cannot both be 0")
         return self
 
+    def check_installed(self) -> None:
+        """Refuse a method or a style that no installed package registers."""
+        METHODS.require(self.method)
+        for name in self.style:
+            STYLES.require(name)
+
     @property
-    def styles_used(self) -> tuple[str, ...]:
-        """Only the causal method restyles with them. Projections are made before training, so they serve any."""
-        return tuple(each for each in self.style if self.method == "causal" or each == "projection")
+    def method_entry(self) -> MethodEntry:
+        """What the method needs and uses. One that is not installed may use anything."""
+        weights = tuple(name for name in type(self).model_fields if name.endswith("_weight"))
+        return METHODS.get(self.method) or MethodEntry("", "", uses_styles=True, other_weights=weights)
+
+    @property
+    def styles_used(self) -> dict[str, StyleEntry]:
+        """The chosen styles that take effect. Projections are made before training, so they serve any method."""
+        chosen = {name: STYLES.get(name) or StyleEntry("", "") for name in self.style}
+        return {name: entry for name, entry in chosen.items() if self.method_entry.uses_styles or entry.projects}
+
+    @property
+    def projecting_styles(self) -> list[StyleEntry]:
+        """Those that replace volumes by views through them."""
+        return [entry for entry in self.styles_used.values() if entry.projects]
+
+    @property
+    def slicing_plane(self) -> Plane:
+        """The user's plane, or else the one that a style asks for."""
+        planes = (self.plane, *(entry.plane for entry in self.styles_used.values()))
+        return next((plane for plane in planes if plane != "acquired"), "acquired")
+
+    @property
+    def needs_style_set(self) -> bool:
+        """Whether training cannot do without one."""
+        return any(entry.needs_style_set for entry in self.styles_used.values())
+
+    @property
+    def takes_style_set(self) -> bool:
+        """Whether training uses one that is there."""
+        return self.needs_style_set or bool(self.method_entry.optional_styles)
 
     @property
     def used(self) -> dict[str, Any]:
-        weights = METHODS[self.method].weights
-        idle = {name for name in self.identity if name.endswith("_weight") and name not in weights}
-        if self.method != "mixstyle" and "diffusion" not in self.styles_used:
+        idle = {name for name in self.identity if name.endswith("_weight")} - {*self.method_entry.weights}
+        if not self.takes_style_set:
             idle.add("min_style_score")
         minutes = None if self.steps else self.minutes or DEFAULT_MINUTES
         values = self.identity | {"style": list(self.styles_used), "minutes": minutes}

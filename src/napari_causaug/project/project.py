@@ -79,6 +79,7 @@ class Project:
             **{"id": new_id(), "anatomy": "", "plane": "acquired", "train": {"method": "causal", "style": ["tissue"]}}
             | fields
         ).with_ids()
+        manifest.train.check_installed()
         source = None if dataset is None else read_dataset(Path(dataset), unlabelled=True, seed=seed)
         # A folder that exists may be open in a shell or a file dialog, so it is filled and not replaced.
         staged = folder / ".new" if folder.exists() else folder

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.networks.base import Network
 from napari_causaug.segmenter.networks.compact import CompactUNet
 from napari_causaug.segmenter.networks.efficient import EfficientUNet
@@ -60,7 +59,7 @@ PAPER = Recipe(
 )
 
 
-def _baseline(gpu_batch: int, momentum: float) -> Recipe:
+def baseline_recipe(gpu_batch: int, momentum: float) -> Recipe:
     """CSDG's and SLAug's own network and schedule."""
     return replace(
         PAPER,
@@ -71,9 +70,3 @@ def _baseline(gpu_batch: int, momentum: float) -> Recipe:
         rate=lambda share: min(1, (1 - share) / 0.975),
         cross_entropy_weight=1,
     )
-
-
-def recipe_for(settings: TrainSettings) -> Recipe:
-    if settings.recipe == "fast":
-        return FAST
-    return {"csdg": _baseline(20, 0.5), "slaug": _baseline(32, 0.9)}.get(settings.method, PAPER)

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from pathlib import Path
-from pkgutil import resolve_name
 
 import numpy as np
 import torch
@@ -17,12 +16,10 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.model import Model
-from napari_causaug.plan.catalog import METHODS
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.export import export, inherit
 from napari_causaug.segmenter.fine_tuning import Inheritance
-from napari_causaug.segmenter.methods.base import Method
-from napari_causaug.segmenter.recipes import recipe_for
+from napari_causaug.segmenter.methods.base import build_method
 from napari_causaug.segmenter.sampler import SliceSampler
 from napari_causaug.segmenter.validation import validate
 from napari_causaug.training.devices import start_accelerator
@@ -38,10 +35,10 @@ _VALIDATION_SLICES_PER_SECOND = 60
 def train_segmenter(
     dataset: Dataset, settings: TrainSettings, output: Path, cache: Path, run: Run, styles: StyleSet | None = None
 ) -> None:
+    settings.check_installed()
     accelerator = start_accelerator(settings)
-    recipe = recipe_for(settings)
     parent = Model.load(settings.start_from) if settings.start_from else None
-    plane = "coronal" if settings.plane == "acquired" and "projection" in settings.style else settings.plane
+    plane = settings.slicing_plane
     keeps_slicing = parent and plane in ("acquired", parent.card.slicing.plane)
     with accelerator.main_process_first():
         # A style set pairs only with the slices that it was drawn for.
@@ -58,9 +55,8 @@ def train_segmenter(
     structures = prepared.structures
 
     torch.manual_seed(settings.seed)
-    method: Method = resolve_name(f"napari_causaug.segmenter.methods.{METHODS[settings.method].target}")(
-        len(structures) + 1, recipe, settings
-    )
+    method = build_method(len(structures) + 1, settings)
+    recipe = method.recipe
     habits = learn_shape_priors(
         list(dict.fromkeys([*prepared.training, *training_set])), annotated, inheritance.habits if inheritance else {}
     )
@@ -110,8 +106,8 @@ def train_segmenter(
         "device": accelerator.device.type,
         "precision": spent.precision,
     }
-    if styles and settings.method == "mixstyle":
-        made["style"] = [*settings.styles_used, "diffusion"]
+    if styles:
+        made["style"] = [*settings.styles_used, *settings.method_entry.optional_styles]
     subjects = len({each.case.subject for each in prepared.validation})
     update = {"training": made, "scores": {f"{subjects} validation subjects": final} if final else {}}
     if parent:
@@ -122,12 +118,11 @@ def train_segmenter(
 
 def _splits(prepared: PreparedDataset, settings: TrainSettings, cache: Path) -> tuple[list[Slices], list[Slices]]:
     """The slices to train and to validate on. Projections replace their volumes, unless there are other styles too."""
-    if "projection" not in settings.style:
+    if not (styles := [entry.load() for entry in settings.projecting_styles]):
         return list(prepared.training), list(prepared.validation)
-    from napari_causaug.segmenter.styles.projection import projections
-
     training_set, validation_set = (
-        [*projections(cases, cache), *(each for each in cases if len(each) == 1 or len(settings.style) > 1)]
+        [view for style in styles for view in style.project(cases, cache)]
+        + [each for each in cases if len(each) == 1 or len(settings.style) > len(styles)]
         for cases in (prepared.training, prepared.validation)
     )
     if set(training_set) <= set(prepared.training):

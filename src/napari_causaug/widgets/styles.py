@@ -17,7 +17,7 @@ from napari_causaug.imaging.overlay import overlay
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 from napari_causaug.jobs.previews import Look, Previews
-from napari_causaug.plan.catalog import INSTANT_STYLES
+from napari_causaug.plan.catalog import instant_styles
 from napari_causaug.plan.settings import AdaptSettings, GenerateSettings
 from napari_causaug.project.project import Project
 from napari_causaug.widgets import job_actions
@@ -47,7 +47,7 @@ class StylesPanel(Panel):
         self.state.leaving.connect(self._forget_variants)
         self.destroyed.connect(self.previews.close)
         self.variants: dict[int, Variant] = {}
-        self.styles, self.prompts = StyleChoice(INSTANT_STYLES, ["tissue", "gin"]), QLineEdit()
+        self.styles, self.prompts = StyleChoice(instant_styles(), ["tissue", "gin"]), QLineEdit()
         self.prompts.setPlaceholderText("Prompts, such as: axial abdomen CT; axial abdomen MRI")
         self.prompts.setToolTip(
             "Drawn from the mask alone, by the project's ControlNet or else the small abdomen starter."

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from napari_causaug.plan.catalog import METHODS
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.losses import segmentation_loss
 from napari_causaug.segmenter.networks.base import Network
-from napari_causaug.segmenter.recipes import Recipe
+from napari_causaug.segmenter.recipes import FAST, PAPER, Recipe
 from napari_causaug.training.randomness import StepRandom
 
 
@@ -31,6 +32,8 @@ class Method(nn.Module):
 
     whole_scan = False
     """Whether `predict` must see all slices of a scan at once."""
+    paper_recipe = PAPER
+    """The network and schedule for `--recipe paper`."""
 
     def __init__(self, classes: int, recipe: Recipe, settings: TrainSettings) -> None:
         super().__init__()
@@ -60,3 +63,9 @@ class Method(nn.Module):
             if weight
         ]
         return torch.stack(terms).mean()
+
+
+def build_method(classes: int, settings: TrainSettings) -> Method:
+    """The method that `settings` name, with its recipe and new weights. `classes` counts the background."""
+    kind: type[Method] = METHODS.require(settings.method).load()
+    return kind(classes, FAST if settings.recipe == "fast" else kind.paper_recipe, settings)

@@ -7,6 +7,7 @@ from torch import Tensor
 from napari_causaug.segmenter.augment import vary_intensity
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.methods.base import Method, Views
+from napari_causaug.segmenter.recipes import baseline_recipe
 from napari_causaug.segmenter.styles.gin import gin
 from napari_causaug.segmenter.styles.ipa import blended_pair
 from napari_causaug.training.randomness import StepRandom
@@ -22,6 +23,8 @@ def disagreement(logits: Tensor) -> Tensor:
 
 
 class Csdg(Method):
+    paper_recipe = baseline_recipe(gpu_batch=20, momentum=0.5)
+
     def views(self, batch: Batch, rng: StepRandom) -> Views:
         source = replace(batch, images=vary_intensity(batch.images, rng))
         first, second, third = (gin(source, rng) for _ in range(3))

@@ -9,6 +9,7 @@ from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.curves import spline_field
 from napari_causaug.segmenter.fields import unit_range
 from napari_causaug.segmenter.methods.base import Method, Views
+from napari_causaug.segmenter.recipes import baseline_recipe
 from napari_causaug.segmenter.styles.location_scale import by_class, whole
 from napari_causaug.training.randomness import StepRandom
 
@@ -25,6 +26,8 @@ def saliency(gradient: Tensor) -> Tensor:
 
 
 class Slaug(Method):
+    paper_recipe = baseline_recipe(gpu_batch=32, momentum=0.9)
+
     def views(self, batch: Batch, rng: StepRandom) -> Views:
         pair = vary_intensity(torch.cat([whole(batch, rng), by_class(batch, rng)], dim=1), rng)
         return Views([each.contiguous() for each in pair.split(1, dim=1)], batch, rng)

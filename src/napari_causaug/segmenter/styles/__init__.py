@@ -1,7 +1,6 @@
-"""Instant styles: each changes how a batch looks and leaves its masks true. The table is `project.catalog`."""
+"""Instant styles: each changes how a batch looks and leaves its masks true. The table is `plan.catalog`."""
 
 from collections.abc import Callable, Sequence
-from pkgutil import resolve_name
 
 import torch
 from torch import Tensor
@@ -15,7 +14,7 @@ Style = Callable[[Batch, StepRandom], Tensor]
 
 def restyle(names: Sequence[str], batch: Batch, rng: StepRandom) -> Tensor:
     """Each slice in one of the named styles, picked at random."""
-    styles: list[Style] = [resolve_name(f"{__name__}.{STYLES[name].target}") for name in names]
+    styles: list[Style] = [STYLES.require(name).load() for name in names]
     if len(styles) == 1:
         return styles[0](batch, rng)
     styled = torch.cat([style(batch, rng) for style in styles], dim=1)

@@ -94,14 +94,21 @@ def projections(cases: Sequence[Slices], cache: Path) -> list[Slices]:
     return [view(case, number) for case in volumes for number in range(count)]
 
 
-def projection(batch: Batch, rng: StepRandom) -> Tensor:
+class Projection:
     """Another exposure, with the haze of disease and soft tissue, and bubbles of gas."""
-    images = batch.images
-    image = images + (images - blur(images, rng.uniform(1, 6))) * rng.uniform(0, 2)
-    haze = (
-        smooth_field(rng, images, 7) + 0.5 * smooth_field(rng, images, 20) + 0.3 * smooth_field(rng, images, 60)
-    ).clamp(min=0)
-    hazy = image + (1 - image) * (haze * rng.uniform(0, 0.45)).clamp(max=0.8)
-    gas = ((smooth_field(rng, images, 12) - rng.uniform(1, 2.2)) * 3).clamp_(0, 1) * rng.uniform(0, 0.55)
-    hazy *= 1 - gas
-    return unit_range(hazy.clamp(0, 1) * (images > 0))
+
+    project = staticmethod(projections)
+
+    def __call__(self, batch: Batch, rng: StepRandom) -> Tensor:
+        images = batch.images
+        image = images + (images - blur(images, rng.uniform(1, 6))) * rng.uniform(0, 2)
+        haze = (
+            smooth_field(rng, images, 7) + 0.5 * smooth_field(rng, images, 20) + 0.3 * smooth_field(rng, images, 60)
+        ).clamp(min=0)
+        hazy = image + (1 - image) * (haze * rng.uniform(0, 0.45)).clamp(max=0.8)
+        gas = ((smooth_field(rng, images, 12) - rng.uniform(1, 2.2)) * 3).clamp_(0, 1) * rng.uniform(0, 0.55)
+        hazy *= 1 - gas
+        return unit_range(hazy.clamp(0, 1) * (images > 0))
+
+
+projection = Projection()
