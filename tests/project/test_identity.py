@@ -1,5 +1,6 @@
 """Cases, structures and masks stay who they are, whatever they are called and wherever they are dropped."""
 
+import gzip
 import shutil
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from PIL import Image, PngImagePlugin
 from napari_causaug import CausaugError, Project, read_mask, read_scan, write_mask
 from napari_causaug.data.prepared import prepare_dataset
 from napari_causaug.errors import Cancelled, silent
-from napari_causaug.imaging.identity import Authorship, OtherPatient
+from napari_causaug.imaging.identity import Authorship, OtherPatient, Provenance
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.project.intake import take_in
 
@@ -351,3 +352,110 @@ def test_a_dataset_dropped_again_adds_what_failed_and_undoes_no_correction(proje
     take_in(project, [dataset])
     assert sorted(case.name for case in project.cases) == [f"case{number}" for number in range(5)]
     assert list(stored(project, "case0")) == ["liver"]
+
+
+@pytest.mark.parametrize(
+    ("own", "others"),
+    [
+        ("smith/smith_t2.nii", ["jones/jones_t2.nii", "jones/seg.nii"]),
+        ("A/anat/t2.nii", ["B/anat/t2.nii", "B/rois/t2_mask.nii"]),
+        ("a/case001.nii", ["b/other.nii", "c/002.nii"]),
+        ("a/pat_1.nii", ["b/other.nii", "c/mask_2.nii"]),
+        ("a/scan.nii", ["b/other.nii", "c/ID4711_seg.nii"]),
+    ],
+)
+def test_a_mask_whose_name_or_place_points_elsewhere_is_not_put_on_the_open_case(project, tmp_path, own, others):
+    case = project.add_scan(save_nifti(tmp_path / own, IMAGE))
+    with pytest.raises(OtherPatient):
+        take_in(project, patient(tmp_path, 1, *others)[1:], case)
+
+
+def test_a_mask_beside_another_patients_dicom_is_not_put_on_the_open_case(project, tmp_path):
+    for seed, name in enumerate("AB"):
+        save_series(tmp_path / name / "dicom", body(seed)[0])
+        save_nifti(tmp_path / name / "liver.nii", body(seed)[1] % 2)
+    case = project.add_scan(tmp_path / "A/dicom")
+    with pytest.raises(OtherPatient):
+        take_in(project, [tmp_path / "B/liver.nii"], case)
+    take_in(project, [tmp_path / "A/liver.nii"])
+    assert np.array_equal(stored(project, "dicom")["liver"], LABELS == 1)
+
+
+def test_of_several_patients_masks_only_the_own_is_taken(project, tmp_path):
+    masks = [save_nifti(tmp_path / f"m/{name}_mask.nii", body(seed)[1]) for seed, name in enumerate(("smith", "jones"))]
+    notes = take_in(project, [save_nifti(tmp_path / "smith.nii", IMAGE), *masks]).notes
+    assert has_own_mask(project, "smith", 0)
+    assert "jones_mask.nii" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        (("c1_L", "c1_R"), ["L", "R"]),
+        (("c1_T1", "c1_T2"), ["T1", "T2"]),
+        (("c1_reader1", "c1_reader2"), ["reader1", "reader2"]),
+        (("c1_label-SC_seg", "c1_label-lesion_seg"), ["SC", "lesion"]),
+        (("c1_liver_corrected", "c1_kidney (1)"), ["liver", "kidney"]),
+    ],
+)
+def test_masks_of_one_drop_do_not_erase_each_other(project, tmp_path, files, names):
+    project.add_scan(save_nifti(tmp_path / "c1.nii", IMAGE))
+    take_in(project, [save_nifti(tmp_path / f"{name}.nii", np.uint8(at == LABELS)) for at, name in enumerate(files, 1)])
+    assert {name: region.sum() for name, region in stored(project, "c1").items()} == {
+        name: np.sum(at == LABELS) for at, name in enumerate(names, 1)
+    }
+
+
+def test_of_two_versions_in_one_drop_the_first_can_be_brought_back(project, tmp_path):
+    project.add_scan(save_nifti(tmp_path / "c1.nii", IMAGE))
+    take_in(project, [save_nifti(tmp_path / f"c1_v{seed}.nii", body(seed)[1]) for seed in (0, 1)])
+    project.restore_mask("c1", project.earlier_masks("c1")[0])
+    assert has_own_mask(project, "c1", 0)
+
+
+def test_a_file_named_for_two_things_does_not_pass_for_the_projects_first_two(dataset, tmp_path):
+    project = Project.create(tmp_path / "study", dataset)
+    take_in(project, [save_nifti(tmp_path / "case0_vessels.nii", AORTA + 2 * np.roll(AORTA, 4, axis=1))])
+    assert list(stored(project, "case0")) == ["liver", "left kidney", "vessels 1", "vessels 2"]
+
+
+@pytest.mark.parametrize("state", [None, "approved"])
+def test_an_editor_that_saves_an_old_project_file_decides_nothing(project, tmp_path, state):
+    case = project.add_scan(save_nifti(tmp_path / "c.nii", IMAGE))
+    scan, path, texts = case.read(), project.folder / "project.toml", []
+    project.edit(lambda _: {"structures": prediction(scan).structures})
+    texts.append(path.read_text())
+    for labels, earlier in ((LABELS, "partly drawn"), (LABELS, "approved"), (LABELS * 0, None)):
+        project.save_mask("c", replace(prediction(scan, labels), provenance=Provenance()), earlier)
+        texts.append(path.read_text())
+    project.save_mask("c", prediction(scan), state)
+    for text in texts:
+        path.write_text(text)
+        assert (project.case("c").state, list(stored(project, "c"))) == (state or "predicted", ["liver", "left kidney"])
+
+
+def test_another_editors_save_of_a_prediction_keeps_its_approval(project, tmp_path):
+    case = project.add_scan(scan := read_scan(save_nifti(tmp_path / "c.nii", IMAGE)), prediction(scan))
+    opened = nibabel.Nifti1Image.from_bytes(gzip.decompress(case.mask.read_bytes()))
+    project.approve("c")
+    nibabel.save(nibabel.Nifti1Image(np.asarray(opened.dataobj) % 2, opened.affine, opened.header), case.mask)
+    assert taught(project, tmp_path) == ["liver"]
+
+
+def test_a_folder_dropped_again_undoes_no_correction_but_brings_new_masks(project, tmp_path):
+    save_nifti(tmp_path / "in/c1.nii", IMAGE)
+    save_nifti(tmp_path / "in/c1_liver.nii", LABELS % 2)
+    take_in(project, [tmp_path / "in"])
+    take_in(project, [save_nifti(tmp_path / "mended/c1_liver.nii", body(1)[1] % 2)])
+    save_nifti(tmp_path / "in/c1_aorta.nii", AORTA)
+    take_in(project, [tmp_path / "in"])
+    assert list(stored(project, "c1")) == ["liver", "aorta"]
+    assert np.array_equal(stored(project, "c1")["liver"], body(1)[1] == 1)
+
+
+def test_the_first_releases_batch_is_known_by_its_table(project, tmp_path):
+    scan = project.add_scan(save_nifti(tmp_path / "c.nii", IMAGE)).read()
+    write_mask(replace(prediction(scan), provenance=Provenance()), tmp_path / "out/c.nii.gz")
+    (tmp_path / "out/volumes.csv").write_text("case,structure,size,unit,remark\nc,liver,1,mL,\n")
+    take_in(project, [tmp_path / "out"])
+    assert project.case("c").state == "predicted"

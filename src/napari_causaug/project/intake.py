@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,9 +10,10 @@ from typing import TypeVar
 
 from napari_causaug.data.case import Case, Dataset
 from napari_causaug.data.dataset import is_dataset, read_dataset
-from napari_causaug.data.layouts import parallel_folders
+from napari_causaug.data.layouts import parallel_folders, read_layout
 from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
 from napari_causaug.files import file_name
+from napari_causaug.hashing import content_key
 from napari_causaug.imaging.case_names import distinct_names
 from napari_causaug.imaging.finding import READABLE, FoundImage, find, scan_unless_mask
 from napari_causaug.imaging.formats.stored import SeveralScans
@@ -26,7 +27,7 @@ from napari_causaug.project.matching import Matcher, structure_named_by
 from napari_causaug.project.project import Project
 from napari_causaug.project.records import CaseRecord
 from napari_causaug.project.sources import mask_on
-from napari_causaug.project.storing import Store
+from napari_causaug.project.storing import Store, is_bare
 
 T = TypeVar("T")
 
@@ -87,7 +88,8 @@ def dataset_in(path: Path) -> Dataset | None:
     try:
         return read_dataset(path, unlabelled=True)
     except CausaugError:
-        if parallel_folders(path):
+        several = any(len(masks) > 1 for masks in read_layout(path).pairing.masks.values())
+        if parallel_folders(path) and not several:
             raise
         return None
 
@@ -141,8 +143,10 @@ class _Drop:
             if (case_id := self._there.pop((each.scan.id, stem(path)), "")) in store.cases:
                 each.case_id = case_id
                 each.notes.append(f"{path} is in this project already, as {store.cases[case_id].name}.")
-                # Its mask may have been corrected here since.
-                each.masks = () if store.cases[case_id].state != "unlabelled" else each.masks
+        for each in (each for each in arrivals if each.case_id and not self.alone):
+            # It may have been corrected here since. Dropped alone, it is meant to come back.
+            taken = CaseRecord.load(store.case(each.case_id).record).imported
+            each.masks = [mask for mask in each.masks if not (taken and mask.path and content_key(mask.path) in taken)]
         take(store, arrivals, dataset)
         self.scans |= {each.case_id: path for each, path in scans}
         self.notes += (note for each in arrivals for note in each.notes)
@@ -193,7 +197,10 @@ class _Drop:
         self, paths: Sequence[Path], cases: Sequence[ProjectCase], default: ProjectCase | None, *, insists: bool
     ) -> list[str]:
         """Returns the ids of the cases that they belong to."""
-        matcher, by_case = Matcher(cases if paths else (), self.scans), defaultdict[ProjectCase, list[Path]](list)
+        matcher, by_case = (
+            Matcher(cases if paths else (), self.scans, paths),
+            defaultdict[ProjectCase, list[Path]](list),
+        )
         for path in paths:
             self.progress(0, "Finding each mask's case")
             try:
@@ -208,11 +215,8 @@ class _Drop:
             except CausaugError as error:
                 self._note(case.scan, error)
                 return None
-            masks = [
-                mask
-                for path in self._unrivalled(by_case[case], case)
-                if (mask := self._read_mask(path, case, scan, insists))
-            ]
+            files = self._unrivalled(by_case[case], case)
+            masks = _named_by_files(filter(None, (self._read_mask(path, case, scan, insists) for path in files)), case)
             return Arrival(case.name, scan, masks, case.id, notes=[note for mask in masks for note in mask.notes])
 
         self._in_turns(list(by_case), read, "Adding the mask of case")
@@ -229,16 +233,24 @@ class _Drop:
 
     def _read_mask(self, path: Path, case: ProjectCase, scan: Scan, insists: bool) -> Mask | None:
         try:
-            return _named_by_file(mask_on(path, scan, case.name, ignore_identity=insists), path, case)
+            return mask_on(path, scan, case.name, ignore_identity=insists)
         except CausaugError as error:
             self._note(path, error)
             return None
 
 
-def _named_by_file(mask: Mask, path: Path, case: ProjectCase) -> Mask:
-    """A mask of one bare value may be named by its file, as `c1_spleen.nii.gz` is."""
-    if len(mask.structures) > 1 or any(each.has_name or each.id for each in mask.structures):
+def _named_by_files(masks: Iterable[Mask], case: ProjectCase) -> list[Mask]:
+    """Bare values may be named by their file, as in `c1_spleen.nii.gz`. Else they mean the project's structures."""
+    found = [_named(mask, case, whole=False) for mask in masks]
+    rivals = sum(len(mask.structures) == 1 and is_bare(mask) for mask in found) > 1
+    return [_named(mask, case, whole=True) if rivals and len(mask.structures) == 1 else mask for mask in found]
+
+
+def _named(mask: Mask, case: ProjectCase, *, whole: bool) -> Mask:
+    name = structure_named_by(mask.path, case, whole=whole) if mask.path and is_bare(mask) else ""
+    values = [each.value for each in mask.structures] or [1]
+    # A first mask with a value for each of the project's structures is all of them, whatever it is called.
+    if not name or (len(values) > 1 and not case.mask and len(values) >= len(case.listed)):
         return mask
-    name = structure_named_by(path, case)
-    value = mask.structures[0].value if mask.structures else 1
-    return replace(mask, structures=(Structure.named(value, name),)) if name else mask
+    names = [name] if len(values) == 1 else [f"{name} {value}" for value in values]
+    return replace(mask, structures=tuple(map(Structure.named, values, names)))

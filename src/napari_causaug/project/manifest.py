@@ -55,6 +55,8 @@ class CaseEntry(Settings):
     modality: Modality | None = None
     split: Split = "train"
     state: State = "unlabelled"
+    revision: int = 0
+    """That of the case's record when `mask` and `state` were written."""
     origin: str | None = None
     """The DICOM that the scan was copied from, which a DICOM export refers to."""
     series: int | None = None
@@ -83,9 +85,9 @@ class CaseEntry(Settings):
     def in_project(self, folder: Path, listed: tuple[Structure, ...]) -> ProjectCase:
         """The case of the project in `folder`, which has the structures `listed`."""
         mask, state, record = self.mask, self.state, self.record_in(folder)
-        if state == "unlabelled" and (folder / (mask or self.first_mask)).exists():
-            known = CaseRecord.load(record)
-            mask, state = (mask or self.first_mask, known.state) if known.unlisted else (mask, state)
+        # An editor has saved an old text, or the file could not be written when the mask was.
+        if (known := CaseRecord.load(record)).revision > self.revision:
+            mask, state = known.file, known.state
         return ProjectCase(
             self.name,
             folder / self.scan,

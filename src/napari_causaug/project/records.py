@@ -6,6 +6,7 @@ removal in `project.toml` can give old voxels a new meaning.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from napari_causaug.data.case import State
@@ -35,13 +36,21 @@ class CaseRecord(Versioned):
     authors: dict[int, Authorship] = {}
     state: State = "unlabelled"
     """As the product last set it. Where `project.toml` says otherwise, the user has decided so."""
-    unlisted: bool = False
-    """The mask was first saved while `project.toml` could not be read."""
+    file: str = ""
+    """The mask's path in the project."""
+    revision: int = 0
+    """Counts changes of `file` and `state`. A `project.toml` with a lower one is out of date, and no decision."""
+    imported: tuple[str, ...] = ()
+    """The content keys of the mask files that were dropped for it."""
 
     @classmethod
-    def load(cls, path: Path | None) -> "CaseRecord":
+    def load(cls, path: Path) -> "CaseRecord":
         """An empty one where there is none, as for a case that was added by hand."""
-        return cls.read(path) if path and path.is_file() else cls()
+        try:
+            found = path.stat()
+        except FileNotFoundError:
+            return cls()
+        return _read_record(path, (found.st_ino, found.st_size, found.st_mtime_ns))
 
     def author(self, value: int, state: State) -> Authorship:
         """Of a value in the mask's file, given the case's `state` in `project.toml`."""
@@ -54,6 +63,11 @@ class CaseRecord(Versioned):
     def meanings(self, listed: Sequence[Structure]) -> dict[int, Structure]:
         """The project's structure for each of the file's values that still has one."""
         return _meanings(self.structures, listed)
+
+
+@lru_cache(maxsize=20_000)
+def _read_record(path: Path, stamp: object) -> CaseRecord:
+    return CaseRecord.read(path)
 
 
 def _meanings(own: Sequence[Structure], listed: Sequence[Structure]) -> dict[int, Structure]:
@@ -116,6 +130,8 @@ def read_stored(
         own = named or own
         own = {each.value: by_value[each.value] for each in raw.structures if each.value in by_value} | own
         authors = {value: raw.provenance.authors[value] for value in raw.provenance.unapproved}
+        # The header of the case's own prediction may be from before its approval.
+        authors = {value: new for value, new in authors.items() if record.author(value, state).model != new.model}
     meanings = _meanings(list(own.values()), listed)
     authors = {value: record.author(value, state) for value in own} | authors
     if record.mask not in ("", version):

@@ -8,7 +8,7 @@ from napari_causaug.data.dataset import read_dataset
 from napari_causaug.gate import PROJECT_FILE
 from napari_causaug.imaging import io
 from napari_causaug.imaging.align import align
-from napari_causaug.imaging.identity import check_identity
+from napari_causaug.imaging.identity import Authorship, check_identity
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.project.case import ProjectCase
@@ -52,4 +52,17 @@ def mask_on(path: Path, scan: Scan | None, owner: str = "", *, ignore_identity: 
     mask = read_mask(path, scan, ignore_identity=ignore_identity)
     if scan and not ignore_identity:
         check_made_on(mask, scan, owner or str(scan.path or "the one on screen"))
-    return mask
+    return _as_predicted(mask) if not mask.provenance.authors and _is_of_first_batch(mask) else mask
+
+
+def _is_of_first_batch(mask: Mask) -> bool:
+    """The first release marked no prediction, but listed a batch's masks in a table beside them."""
+    table = mask.path and mask.path.with_name("volumes.csv")
+    if not (mask.path and table and table.is_file() and mask.structures):
+        return False
+    return f"\n{io.stem(mask.path)},{mask.structures[0].name}," in table.read_text("utf-8-sig", errors="replace")
+
+
+def _as_predicted(mask: Mask) -> Mask:
+    authors = {each.value: Authorship("predicted") for each in mask.structures}
+    return replace(mask, provenance=replace(mask.provenance, authors=authors))

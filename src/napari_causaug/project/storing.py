@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,11 @@ def check_made_on(mask: Mask, scan: Scan, owner: str) -> None:
         raise OtherPatient(f"{name} was made on another scan than {owner}")
 
 
+def is_bare(mask: Mask) -> bool:
+    """Whether it has only values: no name, id or author says what they are."""
+    return not (mask.provenance.authors or any(each.has_name or each.id for each in mask.structures))
+
+
 class Store:
     """Files are written at once; `applied_to` then gives what the manifest must say of them.
 
@@ -80,7 +86,7 @@ class Store:
             if case_id not in before:
                 cases[case_id] = each
             elif case_id in cases and each != before[case_id]:
-                cases[case_id] = cases[case_id].changed(mask=each.mask, state=each.state)
+                cases[case_id] = cases[case_id].changed(mask=each.mask, state=each.state, revision=each.revision)
         structures = (*manifest.structures, *self.structures[len(self._before.structures) :])
         return manifest.changed(
             structures=structures, cases=tuple(cases.values()), ignore=manifest.ignore or self.ignore
@@ -194,21 +200,28 @@ class Store:
         except CausaugError:
             before = None  # A damaged mask must not block a good one.
         empty = replace(case, mask=None).stored(scan).mask
-        mask, notes = before.mask if before else empty, list[str]()
-        for given in masks:
-            new = relabel(align(given, scan.geometry, case.name), self.meanings(given.structures, join=join))
-            authors = {}
+        mask, notes, given_so_far = before.mask if before else empty, list[str](), set[Structure]()
+        for done, given in enumerate(masks):
+            meanings = self.meanings(given.structures, join=join)
+            if done and (is_bare(given) or given_so_far & {*meanings.values()}):
+                # It replaces one that came with it, which must pass through the history too.
+                options: dict[str, Any] = {"unknown": unknown, "join": join}
+                first = self.put_masks(case_id, scan, masks[:done], state, **options)
+                return first + self.put_masks(case_id, scan, masks[done:], state, **options)
+            given_so_far |= {*meanings.values()}
+            new, authors = relabel(align(given, scan.geometry, case.name), meanings), {}
             for each in new.structures:
                 earlier = mask.provenance.authors.get(each.value, Authorship("drawn"))
                 author = new.provenance.authors.get(each.value) or unknown or replace(earlier, plane=None, slices=())
                 authors[each.value] = with_state(author, state)
-            bare = not (given.provenance.authors or any(each.has_name or each.id for each in given.structures))
             new = replace(new, provenance=replace(new.provenance, authors=authors))
-            mask, said = merging.joined(empty if whole or (bare and not new.provenance.unapproved) else mask, new)
+            mask, said = merging.joined(empty if whole or (is_bare(given) and state != "predicted") else mask, new)
             notes += (f"{case.name}: {text}" for text in said[:_SAID_NOTES])
+            if is_bare(given) and (named := [f"{at} is {each.name}" for at, each in meanings.items() if each.has_name]):
+                notes.append(f"Values without a name are taken as in the project: {', '.join(named[:_SAID_NOTES])}.")
         if case.mask and case.mask.exists() and not (before and _same(before, mask)):
             notes.append(f"The earlier mask of {case.name} is kept as {history.keep(case.mask, before)}")
-        self._write(case, mask)
+        self._write(case, mask, imported=[content_key(each.path) for each in masks if each.path and unknown])
         return notes
 
     def put_edit(
@@ -261,9 +274,9 @@ class Store:
             history.keep(case.mask, before)
         self._write(case, approved, file=not untouched)
 
-    def _write(self, case: ProjectCase, mask: Mask, *, file: bool = True) -> StoredMask:
+    def _write(self, case: ProjectCase, mask: Mask, *, file: bool = True, imported: Sequence[str] = ()) -> StoredMask:
         entry = self.cases[case.id]
-        name = entry.mask or entry.first_mask
+        name = f"masks/{case.mask.name}" if case.mask else entry.first_mask
         path, made, record = self.folder / name, mask.provenance, CaseRecord.load(case.record)
         if file:
             if case.mask is None and path.exists():
@@ -272,12 +285,11 @@ class Store:
             header = replace(made, authors={value: made.authors[value] for value in made.unapproved})
             write_own(path, StoredImage.of_mask(replace(mask, layers=(), provenance=header)))
         version, state = content_key(path), state_of(mask)
-        if not self._can_list and entry.state != "unlabelled":
-            state = entry.state  # Or the manifest's would later pass for the user's decision.
+        revision = max(record.revision, entry.revision) + ((name, state) != (entry.mask, entry.state))
         update = {"mask": version, "structures": mask.structures, "authors": dict(made.authors), "state": state}
-        unlisted = not self._can_list and entry.state == "unlabelled"
-        record.model_copy(update=update | {"unlisted": unlisted}).write(entry.record_in(self.folder))
-        self.cases[case.id] = entry.changed(mask=name, state=state)
+        update |= {"file": name, "revision": revision, "imported": tuple(dict.fromkeys((*record.imported, *imported)))}
+        record.model_copy(update=update).write(case.record)
+        self.cases[case.id] = entry.changed(mask=name, state=state, revision=revision)
         return StoredMask(mask, version)
 
 

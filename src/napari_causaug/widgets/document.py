@@ -98,10 +98,10 @@ class Document:
     def _is_saved(self) -> bool:
         return all(map(np.array_equal, self.labels, self.scan.geometry.upright(self._saved.labels)))
 
-    def mask(self) -> Mask:
-        """A copy of what is on screen, on the scan's grid. A value that was painted without a name is kept."""
+    def mask(self, copy: Array | None = None) -> Mask:
+        """What is on screen, or on a `copy` of its layer, on the scan's grid. Values without a name are kept."""
         with self._lock:
-            saved, labels = self._saved, self.scan.geometry.from_upright(self.labels)
+            saved, labels = self._saved, self.scan.geometry.from_upright(self.labels if copy is None else copy)
             if labels.shape != saved.labels.shape:
                 raise CausaugError("The mask no longer has the shape of its scan, so it cannot be placed on it.")
             where = labels != saved.labels
@@ -192,6 +192,9 @@ class Document:
         try:
             if update.replaces is not self._saved or not self._is_saved():
                 return False
+            values = {each.id: each.value for each in update.mask.structures}
+            if any(values.get(each.id) != each.value for each in self.structures):
+                self.labels = self.labels.copy()  # A new array ends napari's history, whose values now mean others.
             self._saved, self._version, self.sizes = update.mask, update.version, update.sizes
             self._make_room()
             self.labels[:] = self.scan.geometry.upright(update.mask.labels)
