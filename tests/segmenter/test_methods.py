@@ -18,7 +18,8 @@ from napari_causaug.segmenter.methods.slaug import saliency
 from napari_causaug.segmenter.networks.paper import SwitchNorm
 from napari_causaug.segmenter.recipes import FAST
 from napari_causaug.segmenter.sampler import kinds_of
-from napari_causaug.segmenter.styles import bezier, gin, ipa, location_scale, restyle
+from napari_causaug.segmenter.styles import bezier, gin, ipa, restyle
+from napari_causaug.segmenter.styles.location_scale import location_scale
 from napari_causaug.training.muon import Muon
 from napari_causaug.training.randomness import StepRandom
 
@@ -27,7 +28,7 @@ IMAGES = torch.tensor(np.interp(IMAGE[5:9, None], (-200, 250), (0, 1)), dtype=to
 BATCH = Batch(IMAGES, torch.tensor(LABELS[5:9, None]), torch.ones(4, 3, dtype=torch.bool), torch.arange(3))
 
 
-def draws(seed=0, batch=4):
+def rng(seed=0, batch=4):
     return StepRandom(seed, 0, batch, torch.device("cpu"))
 
 
@@ -47,7 +48,7 @@ def test_a_structure_that_nobody_annotated_costs_nothing():
 
 def test_image_and_mask_move_together_and_are_never_mirrored():
     canvas = torch.cat([BATCH.classes * 100, BATCH.classes], dim=1)[2:3].repeat(32, 1, 1, 1)
-    images, classes = deform(canvas, 80, draws(batch=32))
+    images, classes = deform(canvas, 80, rng(batch=32))
     assert ((images * 2.55).round() == classes).float().mean() > 0.98
     for each in classes[:, 0]:
         assert (each == 1).nonzero()[:, 1].float().mean() < (each == 2).nonzero()[:, 1].float().mean()
@@ -55,7 +56,7 @@ def test_image_and_mask_move_together_and_are_never_mirrored():
 
 @pytest.mark.parametrize("name", instant_styles())
 def test_a_style_changes_the_look_and_can_be_replayed(name):
-    first, again, other = (restyle([name], BATCH, draws(seed)) for seed in (1, 1, 2))
+    first, again, other = (restyle([name], BATCH, rng(seed)) for seed in (1, 1, 2))
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
     assert 0 <= first.min() <= first.max() <= 1
@@ -64,21 +65,21 @@ def test_a_style_changes_the_look_and_can_be_replayed(name):
 
 def test_gin_keeps_the_norm_and_is_the_identity_at_share_0():
     assert torch.allclose(
-        gin.random_network(IMAGES, draws()).flatten(1).norm(dim=1), IMAGES.flatten(1).norm(dim=1), rtol=1e-3
+        gin.random_network(IMAGES, rng()).flatten(1).norm(dim=1), IMAGES.flatten(1).norm(dim=1), rtol=1e-3
     )
-    assert torch.allclose(gin.random_network(IMAGES, draws(), torch.zeros(1)), IMAGES, atol=1e-5)
+    assert torch.allclose(gin.random_network(IMAGES, rng(), torch.zeros(1)), IMAGES, atol=1e-5)
 
 
 def test_ipa_blends_without_loss():
-    first, second = ipa.blended_pair(IMAGES, 1 - IMAGES, draws())
+    first, second = ipa.blended_pair(IMAGES, 1 - IMAGES, rng())
     assert torch.allclose(first + second, torch.ones(1), atol=1e-5)
-    mask = ipa.blending_mask(IMAGES, draws())
+    mask = ipa.blending_mask(IMAGES, rng())
     assert torch.allclose(torch.stack([mask.amin((1, 2, 3)), mask.amax((1, 2, 3))]), torch.tensor([[0.0], [1.0]]))
 
 
 def test_kl_is_divided_by_the_classes():
-    odds = torch.tensor([[0.5, 0.5], [0.9, 0.1], [0.1, 0.9]])
-    assert disagreement(odds.log().view(3, 1, 2, 1, 1)) == pytest.approx(
+    probabilities = torch.tensor([[0.5, 0.5], [0.9, 0.1], [0.1, 0.9]])
+    assert disagreement(probabilities.log().view(3, 1, 2, 1, 1)) == pytest.approx(
         2 / 3 * 0.5 * math.log(0.25 / 0.09) / 2, abs=1e-5
     )
 
@@ -86,8 +87,8 @@ def test_kl_is_divided_by_the_classes():
 def test_slaug_keeps_order_globally_and_inverts_the_background_locally():
     ramp = torch.linspace(0, 1, 96).expand(4, 1, 96, 96)
     batch = Batch(ramp, torch.zeros_like(BATCH.classes), BATCH.known, BATCH.kinds)
-    assert (location_scale.whole(batch, draws()).diff() >= 0).all()
-    local = location_scale.by_class(batch, draws())
+    assert (location_scale.whole(batch, rng()).diff() >= 0).all()
+    local = location_scale(batch, rng())
     assert (local[..., 1:].diff() <= 0).all()
     assert (local[..., 0] == 0).all()
 
@@ -124,12 +125,10 @@ def test_dualnorm_picks_the_path_of_the_scans_own_look_and_stores_nothing():
 
 def test_mixstyle_trades_statistics_and_leaves_a_lone_sample_alone():
     features = torch.randn(4, 3, 8, 8) + 5 * torch.arange(4.0).view(4, 1, 1, 1)
-    mixed = [mix_styles(draws(seed), 0, features) for seed in range(20)]
+    mixed = [mix_styles(rng(seed), 0, features) for seed in range(20)]
     assert 4 < sum(each is not features for each in mixed) < 16
     assert max((each - features).mean((1, 2, 3)).abs().max() for each in mixed) > 4
-    assert all(
-        torch.allclose(mix_styles(draws(seed, 1), 0, features[:1]), features[:1], atol=1e-5) for seed in range(9)
-    )
+    assert all(torch.allclose(mix_styles(rng(seed, 1), 0, features[:1]), features[:1], atol=1e-5) for seed in range(9))
 
 
 @pytest.mark.parametrize(("choice", "axes"), [(0, (2, 3)), (1, (1, 2, 3)), (2, (0, 2, 3))])

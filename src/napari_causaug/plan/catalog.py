@@ -37,11 +37,14 @@ _styles = {
     "gin": StyleEntry(f"{_STYLES}.gin:gin", "a shallow random network, as in RandConv and CSDG"),
     "ipa": StyleEntry(f"{_STYLES}.ipa:ipa", "two GINs blended by a smooth field, as in CSDG"),
     "location-scale": StyleEntry(
-        f"{_STYLES}.location_scale:by_class", "a curve and a shift for each structure, as in SLAug"
+        f"{_STYLES}.location_scale:location_scale", "a curve and a shift for each structure, as in SLAug"
     ),
     "bezier": StyleEntry(f"{_STYLES}.bezier:dissimilar", "fixed inverting curves, as in DualNorm"),
     "projection": StyleEntry(
-        f"{_STYLES}.projection:projection", "imitation X-rays, summed through CT", projects=True, plane="coronal"
+        f"{_STYLES}.projection:projection",
+        "imitation X-rays, summed through CT volumes",
+        projects=True,
+        plane="coronal",
     ),
     "diffusion": StyleEntry(
         f"{_STYLES}.diffusion:diffusion", "the paper's: images from a style set", needs_style_set=True

@@ -1,7 +1,11 @@
-"""The common augmentations of the paper's appendix E, on whole batches on the device."""
+"""The common augmentations of the paper's appendix E, on whole batches on the device.
+
+MONAI's transforms take one sample at a time and draw from a state of their own, so the samples would depend on
+the number of ranks. Brightness runs from 0 to 1, and `cells` is how often a smooth field changes across a slice.
+"""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,58 +13,91 @@ from torch.nn import functional
 
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.fields import blur, smooth_field
-from napari_causaug.training.randomness import StepRandom
+from napari_causaug.training.randomness import Chance, StepRandom, Uniform
 
 CANVAS_PER_WINDOW = 1.5
 """Slices are cut this much larger than the window, so that turning and shrinking show anatomy, not padding."""
 
-_TURN = math.radians(18)
-_LOG_ZOOM = 0.3
-_LOG_STRETCH = 0.12
-_SHEAR = 0.1
-_ELASTIC = 0.03
-_HOLLOW_SHARE = 0.08
-_SOLID = 0.15
+
+@dataclass(frozen=True, kw_only=True)
+class Deformation:
+    """One affine and elastic step. Nothing is mirrored, since left and right differ."""
+
+    rotation: Uniform = Uniform(-math.radians(18), math.radians(18))
+    """In radians."""
+    log_zoom: Uniform = Uniform(-0.3, 0.3)
+    log_stretch: Uniform = Uniform(-0.12, 0.12)
+    """Added to `log_zoom`, for each axis."""
+    shear: Uniform = Uniform(-0.1, 0.1)
+    elastic: tuple[tuple[int, Uniform], ...] = ((6, Uniform(0, 0.06)), (12, Uniform(0, 0.03)))
+    """(cells, deviation in half windows) of each displacement field."""
+
+    def __call__(self, canvas: Tensor, window: int, rng: StepRandom) -> tuple[Tensor, Tensor]:
+        """Float images and uint8 classes, from a uint8 canvas whose channels are (image, classes, styled...)."""
+        turn = self.rotation(rng, ())
+        scale = (self.log_zoom(rng, (1,)) + self.log_stretch(rng, (2,))).exp()
+        shear = self.shear(rng, ())
+        matrix = torch.stack([turn.cos(), shear - turn.sin(), turn.sin(), turn.cos()], dim=1).view(-1, 2, 2)
+        matrix = (matrix * scale[:, None, :])[..., None, None]
+        line = torch.linspace(-1, 1, window, device=canvas.device)
+        grid = matrix[:, :, 0] * line + matrix[:, :, 1] * line[:, None]
+        for cells, deviation in self.elastic:
+            grid += smooth_field(rng, grid, cells, 2) * deviation(rng)
+        grid = grid.permute(0, 2, 3, 1) * (window / canvas.shape[-1])
+        pictures = torch.cat([canvas[:, :1], canvas[:, 2:]], dim=1)
+        images = functional.grid_sample(pictures.float(), grid, align_corners=False) / 255
+        classes = functional.grid_sample(canvas[:, 1:2].float(), grid, "nearest", align_corners=False)
+        return images, classes.to(torch.uint8)
 
 
-def deform(canvas: Tensor, window: int, rng: StepRandom) -> tuple[Tensor, Tensor]:
-    """One affine and elastic step on a uint8 canvas of (image, classes, styled...): images and classes.
+@dataclass(frozen=True, kw_only=True)
+class IntensityVariation:
+    """Blur, bias field, gamma, contrast, brightness and noise."""
 
-    Nothing is mirrored, since left and right differ.
-    """
-    turn, zoom = rng.uniform(-_TURN, _TURN, ()), rng.uniform(-_LOG_ZOOM, _LOG_ZOOM, (1,))
-    scale = (zoom + rng.uniform(-_LOG_STRETCH, _LOG_STRETCH, (2,))).exp()
-    shear = rng.uniform(-_SHEAR, _SHEAR, ())
-    matrix = torch.stack([turn.cos(), shear - turn.sin(), turn.sin(), turn.cos()], dim=1).view(-1, 2, 2)
-    matrix = (matrix * scale[:, None, :])[..., None, None]
-    line = torch.linspace(-1, 1, window, device=canvas.device)
-    grid = matrix[:, :, 0] * line + matrix[:, :, 1] * line[:, None]
-    grid += smooth_field(rng, grid, 6, 2) * rng.uniform(0, 2 * _ELASTIC)
-    grid += smooth_field(rng, grid, 12, 2) * rng.uniform(0, _ELASTIC)
-    grid = grid.permute(0, 2, 3, 1) * (window / canvas.shape[-1])
-    pictures = torch.cat([canvas[:, :1], canvas[:, 2:]], dim=1)
-    images = functional.grid_sample(pictures.float(), grid, align_corners=False) / 255
-    classes = functional.grid_sample(canvas[:, 1:2].float(), grid, "nearest", align_corners=False)
-    return images, classes.to(torch.uint8)
+    min_sigma: float = 0.2
+    extra_sigma: float = 1.2
+    """The blur has up to this many pixels more, times an even draw cubed, so that most slices stay sharp."""
+    bias: Uniform = Uniform(0, 0.12)
+    """The field's deviation around 1."""
+    bias_cells: int = 4
+    log_gamma: Uniform = Uniform(-0.4, 0.4)
+    gain: Uniform = Uniform(0.7, 1.25)
+    offset: Uniform = Uniform(-0.06, 0.06)
+    max_noise: float = 0.06
+    """The noise's deviation is this, times an even draw squared."""
 
-
-def vary_intensity(images: Tensor, rng: StepRandom) -> Tensor:
-    """Blur, uneven lighting, gamma, contrast, brightness and noise."""
-    images = blur(images, 0.2 + rng.uniform(0, 1).pow(3) * 1.2)
-    images = images * (1 + smooth_field(rng, images, 4) * rng.uniform(0, 0.12))
-    images = (images.clamp(min=1e-3).log() * rng.uniform(-0.4, 0.4).exp()).exp()
-    images = images * rng.uniform(0.7, 1.25) + rng.uniform(-0.06, 0.06)
-    noise = rng.normal(tuple(images.shape[1:])) * rng.uniform(0, 1).square() * 0.06
-    return (images + noise).clamp_(0, 1)
+    def __call__(self, images: Tensor, rng: StepRandom) -> Tensor:
+        """(sample, channel, row, column), from 0 to 1. A sample's channels differ only in their noise."""
+        images = blur(images, self.min_sigma + rng.uniform(0, 1).pow(3) * self.extra_sigma)
+        images = images * (1 + smooth_field(rng, images, self.bias_cells) * self.bias(rng))
+        images = (images.clamp(min=1e-3).log() * self.log_gamma(rng).exp()).exp()
+        images = images * self.gain(rng) + self.offset(rng)
+        noise = rng.normal(tuple(images.shape[1:])) * rng.uniform(0, 1).square() * self.max_noise
+        return (images + noise).clamp_(0, 1)
 
 
-def hollow_out(batch: Batch, rng: StepRandom) -> tuple[Batch, Tensor]:
+@dataclass(frozen=True, kw_only=True)
+class Hollowing:
     """Now and then, fill the solid structures with gas and call them background.
 
     Whole scans reach past what was trained on, and a lung has the shape and place of a liver.
-    Returns the new batch, and what to multiply its views by.
     """
-    hollow = rng.chance(_HOLLOW_SHARE, (1,)) & (batch.means > batch.means[:, :1].clamp(min=_SOLID))
-    hollow[:, 0] = False
-    region = (hollow[:, None].float() @ batch.one_hot.flatten(2)).view_as(batch.images)
-    return replace(batch, classes=batch.classes * (region == 0)), 1 - blur(region, 0.7) * rng.uniform(0.88, 1)
+
+    chance: Chance = Chance(0.08)
+    solid: float = 0.15
+    """A structure is solid if it is brighter than this and than the background."""
+    darkening: Uniform = Uniform(0.88, 1)
+    """The share of the brightness that goes."""
+    edge_sigma: float = 0.7
+    """In pixels."""
+
+    def __call__(self, batch: Batch, rng: StepRandom) -> tuple[Batch, Tensor]:
+        """The new batch, and what to multiply its views by."""
+        hollow = self.chance(rng, (1,)) & (batch.means > batch.means[:, :1].clamp(min=self.solid))
+        hollow[:, 0] = False
+        region = (hollow[:, None].float() @ batch.one_hot.flatten(2)).view_as(batch.images)
+        gas = 1 - blur(region, self.edge_sigma) * self.darkening(rng)
+        return replace(batch, classes=batch.classes * (region == 0)), gas
+
+
+deform, vary_intensity, hollow_out = Deformation(), IntensityVariation(), Hollowing()

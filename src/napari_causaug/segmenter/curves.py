@@ -15,9 +15,8 @@ def bezier(values: Tensor, inner: Tensor, inverted: Tensor) -> Tensor:
     y = torch.where(inverted, y.flip(-1), y)
     above = torch.searchsorted(x, values.contiguous()).clamp(1, _SAMPLES - 1)
     left, right = x.gather(-1, above - 1), x.gather(-1, above)
-    return y.gather(-1, above - 1).lerp(
-        y.gather(-1, above), ((values - left) / (right - left).clamp(min=1e-9)).clamp(0, 1)
-    )
+    share = ((values - left) / (right - left).clamp(min=1e-9)).clamp(0, 1)
+    return y.gather(-1, above - 1).lerp(y.gather(-1, above), share)
 
 
 def spline_field(points: Tensor, places: Tensor, side: int) -> Tensor:

@@ -1,12 +1,13 @@
-"""Smooth random fields and blurs, on whole batches."""
+"""Smooth random fields and blurs, on whole batches of (sample, channel, row, column)."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_causaug.training.randomness import StepRandom
+from napari_causaug.training.randomness import StepRandom, Uniform
 
 
 def smooth_field(rng: StepRandom, like: Tensor, cells: int, channels: int = 1) -> Tensor:
@@ -16,8 +17,25 @@ def smooth_field(rng: StepRandom, like: Tensor, cells: int, channels: int = 1) -
     return rows @ noise @ columns.T
 
 
+@dataclass(frozen=True)
+class Blobs:
+    """Random patches with soft edges: where a smooth field passes a threshold."""
+
+    cells: int
+    """How often the field changes across a slice. More cells give smaller patches."""
+    threshold: Uniform
+    """In deviations of the field. A higher one gives fewer patches."""
+    sharpness: float = 1
+    """The rise of the edge for each deviation."""
+
+    def __call__(self, rng: StepRandom, like: Tensor) -> Tensor:
+        """(sample, 1, row, column): 1 within a patch, and 0 outside."""
+        return ((smooth_field(rng, like, self.cells) - self.threshold(rng)) * self.sharpness).clamp_(0, 1)
+
+
 @lru_cache(maxsize=64)
 def _bumps(cells: int, length: int, device: torch.device) -> Tensor:
+    """(length, cells): a Gaussian for each cell, scaled so that noise keeps its deviation."""
     distance = torch.linspace(0, cells - 1, length, device=device)[:, None] - torch.arange(cells, device=device)
     return functional.normalize(torch.exp(-distance.square().clamp(max=30)), dim=1)
 

@@ -1,4 +1,7 @@
-"""Segmentation loss that leaves out what nobody annotated, and InfoNCE per position."""
+"""Segmentation loss that leaves out what nobody annotated, and InfoNCE per position.
+
+MONAI's `DiceCELoss` and `ContrastiveLoss` see one rank's samples only, and know no partly annotated slices.
+"""
 
 import torch
 from torch import Tensor
@@ -31,7 +34,7 @@ def segmentation_loss(logits: Tensor, one_hot: Tensor, known: Tensor, cross_entr
 
 
 def info_nce(source: Tensor, styled: Tensor) -> Tensor:
-    """At each position, a slice's vector must pick out its styled's among all other slices' vectors there."""
+    """At each position, a slice's vector must pick out its styled view's among all other slices' vectors there."""
     vectors = torch.cat([gathered(source.float()), gathered(styled.float())])
     vectors = functional.normalize(vectors.flatten(2).permute(2, 0, 1), dim=2)
     count = vectors.shape[1]

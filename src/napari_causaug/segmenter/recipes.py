@@ -17,7 +17,10 @@ from napari_causaug.training.muon import Muon
 
 @dataclass(frozen=True)
 class Recipe:
+    """What `--recipe` chooses. Settings override its batch, rate and InfoNCE weight."""
+
     network: Callable[..., Network]
+    """Called with the number of classes, and perhaps a `Norm`."""
     window: int
     """The side of a training slice, in pixels."""
     batch: int
@@ -25,6 +28,7 @@ class Recipe:
     peak_rate: float
     optimizer: Callable[[Iterable[Tensor], float], torch.optim.Optimizer]
     rate: Callable[[float], float]
+    """As `Objective.rate`."""
     cross_entropy_weight: float
     contrast_weight: float
 
@@ -43,6 +47,7 @@ FAST = Recipe(
 
 
 def _warm_then_cosine(share: float) -> float:
+    """MONAI's `WarmupCosineSchedule`, but by the share of a budget, which may be one of minutes."""
     return min(0.01 + share / 0.1, 0.001 + (1 + math.cos(math.pi * max(share - 0.1, 0) / 0.9)) / 2)
 
 

@@ -1,1 +1,1 @@
-"""Ways to learn a segmenter, one file each. The table is `project.catalog`."""
+"""Ways to learn a segmenter, one file each. `plan.catalog` registers them."""

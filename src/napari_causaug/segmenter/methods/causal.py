@@ -13,16 +13,21 @@ from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.losses import info_nce
 from napari_causaug.segmenter.methods.base import Method, Views
 from napari_causaug.segmenter.recipes import Recipe
-from napari_causaug.segmenter.styles import restyle
 from napari_causaug.segmenter.styles.gin import gin
-from napari_causaug.training.randomness import StepRandom
+from napari_causaug.training.randomness import Chance, StepRandom, Uniform
 from napari_causaug.training.ranks import BatchNorm
 
-_RESTYLED_SOURCE_SHARE = 0.7
-"""A short run cannot spend half of its views on one look."""
+_RESTYLED_SOURCE = Chance(0.7)
+"""That the source view is partly restyled too: a short run cannot spend half of its views on one appearance."""
+_GIN_SHARE = 0.45
+"""Of the steps in which GIN does that. In the others, the source is blended with a styled view."""
+_BLEND = Uniform(0.5, 1)
+"""The styled view's share in that blend."""
 
 
 class Causal(Method):
+    """Segments both views, and compares their features through a projection head that is not exported."""
+
     def __init__(self, classes: int, recipe: Recipe, settings: TrainSettings) -> None:
         super().__init__(classes, recipe, settings)
         width = self.network.feature_width
@@ -33,24 +38,24 @@ class Causal(Method):
             nn.Conv2d(width, width // 2, 1, bias=False),
             BatchNorm(width // 2),
         )
-        given = settings.consistency_weight
-        self.contrast_weight = recipe.contrast_weight if given is None else given
 
     def views(self, batch: Batch, rng: StepRandom) -> Views:
-        source, styled = batch.images, restyle(self.settings.style, batch, rng)
+        """The source and its styled view. The fast recipe varies the source further than the paper does."""
+        source, styled = batch.images, self.restyle(batch, rng)
         if self.settings.recipe == "fast":
-            source = torch.where(rng.chance(_RESTYLED_SOURCE_SHARE), self._halfway(batch, rng), source)
+            source = torch.where(_RESTYLED_SOURCE(rng), self._halfway(batch, rng), source)
             batch, gas = hollow_out(batch, rng)
             source, styled = source * gas, styled * gas
         return Views([vary_intensity(view, rng) for view in (source, styled)], batch, rng)
 
     def _halfway(self, batch: Batch, rng: StepRandom) -> Tensor:
-        """Another look that keeps the source's own edges and texture."""
-        if rng.shared.random() < 0.45:
+        """Another appearance that keeps the source's own edges and texture."""
+        if rng.shared.random() < _GIN_SHARE:
             return gin(batch, rng)
-        return batch.images.lerp(restyle(self.settings.style, batch, rng), rng.uniform(0.5, 1))
+        return batch.images.lerp(self.restyle(batch, rng), _BLEND(rng))
 
     def forward(self, views: Views) -> Tensor:
+        """Both views' segmentation loss, plus InfoNCE."""
         logits, features = self.network(views.joined)
-        contrast = info_nce(*self.projection(features).chunk(2))
-        return self.source_and_style(logits, views.batch) + self.contrast_weight * contrast
+        contrast = self.consistency_weight(self.recipe.contrast_weight) * info_nce(*self.projection(features).chunk(2))
+        return self.source_and_style(logits, views.batch) + contrast

@@ -23,14 +23,18 @@ def disagreement(logits: Tensor) -> Tensor:
 
 
 class Csdg(Method):
+    """Segments the source and one blended view, and asks the three GIN views to agree."""
+
     paper_recipe = baseline_recipe(gpu_batch=20, momentum=0.5)
 
     def views(self, batch: Batch, rng: StepRandom) -> Views:
+        """The source, a blended pair, and a third GIN."""
         source = replace(batch, images=vary_intensity(batch.images, rng))
         first, second, third = (gin(source, rng) for _ in range(3))
         return Views([source.images, *blended_pair(first, second, rng), third], batch, rng)
 
     def forward(self, views: Views) -> Tensor:
+        """The sum of two segmentation losses, plus KL."""
         logits = self.network(views.joined)[0].unflatten(0, (4, -1))
-        weight = _KL_WEIGHT if self.settings.consistency_weight is None else self.settings.consistency_weight
+        weight = self.consistency_weight(_KL_WEIGHT)
         return 2 * self.source_and_style(logits[:2].flatten(0, 1), views.batch) + weight * disagreement(logits[1:])

@@ -1,5 +1,5 @@
-"""Dual-Normalization (Zhou et al., CVPR 2022): shared convolutions, with one batch norm for looks like the
-source and one for inverted looks. A new scan takes the path whose statistics are nearer to its own."""
+"""Dual-Normalization (Zhou et al., CVPR 2022): shared convolutions, with one batch norm for styles like the
+source and one for inverted ones. A new scan takes the path whose statistics are nearer to its own."""
 
 import torch
 from torch import Tensor, nn
@@ -22,33 +22,33 @@ class TwoNorms(nn.Module):
         self.path, self.distance = 0, torch.zeros(())
 
     def forward(self, features: Tensor) -> Tensor:
+        """Outside training, this also notes in `distance` how far the statistics are from those of `path`."""
         if self.training:
-            return torch.cat(
-                [norm(half) for norm, half in zip((self.first, self.second), features.chunk(2), strict=True)]
-            )
+            first, second = features.chunk(2)
+            return torch.cat([self.first(first), self.second(second)])
         norm = (self.first, self.second)[self.path]
         assert norm.running_mean is not None
         assert norm.running_var is not None
         mean = features.mean((0, 2, 3))
         centred = features - mean[:, None, None]
         variance = centred.square().mean((0, 2, 3))
-        self.distance = (mean - norm.running_mean).square().sum().sqrt() + (
-            variance - norm.running_var
-        ).square().sum().sqrt()
+        gaps = (mean - norm.running_mean, variance - norm.running_var)
+        self.distance = gaps[0].square().sum().sqrt() + gaps[1].square().sum().sqrt()
         return centred * (norm.weight * (variance + norm.eps).rsqrt())[:, None, None] + norm.bias[:, None, None]
 
 
 class DualNorm(Method):
+    """Picks its path by the statistics of a whole scan, so it cannot segment slice by slice."""
+
     whole_scan = True
 
     def build_network(self, classes: int) -> Network:
+        """The recipe's network, with two norms in place of each."""
         return self.recipe.network(classes, TwoNorms)
 
     def views(self, batch: Batch, rng: StepRandom) -> Views:
+        """A view for each path."""
         return Views([vary_intensity(style(batch, rng), rng) for style in (similar, dissimilar)], batch, rng)
-
-    def forward(self, views: Views) -> Tensor:
-        return self.source_and_style(self.network(views.joined)[0], views.batch)
 
     def along(self, path: int, slices: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of one path, and how far the scan's statistics are from those that it learned."""
@@ -58,5 +58,6 @@ class DualNorm(Method):
         return self.network(slices)[0], torch.stack([each.distance for each in norms]).sum()
 
     def predict(self, slices: Tensor) -> Tensor:
+        """The logits of the nearer path. Both are computed, so that the exported graph has no branch."""
         (first, first_distance), (second, second_distance) = (self.along(path, slices) for path in (0, 1))
         return torch.where(first_distance <= second_distance, first, second)

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-from torch import Tensor
-
 from napari_causaug.segmenter.augment import vary_intensity
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.methods.base import Method, Views
@@ -12,9 +10,9 @@ from napari_causaug.training.randomness import StepRandom
 
 
 class RandConv(Method):
+    """Xu et al., ICLR 2021, with GIN as its random convolution."""
+
     def views(self, batch: Batch, rng: StepRandom) -> Views:
+        """The source, and the GIN of that same augmented image."""
         source = vary_intensity(batch.images, rng)
         return Views([source, gin(replace(batch, images=source), rng)], batch, rng)
-
-    def forward(self, views: Views) -> Tensor:
-        return self.source_and_style(self.network(views.joined)[0], views.batch)

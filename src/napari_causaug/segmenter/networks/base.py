@@ -5,11 +5,13 @@ from collections.abc import Callable
 from torch import Tensor, nn
 
 Norm = Callable[[int], nn.Module]
+"""Makes a normalisation layer for a number of channels."""
 Mix = Callable[[int, Tensor], Tensor]
 """Called with each encoder stage's number and output; returns what goes on."""
 
 
 def unmixed(stage: int, features: Tensor) -> Tensor:
+    """The `Mix` that changes nothing."""
     return features
 
 

@@ -13,6 +13,8 @@ _FEATURE_STAGE = 3
 
 
 class CompactUNet(Network):
+    """Not one of MONAI's, which take 7 s to import, work at full resolution and hide the encoder's stages."""
+
     def __init__(self, classes: int, norm: Norm = BatchNorm) -> None:
         super().__init__()
 
@@ -31,6 +33,7 @@ class CompactUNet(Network):
         self.feature_width = WIDTHS[_FEATURE_STAGE]
 
     def forward(self, slices: Tensor, mix: Mix = unmixed) -> tuple[Tensor, Tensor]:
+        """Logits at half the resolution, and features at a sixteenth. Sides must be multiples of 32."""
         features, skips = slices - 0.5, []
         for number, stage in enumerate(self.encoder):
             features = mix(number, stage(features))

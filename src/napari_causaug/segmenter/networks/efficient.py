@@ -6,6 +6,8 @@ from napari_causaug.segmenter.networks.base import Network
 
 
 class EfficientUNet(Network):
+    """MONAI's `FlexibleUNet`, without its classifier, whose idle weights would stall training on several ranks."""
+
     def __init__(self, classes: int) -> None:
         from monai.networks.nets.flexible_unet import FlexibleUNet  # Takes seconds to import.
 
@@ -18,5 +20,6 @@ class EfficientUNet(Network):
         self.head = nn.Conv2d(16, classes, 3, padding=1)
 
     def forward(self, slices: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits at full resolution, and the encoder's last features."""
         stages = self.encoder(slices - 0.5)
         return self.head(self.decoder(stages, len(stages) - 1)), stages[-1]

@@ -1,21 +1,22 @@
-"""Instant styles: each changes how a batch looks and leaves its masks true. The table is `plan.catalog`."""
+"""Styles, one file each: they change appearance and leave the masks true. `plan.catalog` registers them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from napari_causaug.errors import CausaugError
 from napari_causaug.plan.catalog import STYLES
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.training.randomness import StepRandom
 
-Style = Callable[[Batch, StepRandom], Tensor]
-
 
 def restyle(names: Sequence[str], batch: Batch, rng: StepRandom) -> Tensor:
     """Each slice in one of the named styles, picked at random."""
-    styles: list[Style] = [STYLES.require(name).load() for name in names]
-    if len(styles) == 1:
-        return styles[0](batch, rng)
-    styled = torch.cat([style(batch, rng) for style in styles], dim=1)
-    return styled.take_along_dim(rng.integers(len(names), (1, 1, 1)), dim=1)
+    views: list[Tensor] = [STYLES.require(name).load()(batch, rng) for name in names]
+    for name, view in zip(names, views, strict=True):
+        if not (isinstance(view, Tensor) and view.shape == batch.images.shape):
+            raise CausaugError(f"The style {name} must return a tensor of the shape of `batch.images`.")
+    if len(views) == 1:
+        return views[0]
+    return torch.cat(views, dim=1).take_along_dim(rng.integers(len(names), (1, 1, 1)), dim=1)

@@ -9,6 +9,7 @@ from napari_causaug.segmenter.fields import look_up
 from napari_causaug.training.randomness import StepRandom
 
 _BENDS = (0.0, 0.5, 0.75)
+"""How far the inner control points lie off the diagonal, on a scale of -1 to 1. Each is equally likely."""
 _AIR = 0.01
 
 
@@ -25,8 +26,10 @@ def _any_bend(rng: StepRandom) -> Tensor:
 
 
 def similar(batch: Batch, rng: StepRandom) -> Tensor:
+    """One of the three rising curves for each slice."""
     return curved(batch.images, _any_bend(rng), inverted=False)
 
 
 def dissimilar(batch: Batch, rng: StepRandom) -> Tensor:
+    """One of the three falling curves for each slice."""
     return curved(batch.images, _any_bend(rng), inverted=True)

@@ -8,9 +8,14 @@ from torch.nn import functional
 
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.fields import unit_range
-from napari_causaug.training.randomness import StepRandom
+from napari_causaug.training.randomness import StepRandom, Uniform
 
 _WIDTHS = (1, 2, 2, 2, 1)
+"""Channels, from input to output. Weights and biases are standard normal."""
+_KERNEL_SIZES = (1, 3)
+"""In pixels. One is drawn for each layer, for the whole batch."""
+_SHARE = Uniform(0, 1)
+"""Of the network's output in the blend."""
 
 
 def _convolve(features: Tensor, weights: Tensor) -> Tensor:
@@ -18,20 +23,19 @@ def _convolve(features: Tensor, weights: Tensor) -> Tensor:
     size, (rows, columns) = weights.shape[-1], features.shape[-2:]
     padded = functional.pad(features, [size // 2] * 4)
     shifts = [padded[..., row : row + rows, column : column + columns] for row in range(size) for column in range(size)]
-    return (weights.flatten(2) @ torch.stack(shifts, dim=2).flatten(3).flatten(1, 2)).view(
-        len(features), -1, rows, columns
-    )
+    patches = torch.stack(shifts, dim=2).flatten(3).flatten(1, 2)
+    return (weights.flatten(2) @ patches).view(len(features), -1, rows, columns)
 
 
 def random_network(images: Tensor, rng: StepRandom, share: Tensor | None = None) -> Tensor:
     """Blend each image with its pass through four random convolutions, at the norm that it had."""
     features = images
     for layer, (inputs, outputs) in enumerate(pairwise(_WIDTHS), 1):
-        size = int(rng.shared.choice([1, 3]))
+        size = int(rng.shared.choice(_KERNEL_SIZES))
         features = _convolve(features, rng.normal((outputs, inputs, size, size))) + rng.normal((outputs, 1, 1))
         if layer < len(_WIDTHS) - 1:
             features = functional.leaky_relu(features)
-    mixed = images.lerp(features, rng.uniform(0, 1) if share is None else share)
+    mixed = images.lerp(features, _SHARE(rng) if share is None else share)
     before, after = (each.square().sum((1, 2, 3), keepdim=True).sqrt() for each in (images, mixed))
     return mixed * before / (after + 1e-5)
 
