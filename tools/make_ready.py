@@ -12,6 +12,7 @@ from pathlib import Path
 import cc3d
 import numpy as np
 
+from napari_causaug.api.segmenting import segment
 from napari_causaug.data.case import Case, Dataset
 from napari_causaug.data.dataset import read_dataset
 from napari_causaug.evaluation.metrics import compare
@@ -21,7 +22,6 @@ from napari_causaug.imaging.io import read_mask
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.writing import write_mask
 from napari_causaug.inference.model import READY_FOLDER, Model, read_part, write_model
-from napari_causaug.inference.segment import segment
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.train import train_segmenter
 from napari_causaug.training.run import Run

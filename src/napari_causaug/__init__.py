@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from napari_causaug.api.scoring import score
+    from napari_causaug.api.segmenting import segment
     from napari_causaug.api.training import train
     from napari_causaug.errors import CausaugError
-    from napari_causaug.evaluation.score import score
     from napari_causaug.imaging.io import read_scan
     from napari_causaug.imaging.writing import write_mask
     from napari_causaug.inference.model import Model
-    from napari_causaug.inference.segment import segment
     from napari_causaug.project.project import Project
     from napari_causaug.project.sources import read_mask
 
@@ -23,8 +23,8 @@ _HOMES = {
     "Project": "project.project",
     "read_mask": "project.sources",
     "read_scan": "imaging.io",
-    "score": "evaluation.score",
-    "segment": "inference.segment",
+    "score": "api.scoring",
+    "segment": "api.segmenting",
     "train": "api.training",
     "write_mask": "imaging.writing",
 }

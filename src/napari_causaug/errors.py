@@ -9,6 +9,10 @@ class CausaugError(Exception):
     """A problem that the user can mend. The message is one sentence with the cause."""
 
 
+class NeedsConsent(CausaugError):
+    """The action goes ahead only if it is called again with `confirmed`. The message says what it would do."""
+
+
 class Cancelled(Exception):
     """The user asked for the work to end. A progress callback raises it to cancel."""
 

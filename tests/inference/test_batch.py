@@ -10,12 +10,11 @@ from phantoms import body, command, save_nifti, save_radiograph, save_series, wa
 from PIL import Image
 
 from napari_causaug import Project, read_mask, read_scan, write_mask
-from napari_causaug.api.segmenting import start_batch
+from napari_causaug.api.jobs import resume, start_batch
 from napari_causaug.cli import main
 from napari_causaug.gate import WouldReplace
 from napari_causaug.inference.model import READY_FOLDER
 from napari_causaug.jobs.job import Job
-from napari_causaug.jobs.launch import start
 from napari_causaug.jobs.specs import Segment
 from napari_causaug.plan.settings import Placement
 
@@ -183,7 +182,7 @@ def test_a_batch_of_nothing_but_masks_fails(dataset, tmp_path, capsys):
 
 def test_a_job_that_stores_no_names_runs(dataset, tmp_path):
     job = Job.create(Segment(scans=(dataset / "images/case0.nii.gz",), output=tmp_path / "out"), Placement.of())
-    start(job)
+    resume(job)
     assert job.wait().state == "done"
     assert names(tmp_path / "out") == ["case0.nii.gz", "volumes.csv"]
 

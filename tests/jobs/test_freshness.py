@@ -6,13 +6,14 @@ import pytest
 from phantoms import body, save_dataset, save_nifti
 
 from napari_causaug import Project, train
-from napari_causaug.api import stages as plan
+from napari_causaug.api.stages import all_stages, train_spec
+from napari_causaug.api.staleness import stale_stages
 from napari_causaug.cli import main
 from napari_causaug.diffusion.cards import STARTER
 from napari_causaug.errors import Cancelled
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.inference.model import READY_FOLDER
-from napari_causaug.jobs.freshness import due, restart_notice
+from napari_causaug.jobs.dependencies import restart_notice
 from napari_causaug.jobs.job import Job
 
 QUICK = {"steps": 1, "batch": 2, "device": "cpu"}
@@ -38,8 +39,8 @@ def project(finished, tmp_path):
     return Project(shutil.copytree(finished, tmp_path / "p"))
 
 
-def first_due(project, output=None, **given):
-    found = due(plan.all_stages(project, output, **QUICK | given), project)
+def first_stale(project, output=None, **given):
+    found = stale_stages(all_stages(project, output, **QUICK | given), project)
     return found[0].sentence() if found else ""
 
 
@@ -55,9 +56,9 @@ def test_what_does_not_decide_a_result_reruns_nothing(project, tmp_path):
     project.update_case("case0", subject="renamed")
     moved = shutil.copytree(READY_FOLDER / STARTER, tmp_path / "base")
     for given in ({}, {"device": "auto", "checkpoint_every": 5}, {"base": STARTER}, {"base": str(moved)}):
-        assert first_due(project, **given) == ""
+        assert first_stale(project, **given) == ""
     (moved / "scheduler/scheduler_config.json").write_text("{}")
-    assert first_due(project, base=str(moved)) == "adapt runs, because the base model changed."
+    assert first_stale(project, base=str(moved)) == "adapt runs, because the base model changed."
 
 
 @pytest.mark.parametrize(
@@ -75,14 +76,14 @@ def test_what_does_not_decide_a_result_reruns_nothing(project, tmp_path):
 )
 def test_each_change_is_named(project, change, stage, reason):
     change(project)
-    assert first_due(project).startswith(f"{stage} runs, because {reason}")
+    assert first_stale(project).startswith(f"{stage} runs, because {reason}")
 
 
 def test_two_outputs_of_one_name_are_two_results(project, tmp_path, causaug):
     other = tmp_path / "model.causaug"
     shutil.copy(READY_FOLDER / "lungs.causaug", other)
     assert "train runs, because" in causaug("run", project.folder, *WORDS, "-o", other, "--overwrite")
-    assert (first_due(project), first_due(project, other)) == ("", "")
+    assert (first_stale(project), first_stale(project, other)) == ("", "")
 
 
 def test_a_rejection_outlasts_every_redrawing_until_it_is_taken_back(project, tmp_path, causaug):
@@ -126,7 +127,7 @@ def test_a_run_that_cannot_go_on_from_its_checkpoint_says_so_first(dataset, tmp_
     redraw(next(case for case in project.cases if case.split == "validate"))
     assert restart_notice(job) == ""
     assert "the settings (seed) changed" in restart_notice(
-        job, plan.training(project.folder, **QUICK | {"steps": 3, "seed": 1})
+        job, train_spec(project.folder, **QUICK | {"steps": 3, "seed": 1})
     )
     redraw(project.cases[0])
     assert "starts again from step 0, because the training cases changed" in causaug("jobs", "resume", project.folder)

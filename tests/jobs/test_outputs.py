@@ -2,18 +2,20 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
+from itertools import permutations
 
 import pytest
 from phantoms import body, save_dataset, save_nifti, save_series
 
 from napari_causaug import CausaugError, Model, Project, read_mask, read_scan, segment, train, write_mask
-from napari_causaug.api import stages as plan
-from napari_causaug.api.comparing import Trials, Winner
+from napari_causaug.api.comparing import Comparison, GridSearch
 from napari_causaug.api.training import run_here
 from napari_causaug.diffusion.cards import STARTER, TunedCard
 from napari_causaug.hashing import content_key
 from napari_causaug.inference.model import READY_FOLDER
 from napari_causaug.jobs.job import Job
+from napari_causaug.plan.catalog import METHODS
 from napari_causaug.plan.settings import Placement
 
 QUICK = ("--steps", 1, "--batch", 2, "--device", "cpu")
@@ -128,14 +130,29 @@ def test_restyling_twice_works_and_another_patients_mask_needs_insisting(tmp_pat
     causaug("restyle", other, *words, "--overwrite", "--ignore-identity")
 
 
-def test_a_search_replaces_its_own_results_and_spares_an_edited_table(dataset, tmp_path):
-    work = plan.training(dataset, tmp_path / "trial.causaug", steps=1, batch=2)
-    run_here(work, Placement.of(), None)
-    outputs = Trials({"only": [work]}), tmp_path / "search.csv", tmp_path / "best.causaug"
+def test_a_search_replaces_its_own_results_and_spares_an_edited_table(dataset, tmp_path, monkeypatch):
+    for name in METHODS["randconv"].grid:
+        monkeypatch.setitem(METHODS["randconv"].grid, name, (1,))
+    best, table = tmp_path / "best.causaug", tmp_path / "best-search/search.csv"
+    search = partial(GridSearch, dataset, best, method="randconv", steps=1, batch=2)
+    ((spec,),) = search().experiment.runs.values()
+    run_here(spec, Placement.of(), None)
     for _ in range(2):
-        assert Winner(*outputs).keep().read_bytes() == (tmp_path / "best.causaug").read_bytes()
-    table = (tmp_path / "search.csv").read_text("utf-8-sig")
-    assert table.splitlines()[1].startswith("trial.causaug,")
-    (tmp_path / "search.csv").write_text(f"{table}my remark")
+        assert search().keep_best().read_bytes() == best.read_bytes()
+    rows = table.read_text("utf-8-sig")
+    assert rows.splitlines()[1].startswith("randconv-1_1.causaug,")
+    table.write_text(f"{rows}my remark")
     with pytest.raises(CausaugError, match=r"search\.csv is not an earlier result"):
-        Winner(*outputs)
+        search()
+
+
+def test_compare_knows_a_training_scan_in_a_project_that_has_encoded_it_anew(dataset, tmp_path, refusal):
+    for kind, voxels in zip(("images", "labels"), body(9), strict=True):
+        (tmp_path / "test" / kind).mkdir(parents=True)
+        save_nifti(tmp_path / "test" / kind / "a.nii", voxels)
+    project = Project.create(tmp_path / "p", tmp_path / "test")
+    assert content_key(project.cases[0].scan) != content_key(tmp_path / "test/images/a.nii")
+    for source, test in permutations((project.folder, tmp_path / "test")):
+        said = refusal("compare", source, test, "-o", tmp_path / "out", "--methods", "plain", *QUICK)
+        assert "is a training scan too" in said
+    assert Comparison(dataset, project.folder, tmp_path / "out", ["plain"], [0]).experiment.runs

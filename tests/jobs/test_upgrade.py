@@ -10,12 +10,12 @@ import pytest
 from phantoms import body, save_nifti
 
 from napari_causaug import Project
+from napari_causaug.api.outputs import check_outputs
+from napari_causaug.api.staleness import stale_stages
 from napari_causaug.gate import WouldReplace
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.inference.model import find_model, read_part
-from napari_causaug.jobs.freshness import due
 from napari_causaug.jobs.job import Job
-from napari_causaug.jobs.outputs import check_outputs
 
 
 @pytest.fixture
@@ -34,32 +34,32 @@ def test_an_unchanged_stage_is_up_to_date_and_from_then_on_every_change_is_seen(
     files = [content_key(project.folder / kind / "case0.nii.gz") for kind in ("scans", "masks")]
     cases, names = [(*files, project.cases[0].modality, "train")], [(1, "liver"), (2, "left kidney")]
     job.report(job.reported.model_copy(update={"inputs": digest(settings, stored["base"], cases, names, [], ())}))
-    work = job.spec.work
-    assert due([work], project) == []
+    spec = job.spec.work
+    assert stale_stages([spec], project) == []
     project.edit(lambda _: {"ignore": 9})
-    assert due([work], project)[0].sentence() == "adapt runs, because the ignore label changed."
+    assert stale_stages([spec], project)[0].sentence() == "adapt runs, because the ignore label changed."
 
 
 @pytest.mark.parametrize(("own", "seconds_after", "replaced"), [(True, -1, True), (True, 1, False), (False, -1, False)])
 def test_a_model_is_replaced_only_if_its_job_made_it_as_it_is(project, own, seconds_after, replaced):
     job = Job(project.jobs / "model.causaug.job")
-    work, other = job.spec.work, find_model("lungs")
-    with zipfile.ZipFile(work.output, "w") as archive:
+    spec, other = job.spec.work, find_model("lungs")
+    with zipfile.ZipFile(spec.output, "w") as archive:
         archive.writestr(
             "card.json", (project.models / "card.json").read_bytes() if own else read_part(other, "card.json")
         )
         archive.writestr("network.onnx", read_part(other, "network.onnx"))
-    os.utime(work.output, (job.reported.updated + seconds_after,) * 2)
+    os.utime(spec.output, (job.reported.updated + seconds_after,) * 2)
     if replaced:
-        assert check_outputs(work, job).cleared
+        assert check_outputs(spec, job).cleared
     else:
         with pytest.raises(WouldReplace):
-            check_outputs(work, job)
+            check_outputs(spec, job)
 
 
 def test_a_style_set_keeps_its_images_and_learns_from_its_job_how_they_were_drawn(project):
     job, images = Job(project.jobs / "styles.job"), project.styles.entries()
-    work = job.spec.work
-    check_outputs(work.model_copy(update={"settings": work.settings.changed(sampling_steps=5)}), job)
+    spec = job.spec.work
+    check_outputs(spec.model_copy(update={"settings": spec.settings.changed(sampling_steps=5)}), job)
     assert [way.sampling_steps for way in project.styles.card.drawings] == [20]
     assert project.styles.entries() == images

@@ -8,106 +8,123 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from napari_causaug.api.stages import training
-from napari_causaug.errors import CausaugError
+from napari_causaug.api.jobs import submit
+from napari_causaug.api.stages import check_model_name, train_spec
+from napari_causaug.api.staleness import StaleStage, stale_stages
+from napari_causaug.data.case import Case
+from napari_causaug.errors import CausaugError, Progress, silent
+from napari_causaug.evaluation.report import check_report, write_report
 from napari_causaug.files import file_name, write_csv
 from napari_causaug.gate import Gate
 from napari_causaug.inference.model import SUFFIX, Model
-from napari_causaug.jobs.freshness import Due, due
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.outputs import inputs_of
 from napari_causaug.jobs.specs import Train
 from napari_causaug.plan.catalog import METHODS
-from napari_causaug.plan.settings import TrainSettings
+from napari_causaug.plan.settings import Placement, TrainSettings
+from napari_causaug.project.case import ProjectCase
+from napari_causaug.project.records import CaseRecord
 from napari_causaug.project.sources import open_source
 
 
 @dataclass(frozen=True)
-class Trials:
-    """Trainings by label, each label with one for every seed."""
+class Experiment:
+    """Trainings on equal terms. Each label has one for every seed."""
 
-    work: Mapping[str, Sequence[Train]]
+    runs: Mapping[str, Sequence[Train]]
 
-    @property
-    def runs(self) -> list[Train]:
-        return [each for runs in self.work.values() for each in runs]
+    def start(self, placement: Placement, *, overwrite: bool = False) -> tuple[list[Job], list[str]]:
+        """Start those that are neither up to date nor under way. Returns all unfinished jobs, and why each started.
 
-    def due(self) -> list[Due]:
-        """Those that are neither up to date nor under way."""
-        found = []
-        for work in self.runs:
-            job = Job.of(work, None)
-            if not (job.status.is_active and job.spec.work == work.resolved()):
-                found += due([work], None)
-        return found
-
-    def active(self) -> list[Job]:
-        """The jobs that are under way. On one computer they run one after the other."""
-        return [job for work in self.runs if (job := Job.of(work, None)).status.is_active]
-
-    @property
-    def models(self) -> dict[str, list[Path]]:
-        return {label: [each.output for each in runs] for label, runs in self.work.items()}
+        On one computer they run one after the other.
+        """
+        jobs, stale = {Job.of(spec, None): spec for specs in self.runs.values() for spec in specs}, list[StaleStage]()
+        for job, spec in jobs.items():
+            if not (job.status.is_active and job.spec.work == spec.resolved()):
+                stale += stale_stages([spec], None)
+        started = submit([each.spec for each in stale], placement, None, overwrite=overwrite, chained=False)
+        active = [job for job in jobs if job not in started and job.status.is_active]
+        return [*started, *active], [each.sentence(each.spec.output.stem) for each in stale]
 
 
-def of_methods(
-    source: Path, folder: Path, entries: Sequence[str], seeds: Sequence[int], styles: Path | None, **given: Any
-) -> Trials:
-    """An entry is a method, or one with its own styles, such as `causal:gin+diffusion`."""
+class Comparison:
+    """Methods that train on `source` and are scored on `test`. All is checked here, before any training.
 
-    def run(entry: str, seed: int) -> Train:
-        method, _, style = entry.partition(":")
-        settings: dict[str, Any] = (
-            given | {"method": method, "seed": seed} | ({"style": style.split("+")} if style else {})
-        )
-        uses_set = TrainSettings.of(**settings).takes_style_set
-        return training(source, folder / f"{file_name(entry)}-{seed}{SUFFIX}", styles if uses_set else None, **settings)
+    Each of `methods` may have its own styles, such as `causal:gin+diffusion`. `folder` gets the models and the report.
+    """
 
-    return Trials({entry: [run(entry, seed) for seed in dict.fromkeys(seeds)] for entry in entries})
+    def __init__(
+        self,
+        source: Path,
+        test: Path,
+        folder: Path,
+        methods: Sequence[str],
+        seeds: Sequence[int],
+        styles: Path | None = None,
+        *,
+        overwrite: bool = False,
+        **given: Any,
+    ) -> None:
+        def run(entry: str, seed: int) -> Train:
+            method, _, style = entry.partition(":")
+            settings = given | {"method": method, "seed": seed} | ({"style": style.split("+")} if style else {})
+            own_styles = styles if TrainSettings.of(**settings).takes_style_set else None
+            return train_spec(source, folder / f"{file_name(entry)}-{seed}{SUFFIX}", own_styles, **settings)
 
+        if {"method", "seed"} & {*given}:
+            raise CausaugError("compare takes --methods and --seeds, not --method or --seed.")
+        self.folder, self.test = folder, open_source(test)
+        trained_on = {_scan_id(case) for case in open_source(source).cases if case.trains}
+        if shared := next((case for case in self.test.cases if _scan_id(case) in trained_on), None):
+            raise CausaugError(f"{shared.scan} is a training scan too; test on other scans.")
+        self.experiment = Experiment({entry: [run(entry, seed) for seed in dict.fromkeys(seeds)] for entry in methods})
+        self._gate = check_report(folder, self.test, overwrite=overwrite)
 
-def of_weights(source: Path, folder: Path, styles: Path | None, **given: Any) -> Trials:
-    """The grid of the paper's table 7."""
-    method = training(source, folder / f"model{SUFFIX}", styles, **given).settings.method
-    grid = METHODS[method].grid
-    if not grid:
-        raise CausaugError(
-            f"{method} has no loss weights to search; choose from "
-            f"{', '.join(name for name, each in METHODS.items() if each.grid)}."
-        )
-    if not any(case.teaches and case.split == "validate" for case in open_source(source).cases):
-        raise CausaugError(
-            f"{source} has no validation subject to choose by; it needs five labelled subjects, or a case set to "
-            "validate."
-        )
-    points = {
-        "_".join(f"{value:g}" for value in values): dict(zip(grid, values, strict=True))
-        for values in product(*grid.values())
-    }
-    return Trials(
-        {
-            label: [training(source, folder / f"{method}-{label}{SUFFIX}", styles, **given | weights)]
-            for label, weights in points.items()
-        }
-    )
+    def report(self, progress: Progress = silent) -> str:
+        """Score the finished models, write the report's files, and return its text."""
+        models = {label: [spec.output for spec in specs] for label, specs in self.experiment.runs.items()}
+        return write_report(self.folder, models, self.test, progress, self._gate)
 
 
-class Winner:
-    """The outputs of a search beside its trials. They are checked here, before any training."""
+def _scan_id(case: Case) -> str:
+    """`Scan.id`, since a project's copy of a scan is another file. A project's record saves reading it."""
+    return (isinstance(case, ProjectCase) and CaseRecord.load(case.record).scan) or case.read().id
 
-    def __init__(self, trials: Trials, table: Path, output: Path, *, overwrite: bool = False) -> None:
-        self.trials, self.table, self.output, self.source = trials, table, output, trials.runs[0].source.resolve()
-        inputs = list(inputs_of(trials.runs[0]))
-        self._model, self._table = (
-            Gate("model", inputs, overwrite=overwrite),
-            Gate("table", inputs, overwrite=overwrite),
-        )
+
+class GridSearch:
+    """The loss weights of the paper's table 7. All is checked here, before any training.
+
+    `output` gets the best model, and a folder beside it all of them and search.csv.
+    """
+
+    def __init__(
+        self, source: Path, output: Path, styles: Path | None = None, *, overwrite: bool = False, **given: Any
+    ) -> None:
+        check_model_name(output)
+        folder = output.with_name(f"{output.stem}-search")
+        common = train_spec(source, folder / f"model{SUFFIX}", styles, **given)
+        method = common.settings.method
+        if not (grid := METHODS[method].grid):
+            searchable = ", ".join(name for name, each in METHODS.items() if each.grid)
+            raise CausaugError(f"{method} has no loss weights to search; choose from {searchable}.")
+        if not any(case.teaches and case.split == "validate" for case in open_source(source).cases):
+            raise CausaugError(
+                f"{source} has no validation subject to choose by; it needs five labelled subjects, or a case set to "
+                "validate."
+            )
+        runs = {}
+        for values in product(*grid.values()):
+            label, weights = "_".join(f"{value:g}" for value in values), dict(zip(grid, values, strict=True))
+            runs[label] = [train_spec(source, folder / f"{method}-{label}{SUFFIX}", styles, **given | weights)]
+        self.experiment, self.source = Experiment(runs), common.source.resolve()
+        self.output, self.table, inputs = output, folder / "search.csv", list(inputs_of(common))
+        self._model, self._table = (Gate(kind, inputs, overwrite=overwrite) for kind in ("model", "table"))
         self._model.check(output, source=self.source)
-        self._table.check(table, source=self.source)
+        self._table.check(self.table, source=self.source)
 
-    def keep(self) -> Path:
+    def keep_best(self) -> Path:
         """Copy the model with the best Dice on the source's validation subjects, and list them all."""
-        cards = {paths[0]: Model.load(paths[0]).card for paths in self.trials.models.values()}
+        cards = {spec.output: Model.load(spec.output).card for (spec,) in self.experiment.runs.values()}
         dice = {
             path: fmean([value for scores in card.scores.values() for value in scores.values()] or [0])
             for path, card in cards.items()

@@ -1,27 +1,34 @@
-"""Turning a request into work, checked before it starts, and finding a project's stages that are out of date."""
+"""From a user's request to the specs of the stages that fulfil it. A bad request is refused before any job is made."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from napari_causaug.diffusion.cards import controlnet_folder
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.io import format_of
 from napari_causaug.inference.model import SUFFIX, Model
-from napari_causaug.jobs.freshness import due
-from napari_causaug.jobs.job import Job
-from napari_causaug.jobs.launch import start
-from napari_causaug.jobs.outputs import check_all
-from napari_causaug.jobs.specs import Adapt, Control, Generate, StageSpec, Train
-from napari_causaug.plan.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, TrainSettings
+from napari_causaug.jobs.specs import Adapt, Control, Generate, Pretrain, StageSpec, Train
+from napari_causaug.plan.settings import (
+    AdaptSettings,
+    ControlSettings,
+    GenerateSettings,
+    PretrainSettings,
+    Settings,
+    TrainSettings,
+)
+from napari_causaug.project.cohort import find_scans
 from napari_causaug.project.project import Project
 from napari_causaug.project.sources import open_source
+
+S = TypeVar("S", bound=Settings)
 
 
 def project_at(source: Path) -> Project | None:
     return Project(source) if Project.is_at(source) else None
 
 
-def check_source(source: Path) -> None:
+def _check_source(source: Path) -> None:
     """Refuse a dataset or a project that has nothing to learn from."""
     cases = open_source(source).cases
     if any(case.trains for case in cases):
@@ -35,18 +42,34 @@ def check_source(source: Path) -> None:
     raise CausaugError(f"{source} has no training case with a drawn or approved mask; draw or approve at least one.")
 
 
+def _open(source: Path, stage: str, kind: type[S], given: Mapping[str, Any]) -> tuple[Project | None, Path, S]:
+    """The project if `source` is one, the source's folder, and the stage's settings."""
+    project = project_at(source)
+    settings = (project.settings(stage, kind) if project else kind.of()).changed(**given)
+    _check_source(source)
+    return project, project.folder if project else source, settings
+
+
+def _required(given: Path | None, in_project: Path | None, option: str) -> Path:
+    if found := given or in_project:
+        return found
+    raise CausaugError(f"Give {option}; only a project has a place of its own for it.")
+
+
+def _known_to(kind: type[Settings], given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if name in kind.model_fields}
+
+
 def check_model_name(output: Path) -> None:
     """Refuse a name that would hide that the file is a model."""
     if output.is_dir() or format_of(output):
         raise CausaugError(f"{output} is a folder or an image's name; name a model file, such as model{SUFFIX}.")
 
 
-def training(source: Path, output: Path | None = None, styles: Path | None = None, **given: Any) -> Train:
+def train_spec(source: Path, output: Path | None = None, styles: Path | None = None, **given: Any) -> Train:
     """A project supplies the settings that are not given, the style set and the output."""
-    project = project_at(source)
-    settings = (project.settings("train", TrainSettings) if project else TrainSettings.of()).changed(**given)
+    project, source, settings = _open(source, "train", TrainSettings, given)
     settings.check_installed()
-    check_source(source)
     output = output or (project.models / f"model{SUFFIX}" if project else None)
     if output is None:
         raise CausaugError(f"Name the model to write with -o, such as -o model{SUFFIX}.")
@@ -61,54 +84,54 @@ def training(source: Path, output: Path | None = None, styles: Path | None = Non
     if project and not styles and (settings.needs_style_set or (settings.takes_style_set and project.styles.exists)):
         styles = project.styles.folder
     parent = Model.load(settings.start_from).path if settings.start_from else None
-    return Train(
-        source=project.folder if project else source, output=output, settings=settings, styles=styles, parent=parent
-    )
+    return Train(source=source, output=output, settings=settings, styles=styles, parent=parent)
+
+
+def pretrain_spec(captioned: Iterable[tuple[str, Path]], output: Path, **given: Any) -> Pretrain:
+    """From (caption, path) pairs, where a path is a scan or a folder of scans."""
+    scans = tuple((item.path, caption) for caption, path in captioned for item in find_scans([path]).items)
+    return Pretrain(scans=scans, output=output, settings=PretrainSettings.of(**given))
+
+
+def adapt_spec(source: Path, output: Path | None = None, **given: Any) -> Adapt:
+    """DreamBooth. As for the next two stages, a project supplies the paths and settings that are not given."""
+    project, source, settings = _open(source, "adapt", AdaptSettings, given)
+    output = _required(output, project.adapted if project else None, "-o")
+    return Adapt(source=source, output=output, settings=settings)
+
+
+def control_spec(
+    source: Path, output: Path | None = None, adapted: Path | None = None, *, dreambooth: bool = True, **given: Any
+) -> Control:
+    """The ControlNet's training, against the `adapted` U-Net or without `dreambooth` against the base's own."""
+    project, source, settings = _open(source, "control", ControlSettings, given)
+    adapted = _required(adapted, project.adapted if project else None, "--adapted") if dreambooth else None
+    output = _required(output, project.controlnet if project else None, "-o")
+    return Control(source=source, output=output, adapted=adapted, settings=settings)
+
+
+def generate_spec(source: Path, output: Path | None = None, controlnet: Path | None = None, **given: Any) -> Generate:
+    """The drawing of a style set. `controlnet` may name the starter."""
+    project, source, settings = _open(source, "generate", GenerateSettings, given)
+    output = _required(output, project.styles.folder if project else None, "-o")
+    controlnet = _required(controlnet, project.controlnet if project else None, "--controlnet")
+    return Generate(source=source, output=output, controlnet=controlnet_folder(controlnet), settings=settings)
 
 
 def diffusion_stages(project: Project, **given: Any) -> list[StageSpec]:
     """`given` settings apply to each stage that has them, but for batch and rate, which suit one network only."""
-
-    def own(fields: Any) -> dict[str, Any]:
-        return {
-            name: value for name, value in given.items() if name in fields and name not in ("batch", "learning_rate")
-        }
-
-    adapt = project.settings("adapt", AdaptSettings).changed(**own(AdaptSettings.model_fields))
-    control = project.settings("control", ControlSettings).changed(**own(ControlSettings.model_fields))
-    generate = project.settings("generate", GenerateSettings).changed(**own(GenerateSettings.model_fields))
+    shared = {name: value for name, value in given.items() if name not in ("batch", "learning_rate")}
     return [
-        Adapt(source=project.folder, output=project.adapted, settings=adapt),
-        Control(source=project.folder, output=project.controlnet, adapted=project.adapted, settings=control),
-        Generate(source=project.folder, output=project.styles.folder, controlnet=project.controlnet, settings=generate),
+        adapt_spec(project.folder, **_known_to(AdaptSettings, shared)),
+        control_spec(project.folder, **_known_to(ControlSettings, shared)),
+        generate_spec(project.folder, **_known_to(GenerateSettings, shared)),
     ]
 
 
 def all_stages(project: Project, output: Path | None = None, **given: Any) -> list[StageSpec]:
     """Training, after the three diffusion stages if it uses their style."""
-    train = training(
-        project.folder, output, **{name: value for name, value in given.items() if name in TrainSettings.model_fields}
-    )
+    train = train_spec(project.folder, output, **_known_to(TrainSettings, given))
     return [
         *(diffusion_stages(project, **given) if train.settings.needs_style_set else ()),
         train,
     ]
-
-
-def out_of_date(stages: Sequence[StageSpec], project: Project | None) -> list[StageSpec]:
-    """The stages that have to run. `freshness.due` tells why."""
-    return [each.work for each in due(stages, project)]
-
-
-def submit(
-    stages: Sequence[StageSpec], placement: Placement, project: Project | None, *, overwrite: bool = False
-) -> list[Job]:
-    """Start a job for each stage, each after the one before. No job is made unless all outputs may be written."""
-    gates = check_all(stages, project, overwrite=overwrite)
-    jobs: list[Job] = []
-    for work, gate in zip(stages, gates, strict=True):
-        jobs.append(Job.create(work, placement, project=project, after=jobs[-1] if jobs else None))
-        jobs[-1].clear(gate)
-    if jobs:
-        start(jobs[-1])
-    return jobs

@@ -1,17 +1,15 @@
-"""Running work in the caller's own process."""
+"""Running stages in the caller's own process."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
-from napari_causaug.api.stages import project_at, training
+from napari_causaug.api.outputs import check_stages
+from napari_causaug.api.stages import project_at, train_spec
 from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
 from napari_causaug.gate import Gate
 from napari_causaug.inference.model import Model
-from napari_causaug.jobs.freshness import restart_notice
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.launch import claim
-from napari_causaug.jobs.outputs import check_outputs
 from napari_causaug.jobs.specs import StageSpec
 from napari_causaug.jobs.worker import Worker
 from napari_causaug.plan.settings import Placement
@@ -20,18 +18,18 @@ from napari_causaug.training.run import Run
 
 
 def run_here(
-    work: StageSpec,
+    spec: StageSpec,
     placement: Placement,
     project: Project | None,
     progress: Progress = silent,
     gate: Gate | None = None,
 ) -> None:
-    """Do `work`, whose outputs `gate` has checked if it is given.
+    """Run a stage, whose outputs `gate` has checked if it is given.
 
     Outside a project, the job's folder stays only while it holds something to resume or to look into.
     """
-    gate = gate or check_outputs(work, Job.of(work, project))
-    job = Job.create(work, placement, project=project)
+    gate = gate or check_stages([spec], project)[0]
+    job = Job.create(spec, placement, project=project)
     job.clear(gate)
     claim(job)
     status = Worker(job, progress=progress).run()
@@ -66,10 +64,8 @@ def train(
     folder = source.folder if isinstance(source, Project) else Path(source)
     if settings.get("start_from"):
         settings["start_from"] = str(settings["start_from"])
-    work = training(folder, Path(output) if output else None, Path(style_set) if style_set else None, **settings)
+    spec = train_spec(folder, Path(output) if output else None, Path(style_set) if style_set else None, **settings)
     project = project_at(folder)
-    gate = check_outputs(work, job := Job.of(work, project), overwrite=overwrite)
-    if notice := restart_notice(job, work):
-        warnings.warn(notice, stacklevel=2)
-    run_here(work, Placement.of(), project, progress, gate=gate)
-    return Model.load(work.output)
+    (gate,) = check_stages([spec], project, overwrite=overwrite)
+    run_here(spec, Placement.of(), project, progress, gate)
+    return Model.load(spec.output)

@@ -5,33 +5,23 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from napari_causaug.api import comparing as comparison
-from napari_causaug.api.stages import check_model_name, submit
+from napari_causaug.api.comparing import Comparison, Experiment, GridSearch
+from napari_causaug.api.jobs import follow
 from napari_causaug.cli.console import note, progress_bar
-from napari_causaug.cli.jobs import watch
 from napari_causaug.cli.options import FLAT, Output, Overwrite
-from napari_causaug.cli.running import Where, forewarn, given, tell_notes
-from napari_causaug.errors import CausaugError
-from napari_causaug.evaluation.report import check_report, write_report
-from napari_causaug.hashing import content_key
-from napari_causaug.jobs.job import Job
-from napari_causaug.jobs.outputs import check_all
+from napari_causaug.cli.running import Where, given
 from napari_causaug.plan.catalog import METHODS
 from napari_causaug.plan.settings import Placement, TrainSettings
-from napari_causaug.project.sources import open_source
 
 _SEVERAL = Parameter(consume_multiple=True)
 
 
-def _finished(trials: comparison.Trials, where: Placement | None, *, overwrite: bool) -> bool:
-    placement, due = where or Placement.of(), trials.due()
-    check_all([each.work for each in due], None, overwrite=overwrite)
-    tell_notes(trials.runs[0].source)
-    for each in due:
-        print(each.sentence(each.work.output.stem), flush=True)
-        forewarn(Job.of(each.work, None), each.work)
-    started = [job for each in due for job in submit([each.work], placement, None, overwrite=overwrite)]
-    jobs = list(dict.fromkeys([*started, *trials.active()]))
+def _train_all(experiment: Experiment, where: Placement | None, *, overwrite: bool) -> bool:
+    """Start the trainings, and follow them if they run here. Returns whether all are done."""
+    placement = where or Placement.of()
+    jobs, reasons = experiment.start(placement, overwrite=overwrite)
+    for reason in reasons:
+        print(reason, flush=True)
     if not jobs:
         return True
     if placement.on != "here":
@@ -42,7 +32,8 @@ def _finished(trials: comparison.Trials, where: Placement | None, *, overwrite: 
         return False
     note(f"These are jobs, and go on after Ctrl-C; `causaug jobs stop {jobs[0].folder.parent}` stops them.")
     for job in jobs:
-        watch(job)
+        with progress_bar() as progress:
+            follow(job, progress)
     return True
 
 
@@ -69,17 +60,10 @@ def compare(
         seeds: Each method trains once with each.
         style_set: For mixstyle and the diffusion style, if not the project's own.
     """
-    if {"method", "seed"} & {*given(settings)}:
-        raise CausaugError("compare takes --methods and --seeds, not --method or --seed.")
-    tested = open_source(test)
-    taught = {content_key(case.scan) for case in open_source(source).cases if case.trains}
-    if shared := next((case for case in tested.cases if content_key(case.scan) in taught), None):
-        raise CausaugError(f"{shared.scan} is a training scan too; test on other scans.")
-    trials = comparison.of_methods(source, output, methods, seeds, style_set, **given(settings))
-    gate = check_report(output, tested, overwrite=overwrite)
-    if _finished(trials, where, overwrite=overwrite):
+    comparison = Comparison(source, test, output, methods, seeds, style_set, overwrite=overwrite, **given(settings))
+    if _train_all(comparison.experiment, where, overwrite=overwrite):
         with progress_bar() as progress:
-            print(write_report(output, trials.models, tested, progress, gate))
+            print(comparison.report(progress))
 
 
 def search(
@@ -99,9 +83,6 @@ def search(
         output: The best model. All models and search.csv go into a folder beside it.
         style_set: For the diffusion style, if not the project's own.
     """
-    check_model_name(output)
-    folder = output.with_name(f"{output.stem}-search")
-    trials = comparison.of_weights(source, folder, style_set, **given(settings))
-    winner = comparison.Winner(trials, folder / "search.csv", output, overwrite=overwrite)
-    if _finished(trials, where, overwrite=overwrite):
-        print(f"Wrote {output}, a copy of {winner.keep()}")
+    grid = GridSearch(source, output, style_set, overwrite=overwrite, **given(settings))
+    if _train_all(grid.experiment, where, overwrite=overwrite):
+        print(f"Wrote {output}, a copy of {grid.keep_best()}")

@@ -10,8 +10,10 @@ from napari_causaug.errors import Progress
 _LOG_SECONDS = 15
 
 
-def note(text: str) -> None:
-    print(text, file=sys.stderr)
+def note(*lines: str) -> None:
+    """Print to standard error, which leaves standard output to the result."""
+    for line in filter(None, lines):
+        print(line, file=sys.stderr)
 
 
 def print_table(rows: Iterable[Sequence[str]]) -> None:

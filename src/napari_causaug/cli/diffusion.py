@@ -1,54 +1,26 @@
 """`diffusion` and `restyle`."""
 
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from cyclopts import App
 
-from napari_causaug.api.stages import check_source, project_at
+from napari_causaug.api import stages
+from napari_causaug.api.restyling import restyle_file
 from napari_causaug.cli.console import progress_bar
 from napari_causaug.cli.options import FLAT, MaybeOutput, Output, Overwrite
-from napari_causaug.cli.running import Where, carry_out, given
-from napari_causaug.diffusion.cards import READY_CONTROLNET, STARTER, TunedCard, base_folder
+from napari_causaug.cli.running import Where, given, run_stages
 from napari_causaug.errors import CausaugError
-from napari_causaug.gate import Gate
-from napari_causaug.imaging.io import read_scan
-from napari_causaug.imaging.writing import writable_format, write_scan
-from napari_causaug.inference.batch import expand
-from napari_causaug.jobs.previews import Look
-from napari_causaug.jobs.specs import Adapt, Control, Generate, Pretrain
-from napari_causaug.plan.catalog import instant_styles
 from napari_causaug.plan.settings import (
     AdaptSettings,
     ControlSettings,
     GenerateSettings,
     PretrainSettings,
     SamplerSettings,
-    Settings,
 )
-from napari_causaug.project.project import Project
-from napari_causaug.project.sources import read_mask
+from napari_causaug.plan.style_spec import StyleSpec
 
 app = App(name="diffusion", help="The paper's diffusion stages: pretrain, adapt, control, generate.")
-S = TypeVar("S", bound=Settings)
-
-
-def _stage(source: Path, stage: str, kind: type[S], typed: S | None) -> tuple[Project | None, Path, S]:
-    """The project if there is one, the source's folder, and the settings."""
-    check_source(source)  # A bad source is refused before a job is made.
-    if project := project_at(source):
-        return project, project.folder, project.settings(stage, kind).changed(**given(typed))
-    return None, source, kind.of(**given(typed))
-
-
-def _either(path: Path | None, in_project: Path | None, option: str) -> Path:
-    if found := path or in_project:
-        return found
-    raise CausaugError(f"Give {option}; only a project has a place of its own for it.")
-
-
-def _controlnet(name: Path | None) -> Path | None:
-    return READY_CONTROLNET if str(name) == STARTER else name
 
 
 @app.command(sort_key=0)
@@ -67,15 +39,8 @@ def pretrain(
     """
     if not scans or not all(caption.strip() and path for caption, _, path in (each.partition("=") for each in scans)):
         raise CausaugError('Give the scans as CAPTION=PATH, such as "axial abdomen CT=archive/ct".')
-    pairs = tuple(
-        (scan, caption) for caption, path in (each.split("=", 1) for each in scans) for scan in expand([Path(path)])
-    )
-    carry_out(
-        [Pretrain(scans=pairs, output=output, settings=settings or PretrainSettings.of())],
-        where,
-        None,
-        overwrite=overwrite,
-    )
+    captioned = [(caption, Path(path)) for caption, path in (each.split("=", 1) for each in scans)]
+    run_stages([stages.pretrain_spec(captioned, output, **given(settings))], where, None, overwrite=overwrite)
 
 
 @app.command(sort_key=1)
@@ -94,9 +59,8 @@ def adapt(
         source: A dataset or a project.
         output: A folder for the adapted U-Net, if not the project's own.
     """
-    project, source, chosen = _stage(source, "adapt", AdaptSettings, settings)
-    output = _either(output, project.adapted if project else None, "-o")
-    carry_out([Adapt(source=source, output=output, settings=chosen)], where, project, overwrite=overwrite)
+    spec = stages.adapt_spec(source, output, **given(settings))
+    run_stages([spec], where, stages.project_at(source), overwrite=overwrite)
 
 
 @app.command(sort_key=2)
@@ -119,12 +83,8 @@ def control(
         adapted: The output of adapt, if not the project's own.
         no_dreambooth: Train against the base's own U-Net, as the paper's ablation does.
     """
-    project, source, chosen = _stage(source, "control", ControlSettings, settings)
-    adapted = None if no_dreambooth else _either(adapted, project.adapted if project else None, "--adapted")
-    output = _either(output, project.controlnet if project else None, "-o")
-    carry_out(
-        [Control(source=source, output=output, adapted=adapted, settings=chosen)], where, project, overwrite=overwrite
-    )
+    spec = stages.control_spec(source, output, adapted, dreambooth=not no_dreambooth, **given(settings))
+    run_stages([spec], where, stages.project_at(source), overwrite=overwrite)
 
 
 @app.command(sort_key=3)
@@ -147,15 +107,8 @@ def generate(
         output: A folder for the style set, if not the project's own.
         controlnet: The output of control, if not the project's own; or starter, for the ready abdomen one.
     """
-    project, source, chosen = _stage(source, "generate", GenerateSettings, settings)
-    output = _either(output, project.styles.folder if project else None, "-o")
-    controlnet = _either(_controlnet(controlnet), project.controlnet if project else None, "--controlnet")
-    carry_out(
-        [Generate(source=source, output=output, controlnet=controlnet, settings=chosen)],
-        where,
-        project,
-        overwrite=overwrite,
-    )
+    spec = stages.generate_spec(source, output, controlnet, **given(settings))
+    run_stages([spec], where, stages.project_at(source), overwrite=overwrite)
 
 
 def restyle(
@@ -184,19 +137,10 @@ def restyle(
         series: Which of a DICOM folder's several scans, from 1.
         ignore_identity: Use the mask even if it belongs to another patient or frame of reference.
     """
-    if bool(style) == bool(prompt) or (style and style not in instant_styles()):
-        raise CausaugError(f"Give either --prompt, or --style with one of {', '.join(instant_styles())}.")
-    if writable_format(output).masks_only:
-        raise CausaugError(f"{output} is a format for masks; end its name with .nii.gz, .nrrd, .mha or .png.")
-    chosen, controlnet = settings or SamplerSettings.of(), _controlnet(controlnet) or READY_CONTROLNET
-    networks = (controlnet, base_folder(chosen.base or TunedCard.base_of(controlnet))) if prompt else ()
-    gate = Gate("scan", (scan, mask, *networks), overwrite=overwrite)
-    gate.check(output, source=scan)
-    image = read_scan(scan, series=series)
-    drawn = read_mask(mask, image, ignore_identity=ignore_identity)
-    from napari_causaug.jobs.restyle import Restyler
-
+    sampler = settings or SamplerSettings.of()
+    spec = StyleSpec(style, prompt, sampler.seed, controlnet, sampler)
     with progress_bar() as progress:
-        styled = Restyler(chosen).scan(image, drawn, Look(style, prompt, chosen.seed, controlnet), progress)
-    write_scan(styled, output, gate, scan)
+        restyle_file(
+            scan, mask, output, spec, progress, series=series, ignore_identity=ignore_identity, overwrite=overwrite
+        )
     print(output)

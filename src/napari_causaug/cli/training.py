@@ -6,15 +6,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from napari_causaug.api import stages as plan
+from napari_causaug.api.projects import create_project
+from napari_causaug.api.stages import all_stages, project_at, train_spec
+from napari_causaug.api.staleness import stale_stages
 from napari_causaug.cli.console import note, progress_bar
 from napari_causaug.cli.options import FLAT, MaybeOutput, Overwrite
-from napari_causaug.cli.running import Where, carry_out, given
-from napari_causaug.data.dataset import read_dataset
-from napari_causaug.gate import Gate
+from napari_causaug.cli.running import Where, given, run_stages
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.inference.model import Model
-from napari_causaug.jobs import freshness
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.project.project import Project
 
@@ -41,20 +40,10 @@ def new(
         style: The styles to train with. With diffusion, `causaug run` does all four stages.
         seed: Draw the validation subjects at random with this seed; else they are the last by name.
     """
-    if not Project.is_at(project):
-        Gate("model").check_place(project)
     fields = {"anatomy": anatomy, "plane": plane, "train": style and {"style": style}}
+    typed = {name: value for name, value in fields.items() if value}
     with progress_bar() as progress:
-        made = Project.create(
-            project,
-            dataset,
-            preset=preset,
-            seed=seed,
-            progress=progress,
-            **{name: value for name, value in fields.items() if value},
-        )
-    for text in read_dataset(dataset, unlabelled=True).notes if dataset else ():
-        note(text)
+        made = create_project(project, dataset, preset=preset, seed=seed, progress=progress, **typed)
     splits = ", ".join(
         f"{count} {split}"
         for split, count in Counter(case.split if case.teaches else "unlabelled" for case in made.cases).items()
@@ -82,10 +71,10 @@ def train(
         output: The model file; models/model.causaug in a project.
         style_set: For --style diffusion: the output of `causaug diffusion generate`, if not the project's own.
     """
-    work = plan.training(source, output, style_set, **given(settings))
-    carry_out([work], where, plan.project_at(source), overwrite=overwrite)
+    spec = train_spec(source, output, style_set, **given(settings))
+    run_stages([spec], where, project_at(source), overwrite=overwrite)
     if where is None or where.on == "here":
-        print(Model.load(work.output).card.describe())
+        print(Model.load(spec.output).card.describe())
 
 
 def run(
@@ -108,12 +97,12 @@ def run(
         base: The base model of the diffusion stages.
     """
     opened = Project(project)
-    stages = plan.all_stages(opened, output, **given(settings), **({"base": base} if base else {}))
-    due = freshness.due(stages, opened)
+    stages = all_stages(opened, output, **given(settings), **({"base": base} if base else {}))
+    stale = stale_stages(stages, opened)
     if len(stages) == 1:
         note("The diffusion stages are not needed for these styles; `--style diffusion tissue` adds them.")
-    for work in stages[: len(stages) - len(due)]:
-        print(f"{work.stage} is up to date.")
-    for each in due:
+    for spec in stages[: len(stages) - len(stale)]:
+        print(f"{spec.stage} is up to date.")
+    for each in stale:
         print(each.sentence(), flush=True)
-    carry_out([each.work for each in due], where, opened, overwrite=overwrite)
+    run_stages([each.spec for each in stale], where, opened, overwrite=overwrite)

@@ -4,17 +4,13 @@ import os
 import sys
 from pathlib import Path
 
+from napari_causaug.api.demo import write_demo
 from napari_causaug.api.doctor import INSTALL_QT, qt_binding
 from napari_causaug.cli.console import note
 from napari_causaug.cli.options import Output, Overwrite
 from napari_causaug.cli.segmenting import print_sizes
 from napari_causaug.errors import CausaugError
-from napari_causaug.gate import Gate
 from napari_causaug.imaging.demo import SAMPLE_CT
-from napari_causaug.imaging.io import read_scan
-from napari_causaug.imaging.overlay import write_overview
-from napari_causaug.imaging.writing import write_mask_through
-from napari_causaug.inference.segment import segment
 
 
 def _viewer_lacks() -> str:
@@ -35,19 +31,9 @@ def demo(*, no_viewer: bool = False, output: Output = Path("causaug-demo"), over
 
         run_workbench([SAMPLE_CT], segment=True)
         return
-    if output.is_file():
-        raise CausaugError(f"{output} is a file; name a folder.")
-    mask_file, picture = output / "mask.nii.gz", output / "overlay.png"
-    masks, pictures = Gate("prediction", overwrite=overwrite), Gate("report", overwrite=overwrite)
-    masks.check(mask_file, source=SAMPLE_CT)
-    pictures.check(picture)
+    mask, mask_file, picture = write_demo(output, overwrite=overwrite)
     if not no_viewer:
         note(f"The viewer needs {_viewer_lacks()}, so the result goes into files.")
-    scan = read_scan(SAMPLE_CT)
-    mask = segment(scan, "abdomen")
-    write_mask_through(masks, mask, mask_file, SAMPLE_CT)
-    with pictures.writing(picture) as draft:
-        write_overview(draft, scan, mask)
     print(f"Wrote {mask_file} and {picture}")
     print_sizes(*mask.sizes(), mask.notes)
 

@@ -62,6 +62,11 @@ def absolute_base(name: str) -> str:
     return str(Path(name).absolute()) if name != STARTER and Path(name).is_dir() else name
 
 
+def controlnet_folder(name: Path | None) -> Path:
+    """The ready ControlNet for none or for `starter`; else the folder that was named."""
+    return READY_CONTROLNET if name is None or str(name) == STARTER else name
+
+
 def base_folder(name: str) -> Path | None:
     """Where a base model lies, without fetching it."""
     if name == STARTER:

@@ -1,18 +1,12 @@
-"""Scoring predicted masks against true ones, case by case."""
+"""The scores of several cases, and their means."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
-from napari_causaug.errors import CausaugError
-from napari_causaug.evaluation.mask_sets import match_cases, open_masks
-from napari_causaug.evaluation.metrics import TOLERANCE, Agreement, compare, pair_up
-from napari_causaug.evaluation.value_pairs import ValuePairs
-from napari_causaug.imaging.identity import OtherPatient
-from napari_causaug.imaging.mask import Mask
+from napari_causaug.evaluation.metrics import Agreement
 
 PENALTY = "Each counts in the means with Dice 0, and with the image's diagonal as its HD95."
 MEASURES = ("dice", "hd95", "surface_dice")
@@ -66,61 +60,3 @@ class Scores:
 def _mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None
-
-
-def _check_identity(claimed: Mask, true: Mask) -> None:
-    own, other = claimed.provenance, true.provenance
-    names = claimed.path or "The prediction", true.path or "the truth"
-    if own.dicom and other.dicom:
-        if conflict := own.dicom.conflict(other.dicom):
-            raise OtherPatient(f"{names[0]} belongs to {conflict} than {names[1]}")
-    elif own.scan and other.scan and own.scan != other.scan:
-        raise OtherPatient(f"{names[0]} was made on another scan than {names[1]}")
-
-
-def score(
-    predicted: Mask | str | Path,
-    truth: Mask | str | Path,
-    *,
-    tolerance: float = TOLERANCE,
-    merged: bool = False,
-    ignore_identity: bool = False,
-) -> Scores:
-    """Dice, HD95 and surface Dice for each case and structure, matched by name.
-
-    Args:
-        predicted: A mask, a mask file, or a folder of them.
-        truth: The same, a dataset or a project.
-        tolerance: Of surface Dice, in mm or else pixels.
-        merged: Score all structures as one.
-        ignore_identity: Also score masks that say that they are of different scans or patients.
-    """
-    given = [Path(each) if isinstance(each, str) else each for each in (predicted, truth)]
-    several = all(isinstance(each, Path) and (each.is_dir() or each.suffix == ".toml") for each in given)
-    claims = open_masks(given[0], several=several, true=False, ignore_identity=ignore_identity)
-    truths = open_masks(given[1], several=several, true=True, ignore_identity=ignore_identity)
-    matches, notes = (
-        match_cases(claims, truths) if several else ({next(iter(truths.cases)): next(iter(claims.cases))}, [])
-    )
-    cases, by_value = {}, ValuePairs(merged=merged)
-    for name, claim in matches.items():
-        claimed, true = claims.read(claim), truths.read(name)
-        if not ignore_identity:
-            _check_identity(claimed, true)
-        true, ignore = truths.completed(true, claimed), truths.ignore(true)
-        claimed = claims.completed(claimed, true)
-        paired = pair_up(claimed, true)
-        if true.structures and not paired:
-            names = [", ".join(each.name for each in mask.structures) for mask in (claimed, true)]
-            raise CausaugError(
-                f"{claimed.path or 'The prediction'} ({names[0]}) and {true.path or 'the truth'} ({names[1]}) share "
-                "no structure's name."
-            )
-        notes += [
-            f"The prediction does not list {each.name}, so it is not scored."
-            for each in true.structures
-            if each not in paired and each.value != ignore
-        ]
-        cases[name] = compare(claimed, true, tolerance=tolerance, merged=merged, ignore=ignore)
-        by_value.add(claimed, true, ignore)
-    return Scores(cases, tuple(dict.fromkeys([*truths.notes, *by_value.check(truths.name), *notes])))

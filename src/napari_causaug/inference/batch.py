@@ -1,7 +1,7 @@
 """Many scans into a folder of masks, with a table of volumes."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -15,7 +15,7 @@ from napari_causaug.errors import CausaugError, Progress, part_of
 from napari_causaug.gate import Gate
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.case_names import folded
-from napari_causaug.imaging.finding import FoundImage, is_mask, scans_in
+from napari_causaug.imaging.finding import FoundImage
 from napari_causaug.imaging.io import DICOM, format_of, read_scan, stem
 from napari_causaug.imaging.labels import looks_like_labels
 from napari_causaug.imaging.scan import Scan
@@ -24,25 +24,9 @@ from napari_causaug.imaging.writing import write_mask_through
 from napari_causaug.inference.model import Model, Models
 from napari_causaug.inference.segment import predict
 from napari_causaug.inference.volumes import VOLUMES, Outcome, Volumes
-from napari_causaug.project.cohort import find_scans
 
 
-def expand(paths: Iterable[Path], *, keep_masks: bool = False) -> list[Path]:
-    """The scans that files, folders and datasets hold. With `keep_masks` also masks, and a folder that is one."""
-    if not keep_masks:
-        return [item.path for item in find_scans(paths).items]
-    from napari_causaug.data.dataset import is_dataset
-
-    found: list[Path] = []
-    for path in paths:
-        if is_dataset(path) or not path.exists():
-            found += expand([path])
-        else:
-            found += scans_in(path) if path.is_dir() and not is_mask(path) else [path]
-    return list(dict.fromkeys(found))
-
-
-def check_folder(scans: Sequence[Path], folder: Path) -> None:
+def _check_folder(scans: Sequence[Path], folder: Path) -> None:
     """Refuse a place that cannot be the folder for these scans' masks."""
     if folder.is_file():
         raise CausaugError(f"{folder} is a file; several masks need a folder.")
@@ -72,7 +56,7 @@ class ScanBatch:
     def gate(self, *, overwrite: bool = False, cleared: dict[str, str] | None = None) -> Gate:
         """Refuse, before the work, unless every mask and the table may be written."""
         files = [item.path for item in self.scans]
-        check_folder(files, self.folder)
+        _check_folder(files, self.folder)
         gate = Gate("prediction", [*files, self.model], overwrite=overwrite, cleared=cleared)
         gate.check_each((path, item.path.resolve()) for item in self.scans for path in self._places(item))
         volumes = self._volumes(gate)
@@ -140,6 +124,14 @@ class ScanBatch:
             raise
         if unlisted:
             volumes.update(unlisted)
+
+    def run_all(self, gate: Gate, progress: Progress) -> Iterator[Outcome]:
+        """`run` on every scan. After the last, it raises if any got no mask."""
+        outcomes = []
+        for outcome in self.run(gate, progress):
+            outcomes.append(outcome)
+            yield outcome
+        raise_failures(outcomes, self.folder)
 
     def _read(self, item: FoundImage, progress: Progress) -> Scan:
         modality, series = self.modality or item.modality, self.series or item.series

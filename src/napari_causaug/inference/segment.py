@@ -1,20 +1,17 @@
 """From a scan to its mask."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, part_of, silent
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.identity import Authorship
-from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.mask import Mask, label_type
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid
 from napari_causaug.inference.cleanup import clean
-from napari_causaug.inference.model import Model, Models
+from napari_causaug.inference.model import Model
 from napari_causaug.inference.plausibility import doubts
 from napari_causaug.inference.predict import lead, likeliest, probabilities
 
@@ -53,24 +50,3 @@ def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction
     made = scan.provenance({each.value: Authorship("predicted", model.path.stem) for each in card.structures})
     mask = Mask(labels, scan.geometry, card.structures, notes=notes, provenance=made, scan_path=scan.path)
     return Prediction(mask, grid, odds)
-
-
-def segment_file(path: str | Path, models: Models, progress: Progress, **reading: Any) -> Mask:
-    """`reading` is passed to `read_scan`."""
-    scan = read_scan(path, progress=part_of(progress, 0, 0.4), **reading)
-    return predict(scan, models.for_scan(scan), part_of(progress, 0.4, 1)).mask
-
-
-def segment(scan: Scan | str | Path, model: Model | str | Path | None = None, *, progress: Progress = silent) -> Mask:
-    """Segment a scan, and return the mask on the scan's own grid.
-
-    Args:
-        scan: A scan, or the path of one.
-        model: A ready model's name, a `.causaug` file, or a loaded model. Without one, an X-ray
-            gets `lungs` and any other scan `abdomen`.
-        progress: Called as the work goes on.
-    """
-    models = Models(model)
-    if not isinstance(scan, Scan):
-        return segment_file(scan, models, progress)
-    return predict(scan, models.for_scan(scan), progress).mask

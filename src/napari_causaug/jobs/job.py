@@ -7,19 +7,21 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import read_lines, write_text
 from napari_causaug.gate import Gate
 from napari_causaug.hashing import digest
 from napari_causaug.jobs import slurm
-from napari_causaug.jobs.records import Basis, Cleared, JobSpec, Owner, Status
+from napari_causaug.jobs.records import Cleared, Dependencies, JobSpec, Owner, Status
 from napari_causaug.jobs.specs import StageSpec
 from napari_causaug.plan.settings import Placement
 from napari_causaug.project.project import Project
 from napari_causaug.training.run import Run
+from napari_causaug.versioned import Versioned
 
+V = TypeVar("V", bound=Versioned)
 SUFFIX = ".job"
 _SILENCE_SECONDS = 20
 """A worker reports twice a second. One on another computer that is silent for this long may be dead."""
@@ -30,9 +32,9 @@ class Job:
     folder: Path
 
     @classmethod
-    def of(cls, work: StageSpec, project: Project | None) -> "Job":
-        """In the project, or else beside the output, so that the same work finds its checkpoint again."""
-        output = work.output.resolve()
+    def of(cls, spec: StageSpec, project: Project | None) -> "Job":
+        """In the project, or else beside the output, so that the same stage finds its checkpoint again."""
+        output = spec.output.resolve()
         if project is None:
             return cls(output.parent / f"{output.name}{SUFFIX}")
         # Outputs in two folders may have one name.
@@ -46,19 +48,19 @@ class Job:
 
     @classmethod
     def create(
-        cls, work: StageSpec, placement: Placement, *, project: Project | None = None, after: "Job | None" = None
+        cls, spec: StageSpec, placement: Placement, *, project: Project | None = None, after: "Job | None" = None
     ) -> "Job":
-        work = work.resolved()
-        job = cls.of(work, project)
+        spec = spec.resolved()
+        job = cls.of(spec, project)
         if job.exists:
-            if job.refuse_if_active().state == "done" or job.spec.work != work:
+            if job.refuse_if_active().state == "done" or job.spec.work != spec:
                 job.forget_progress()
         elif job.folder.exists() and (
             job.folder.is_file() or any(not path.name.startswith(".") for path in job.folder.iterdir())
         ):
             raise CausaugError(f"{job.folder} is in the way of this job's folder; rename it, or the output.")
         root = project.folder.resolve() if project else job.folder.parent
-        stored = work.with_paths(
+        stored = spec.with_paths(
             lambda path: Path(Path(os.path.relpath(path, job.folder)).as_posix()) if path.is_relative_to(root) else path
         )
         slurm.trust(placement)
@@ -69,8 +71,8 @@ class Job:
     @classmethod
     def all_in(cls, folder: Path) -> Iterator["Job"]:
         """The jobs of a project or of any folder, the newest first."""
-        orders = [*folder.glob(f"*{SUFFIX}/job.json"), *folder.glob(f"jobs/*{SUFFIX}/job.json")]
-        return (cls(path.parent) for path in sorted(orders, key=lambda path: -path.stat().st_mtime))
+        files = [*folder.glob(f"*{SUFFIX}/job.json"), *folder.glob(f"jobs/*{SUFFIX}/job.json")]
+        return (cls(path.parent) for path in sorted(files, key=lambda path: -path.stat().st_mtime))
 
     @property
     def name(self) -> str:
@@ -99,50 +101,44 @@ class Job:
     @property
     def spec(self) -> JobSpec:
         spec = JobSpec.read(self.folder / "job.json")
-        work = spec.work.with_paths(
+        stage = spec.work.with_paths(
             lambda path: (self.folder / str(path).replace("\\", "/")).resolve() if not path.is_absolute() else path
         )
-        return spec.model_copy(update={"work": work})
+        return spec.model_copy(update={"work": stage})
 
     @property
     def before(self) -> "Job | None":
         name = self.spec.after
         return Job(self.folder.parent / name) if name else None
 
+    def _read(self, kind: type[V], name: str) -> V | None:
+        return kind.read(path) if (path := self.folder / name).is_file() else None
+
     @property
     def owner(self) -> Owner:
-        path = self.folder / "owner.json"
-        return Owner.read(path) if path.is_file() else Owner()
+        """The process or the Slurm job that last took it on."""
+        return self._read(Owner, "owner.json") or Owner()
 
     def hand_to(self, owner: Owner) -> None:
+        """From now on, the job counts as interrupted once `owner` is gone."""
         owner.write(self.folder / "owner.json")
 
     @property
     def cleared(self) -> dict[str, str]:
-        path = self.folder / "cleared.json"
-        return Cleared.read(path).places if path.is_file() else {}
+        """`Gate.cleared`, as it was when the job was made or resumed."""
+        return (self._read(Cleared, "cleared.json") or Cleared()).places
 
     def clear(self, gate: Gate) -> None:
         """Keep for the worker what `gate` has cleared."""
         Cleared(places=gate.cleared).write(self.folder / "cleared.json")
 
-    @property
-    def result_file(self) -> Path:
-        return self.folder / "result.json"
+    def record_of(self, product: Literal["result", "checkpoint"]) -> Path:
+        """The file with the dependencies of the last result, or of the checkpoint."""
+        return self.folder / f"{product}.json"
 
-    @property
-    def result(self) -> Basis | None:
-        """What the last result was made from."""
-        return Basis.read(self.result_file) if self.result_file.is_file() else None
-
-    @property
-    def checkpoint_basis_file(self) -> Path:
-        return self.folder / "checkpoint.json"
-
-    @property
-    def checkpoint_basis(self) -> Basis | None:
-        """What the checkpoint was made from."""
-        return Basis.read(self.checkpoint_basis_file) if self.checkpoint_basis_file.is_file() else None
+    def made_from(self, product: Literal["result", "checkpoint"]) -> Dependencies | None:
+        """What `record_of` holds. None if there is no such product, or if the first release made it."""
+        return self._read(Dependencies, self.record_of(product).name)
 
     def refuse_if_active(self) -> Status:
         """The status, unless the job is under way."""
@@ -155,8 +151,7 @@ class Job:
 
     @property
     def reported(self) -> Status:
-        path = self.folder / "status.json"
-        return Status.read(path) if path.is_file() else Status(state="interrupted")
+        return self._read(Status, "status.json") or Status(state="interrupted")
 
     @property
     def status(self) -> Status:
@@ -175,13 +170,8 @@ class Job:
         if lives:
             return status
         status = self.reported  # It may have finished since the first look.
-        return (
-            status.model_copy(
-                update={"state": "interrupted", "message": "Its process ended without a word; resume it."}
-            )
-            if status.is_active
-            else status
-        )
+        died = {"state": "interrupted", "message": "Its process ended without a word; resume it."}
+        return status.model_copy(update=died) if status.is_active else status
 
     def metrics(self, name: str) -> dict[int, float]:
         """One metric by step. Steps that a resumed run took again count once."""

@@ -10,7 +10,6 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.files import write_text
 from napari_causaug.jobs import slurm
 from napari_causaug.jobs.job import Job
-from napari_causaug.jobs.outputs import check_outputs
 from napari_causaug.jobs.records import Owner, Status
 
 # CREATE_NO_WINDOW and CREATE_NEW_PROCESS_GROUP: neither the console's closing nor its Ctrl-C reaches the job.
@@ -42,26 +41,7 @@ def claim(job: Job) -> None:
     job.report(Status(share=0 if status.state == "done" else status.share, activity="Starting"))
 
 
-def unfinished(job: Job) -> list[Job]:
-    """The jobs that starting `job` starts: the idle ones that it waits for, and then itself."""
-    before = job.before
-    return [*(unfinished(before) if before and before.status.state not in ("done", "queued", "running") else ()), job]
-
-
-def start(job: Job, *, overwrite: bool = False) -> None:
-    """Start or resume a job in the background, and return at once. Unfinished jobs before it are resumed too."""
-    jobs = unfinished(job)
-    # What the user gave up when the job was made stays given up.
-    gates = [
-        check_outputs(each.spec.work, each, overwrite=overwrite, cleared=None if overwrite else each.cleared)
-        for each in jobs
-    ]
-    for each, gate in zip(jobs, gates, strict=True):
-        each.clear(gate)
-        _launch(each)
-
-
-def _launch(job: Job) -> None:
+def launch(job: Job) -> None:
     before, spec = job.before, job.spec
     claim(job)
     try:

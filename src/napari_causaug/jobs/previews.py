@@ -6,23 +6,11 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Structure
-
-
-@dataclass(frozen=True)
-class Look:
-    """An instant style or a prompt."""
-
-    style: str = ""
-    prompt: str = ""
-    seed: int = 0
-    controlnet: Path | None = None
-    """For a prompt, if not the starter's."""
+from napari_causaug.plan.style_spec import StyleSpec
 
 
 class Previews:
@@ -33,7 +21,7 @@ class Previews:
         self._lock = threading.Lock()
 
     def restyle(
-        self, image: Array, classes: Array, structures: Sequence[Structure], look: Look
+        self, image: Array, classes: Array, structures: Sequence[Structure], spec: StyleSpec
     ) -> tuple[Array, list[str]]:
         """The restyled slice, and what the user should know of it."""
         with self._lock:
@@ -50,7 +38,7 @@ class Previews:
             assert requests
             assert answers
             try:
-                pickle.dump((image, classes, tuple(structures), look), requests)
+                pickle.dump((image, classes, tuple(structures), spec), requests)
                 requests.flush()
                 styled, notes = pickle.load(answers)
             except (EOFError, OSError, ValueError) as error:

@@ -29,7 +29,7 @@ class Status(Versioned):
     message: str = ""
     """The cause of a failure."""
     inputs: str = ""
-    """A hash of all that the result was made from, if the first release made it. Now a `Basis` tells that."""
+    """A hash of all that the result was made from, if the first release made it. Now `Dependencies` tell that."""
     updated: float = 0
 
     @property
@@ -47,7 +47,7 @@ class Cleared(Versioned):
     places: dict[str, str] = {}
 
 
-class Basis(Versioned):
+class Dependencies(Versioned):
     """All that decides a result or a checkpoint, in parts, so that a change can be named."""
 
     settings: dict[str, object] = {}

@@ -37,10 +37,10 @@ class _Spec(Settings):
 
     def resolved(self) -> Self:
         """The same work from any working folder."""
-        work, settings = self.with_paths(Path.resolve), getattr(self, "settings", None)
+        spec, settings = self.with_paths(Path.resolve), getattr(self, "settings", None)
         if settings and (base := getattr(settings, "base", None)):
-            return work.model_copy(update={"settings": settings.changed(base=absolute_base(base))})
-        return work
+            return spec.model_copy(update={"settings": settings.changed(base=absolute_base(base))})
+        return spec
 
 
 class Train(_Spec):

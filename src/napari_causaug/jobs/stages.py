@@ -1,4 +1,4 @@
-"""Doing each kind of work. A stage's libraries load only when it runs."""
+"""Doing each kind of stage. A stage's libraries load only when it runs."""
 
 import logging
 from collections.abc import Callable
@@ -16,35 +16,35 @@ from napari_causaug.training.run import Run
 _log = logging.getLogger(__name__)
 
 
-def perform(work: StageSpec, run: Run, wait_for_shards: Callable[[], None]) -> None:
-    if isinstance(work, Segment):
-        segment_shard(work, run, wait_for_shards)
+def perform(spec: StageSpec, run: Run, wait_for_shards: Callable[[], None]) -> None:
+    if isinstance(spec, Segment):
+        segment_shard(spec, run, wait_for_shards)
         return
-    run = replace(run, writing=partial(gate_for(work, cleared=run.cleared).writing, source=source_of(work)))
-    if isinstance(work, Pretrain):
+    run = replace(run, writing=partial(gate_for(spec, cleared=run.cleared).writing, source=source_of(spec)))
+    if isinstance(spec, Pretrain):
         from napari_causaug.diffusion.pretrain import pretrain
 
-        pretrain(work.scans, work.settings, work.output, run)
+        pretrain(spec.scans, spec.settings, spec.output, run)
         return
-    dataset = open_source(work.source)
-    cache = Project(work.source).cache if Project.is_at(work.source) else run.folder / "cache"
+    dataset = open_source(spec.source)
+    cache = Project(spec.source).cache if Project.is_at(spec.source) else run.folder / "cache"
     for note in dataset.notes:
         _log.info(note)
-    match work:
+    match spec:
         case Train():
             from napari_causaug.segmenter.train import train_segmenter
 
-            settings = work.settings.changed(start_from=str(work.parent)) if work.parent else work.settings
-            train_segmenter(dataset, settings, work.output, cache, run, StyleSet(work.styles) if work.styles else None)
+            settings = spec.settings.changed(start_from=str(spec.parent)) if spec.parent else spec.settings
+            train_segmenter(dataset, settings, spec.output, cache, run, StyleSet(spec.styles) if spec.styles else None)
         case Adapt():
             from napari_causaug.diffusion.tune import adapt
 
-            adapt(dataset, work.settings, work.output, cache, run)
+            adapt(dataset, spec.settings, spec.output, cache, run)
         case Control():
             from napari_causaug.diffusion.tune import control
 
-            control(dataset, work.adapted, work.settings, work.output, cache, run)
+            control(dataset, spec.adapted, spec.settings, spec.output, cache, run)
         case Generate():
             from napari_causaug.diffusion.generate import generate
 
-            generate(dataset, work.controlnet, work.settings, work.output, cache, run)
+            generate(dataset, spec.controlnet, spec.settings, spec.output, cache, run)

@@ -14,9 +14,8 @@ from filelock import FileLock, Timeout
 
 from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
 from napari_causaug.files import append_line
-from napari_causaug.jobs.basis import basis_of, for_checkpoint, with_result
+from napari_causaug.jobs.dependencies import dependencies_of, for_checkpoint, restart_notice, with_result
 from napari_causaug.jobs.failures import explain_failure
-from napari_causaug.jobs.freshness import restart_notice
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.process_group import ProcessGroup
 from napari_causaug.jobs.queue import turn
@@ -75,12 +74,12 @@ class Worker:
         return self.status
 
     def _work(self) -> None:
-        folder, work, leads = self.job.folder, self.spec.work, self.group.rank == 0
+        folder, spec, leads = self.job.folder, self.spec.work, self.group.rank == 0
         started = time.monotonic()
         self._progress(self.status.share, "Starting")
         self._first = None
-        basis = basis_of(work)
-        learned_from, notice = for_checkpoint(basis, work), restart_notice(self.job, work, basis)
+        dependencies = dependencies_of(spec)
+        learned_from, notice = for_checkpoint(dependencies, spec), restart_notice(self.job, spec, dependencies)
         if notice and leads:
             self._log(notice)
         for draft in folder.glob(".*.checkpoint.pt") if leads else ():
@@ -94,15 +93,15 @@ class Worker:
             self.group.ranks,
             self.job.cleared,
             resumes=not notice,
-            saved=lambda: learned_from.write(self.job.checkpoint_basis_file),
+            saved=lambda: learned_from.write(self.job.record_of("checkpoint")),
         )
         with listening(self._log), self.group.gathered():
-            perform(work, run, self.group.wait)
+            perform(spec, run, self.group.wait)
             self.group.wait()
         if leads:
-            if not isinstance(work, Segment):
-                with_result(basis, work).write(self.job.result_file)
-            for path in (run.checkpoint, self.job.checkpoint_basis_file):
+            if not isinstance(spec, Segment):
+                with_result(dependencies, spec).write(self.job.record_of("result"))
+            for path in (run.checkpoint, self.job.record_of("checkpoint")):
                 path.unlink(missing_ok=True)
             shutil.rmtree(folder / "cache", ignore_errors=True)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from napari_causaug.api import projects
 from napari_causaug.data.case import Split
 from napari_causaug.data.layouts import parallel_folders
 from napari_causaug.errors import CausaugError, Progress
@@ -63,7 +64,7 @@ class Loaded:
 
 def create_project(state: ViewerState, folder: Path) -> Task:
     """Make an empty project, and enter it."""
-    return Task(lambda progress: Project.create(folder), lambda project: state.set_project(project, ()))
+    return Task(lambda progress: projects.create_project(folder), lambda project: state.set_project(project, ()))
 
 
 def open_project(state: ViewerState, folder: Path) -> Task:
@@ -107,7 +108,7 @@ def receive(state: ViewerState, paths: Sequence[Path]) -> Task:
         state.save_edits()
         if not (project or folder):
             raise NeedsFolder("A dataset needs a project: choose an empty folder for it")
-        own = project or Project.create(folder)  # type: ignore[arg-type]
+        own = project or projects.create_project(folder)  # type: ignore[arg-type]
         intake = take_in(own, paths, case, progress, **answers)
         return Loaded.read(own, intake.shown, progress, intake.notes)
 
@@ -186,17 +187,12 @@ def approve(state: ViewerState) -> Task:
         document.save()
         if document.trouble:
             raise document.trouble
-        case_id, notes = document.case_id, list[str]()
-        if case_id and document.is_stored:
-            if document.read_update() and not _shows(document, project, case_id):
-                raise CausaugError("Another program has just changed this mask; look at it again, and then approve it.")
-            project.approve(case_id, document.scan)
-        else:
-            mask = document.mask()
-            if not mask.labels.any():
-                raise CausaugError("This mask is empty, so there is nothing to approve.")
-            case_id = case_id or project.case_of(document.scan) or project.add_scan(document.scan).id
-            notes = project.save_mask(case_id, mask, "approved", scan=document.scan)
+        stored_id = document.case_id if document.is_stored else None
+        if stored_id and document.read_update() and not _shows(document, project, stored_id):
+            raise CausaugError("Another program has just changed this mask; look at it again, and then approve it.")
+        mask = None if stored_id else document.mask()
+        case_id, notes = projects.approve(project, document.scan, document.case_id, mask)
+        if mask:
             document.forget_recovery(mask)
         said = f"{project.case(case_id).name} is approved, and the next training learns from it."
         return Loaded.read(project, case_id, progress, [said, *notes], document.scan)

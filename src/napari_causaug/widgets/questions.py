@@ -6,10 +6,10 @@ from typing import TypeVar
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QDialog, QInputDialog, QMessageBox, QWidget
 
+from napari_causaug.errors import NeedsConsent
 from napari_causaug.gate import WouldReplace
 from napari_causaug.imaging.formats.stored import SeveralScans
 from napari_causaug.imaging.identity import OtherPatient
-from napari_causaug.widgets.task import NeedsConsent
 
 T = TypeVar("T")
 

@@ -16,9 +16,10 @@ from napari_causaug.imaging.geometry import PLANE_AXES, UPRIGHT_DIRECTIONS, Arra
 from napari_causaug.imaging.overlay import overlay
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
-from napari_causaug.jobs.previews import Look, Previews
+from napari_causaug.jobs.previews import Previews
 from napari_causaug.plan.catalog import instant_styles
 from napari_causaug.plan.settings import AdaptSettings, GenerateSettings
+from napari_causaug.plan.style_spec import StyleSpec
 from napari_causaug.project.project import Project
 from napari_causaug.widgets import job_actions
 from napari_causaug.widgets.forms import Form, StyleChoice
@@ -145,9 +146,9 @@ class StylesPanel(Panel):
             if self.state.project and (self.state.project.controlnet / CARD).is_file()
             else None
         )
-        looks = [Look(style=name, seed=self.seed) for name in self.styles.chosen]
+        looks = [StyleSpec(style=name, seed=self.seed) for name in self.styles.chosen]
         looks += [
-            Look(prompt=prompt.strip(), seed=self.seed, controlnet=own)
+            StyleSpec(prompt=prompt.strip(), seed=self.seed, controlnet=own)
             for prompt in self.prompts.text().split(";")
             if prompt.strip()
         ]

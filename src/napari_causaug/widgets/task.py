@@ -46,7 +46,3 @@ class Task:
 
 class NeedsFolder(CausaugError):
     """A question that is answered with `folder`."""
-
-
-class NeedsConsent(CausaugError):
-    """A question that is answered with `confirmed`."""

@@ -1,4 +1,4 @@
-"""Taking over what the first release's jobs made. They left no receipts, and one hash in place of a `Basis`."""
+"""Taking over what the first release's jobs made. They left no receipts, and one hash in place of `Dependencies`."""
 
 from contextlib import suppress
 
@@ -8,62 +8,64 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.gate import Gate
 from napari_causaug.hashing import content_key, digest, network_files, network_key
 from napari_causaug.inference.model import Model
-from napari_causaug.jobs.basis import basis_of, with_result
+from napari_causaug.jobs.dependencies import dependencies_of, with_result
 from napari_causaug.jobs.job import Job
-from napari_causaug.jobs.records import Basis
+from napari_causaug.jobs.records import Dependencies
 from napari_causaug.jobs.specs import Adapt, Control, Generate, StageSpec, Train
 from napari_causaug.project.sources import open_source
 
-Staged = Train | Adapt | Control | Generate
+DatasetStage = Train | Adapt | Control | Generate
 
 _CLOCK_SLACK_SECONDS = 0.05
 """The clocks of a disk and of a process differ a little."""
 
 
-def _done_work(job: Job) -> Staged | None:
+def _finished_stage(job: Job) -> DatasetStage | None:
     status = job.reported
-    return work if status.state == "done" and status.inputs and isinstance(work := job.spec.work, Staged) else None
+    return (
+        spec if status.state == "done" and status.inputs and isinstance(spec := job.spec.work, DatasetStage) else None
+    )
 
 
-def earlier_basis(job: Job) -> Basis | None:
-    """The basis of such a job's result, if nothing that its hash covers has changed. It is kept for the future."""
-    work = _done_work(job)
-    if work is None or not work.output.exists() or job.reported.inputs not in _hashes(work):
+def earlier_dependencies(job: Job) -> Dependencies | None:
+    """Those of such a job's result, if nothing that its hash covers has changed. They are kept for the future."""
+    spec = _finished_stage(job)
+    if spec is None or not spec.output.exists() or job.reported.inputs not in _hashes(spec):
         return None
-    basis = with_result(basis_of(work), work)
-    if _is_another_model(work):
-        return basis.model_copy(update={"made": ""})
+    dependencies = with_result(dependencies_of(spec), spec)
+    if _is_another_model(spec):
+        return dependencies.model_copy(update={"made": ""})
     with suppress(CausaugError):
-        basis.write(job.result_file)
-    return basis
+        dependencies.write(job.record_of("result"))
+    return dependencies
 
 
-def _is_another_model(work: Staged) -> bool:
-    """Whether the output's card shows that `work` did not make it. Its date cannot: a moved file keeps that."""
-    if not isinstance(work, Train):
+def _is_another_model(spec: DatasetStage) -> bool:
+    """Whether the output's card shows that `spec` did not make it. Its date cannot: a moved file keeps that."""
+    if not isinstance(spec, Train):
         return False
     with suppress(CausaugError):
-        made, asked = Model.load(work.output).card.training, work.settings.identity
+        made, asked = Model.load(spec.output).card.training, spec.settings.identity
         return any(made.get(name) != value for name, value in asked.items() if value and name != "minutes")
     return True
 
 
-def _hashes(work: Staged) -> list[str]:
+def _hashes(spec: DatasetStage) -> list[str]:
     """The job's hash for the inputs as they are now: without a user's files beside a network, and with them."""
-    dataset, splits = open_source(work.source), ("train", "validate") if isinstance(work, Train) else ("train",)
+    dataset, splits = open_source(spec.source), ("train", "validate") if isinstance(spec, Train) else ("train",)
     cases = [
         (content_key(case.scan), content_key(case.mask), case.modality, case.split, *case.training_key)
         for case in dataset.cases
         if case.mask and case.teaches and case.split in splits
     ]
-    earlier = [path for name in ("adapted", "controlnet", "parent") if (path := getattr(work, name, None))]
-    styles = StyleSet(work.styles) if isinstance(work, Train) and work.styles else None
+    earlier = [path for name in ("adapted", "controlnet", "parent") if (path := getattr(spec, name, None))]
+    styles = StyleSet(spec.styles) if isinstance(spec, Train) and spec.styles else None
     images = sorted({each.id for each in styles.entries()} - styles.rejected()) if styles and styles.exists else ()
     names = [(each.value, each.name) for each in dataset.structures]
     return [
         digest(
-            work.settings.identity,
-            getattr(work.settings, "base", None),
+            spec.settings.identity,
+            getattr(spec.settings, "base", None),
             cases,
             names,
             [path.exists() and (folder_key if path.is_dir() else content_key)(path) for path in earlier],
@@ -73,22 +75,22 @@ def _hashes(work: Staged) -> list[str]:
     ]
 
 
-def vouch_for_earlier(work: StageSpec, job: Job, gate: Gate) -> None:
-    """Give a receipt to the output of `work`, if the first release is known to have made it as it is."""
-    done = _done_work(job)
-    if isinstance(work, Generate):
-        _vouch_for_styles(work, job, gate)
-    elif done and (done.stage, done.output) == (work.stage, work.output) and done.output.exists():
+def vouch_for_earlier(spec: StageSpec, job: Job, gate: Gate) -> None:
+    """Give a receipt to the output of `spec`, if the first release is known to have made it as it is."""
+    done = _finished_stage(job)
+    if isinstance(spec, Generate):
+        _vouch_for_styles(spec, job, gate)
+    elif done and (done.stage, done.output) == (spec.stage, spec.output) and done.output.exists():
         files = network_files(done.output) if done.output.is_dir() else [done.output]
-        end, result = job.reported.updated + _CLOCK_SLACK_SECONDS, job.result
+        end, result = job.reported.updated + _CLOCK_SLACK_SECONDS, job.made_from("result")
         unchanged = result is None or result.made == gate.content(done.output)
         if files and unchanged and all(file.stat().st_mtime <= end for file in files) and not _is_another_model(done):
             Gate(gate.kind).vouch(done.output, done.source)
 
 
-def _vouch_for_styles(work: Generate, job: Job, gate: Gate) -> None:
+def _vouch_for_styles(spec: Generate, job: Job, gate: Gate) -> None:
     """Drawing deletes no image, so it is enough that the set is of these cases. Its job tells how it was drawn."""
-    styles = StyleSet(work.output)
+    styles = StyleSet(spec.output)
     if not styles.exists or (card := styles.card).drawings:
         return
     # Only a job of the first release has cleared nothing.
@@ -96,5 +98,5 @@ def _vouch_for_styles(work: Generate, job: Job, gate: Gate) -> None:
         way = drawing_of(last.settings, last.controlnet)
         card.model_copy(update={"format_version": 2, "drawings": (way,)}).write(styles.card_file)
         Gate(gate.kind).vouch(styles.card_file, last.source)
-    elif {each.case for each in styles.entries()} <= {case.name for case in open_source(work.source).cases}:
-        Gate(gate.kind).vouch(styles.card_file, work.source)
+    elif {each.case for each in styles.entries()} <= {case.name for case in open_source(spec.source).cases}:
+        Gate(gate.kind).vouch(styles.card_file, spec.source)

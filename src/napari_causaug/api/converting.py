@@ -1,6 +1,5 @@
 """Any scan or mask into any other format."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,14 +7,12 @@ import numpy as np
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.gate import Gate, project_around
-from napari_causaug.imaging import io
 from napari_causaug.imaging.finding import is_mask
 from napari_causaug.imaging.intensity import brightness_curve
 from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.labels import looks_like_labels
-from napari_causaug.imaging.mask import Mask
-from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.writing import mask_gate, writable_format, write_mask_through, write_scan
+from napari_causaug.project.sources import read_mask
 
 
 def convert(
@@ -25,8 +22,8 @@ def convert(
     scan: Path | None = None,
     series: int | None = None,
     frame: int | None = None,
+    ignore_identity: bool = False,
     overwrite: bool = False,
-    read_mask: Callable[[Path, Scan | None], Mask] = io.read_mask,
 ) -> tuple[list[Path], tuple[str, ...]]:
     """The files that were written, and what to tell the user. With `scan`, `source` is a mask, and goes on its grid."""
     written, gate = writable_format(target), Gate("scan", [source, scan], overwrite=overwrite)
@@ -34,7 +31,7 @@ def convert(
     in_project = source.absolute().parent.name == "masks" and project_around(source.absolute())
     if scan or written.masks_only or target.name.lower().endswith(".seg.nrrd") or in_project or is_mask(source):
         grid = read_scan(scan, series=series, frame=frame) if scan else None
-        mask = read_mask(source, grid)
+        mask = read_mask(source, grid, ignore_identity=ignore_identity)
         files = write_mask_through(mask_gate(mask, [source, scan], overwrite=overwrite), mask, target)
         return files, (grid.notes if grid else ()) + mask.notes
     image = read_scan(source, series=series, frame=frame)

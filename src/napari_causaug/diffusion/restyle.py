@@ -1,0 +1,101 @@
+"""Restyling a scan or a slice on request, with an instant style or a prompt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from napari_causaug.diffusion.cards import controlnet_folder
+from napari_causaug.errors import CausaugError, Progress, silent
+from napari_causaug.imaging.crop import Crop
+from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.mask import Mask, Structure
+from napari_causaug.imaging.naming import class_table
+from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.slicing import SliceGrid, Slicing
+from napari_causaug.imaging.terms import Plane
+from napari_causaug.plan.settings import SamplerSettings
+from napari_causaug.plan.style_spec import StyleSpec
+from napari_causaug.segmenter.batch import Batch
+from napari_causaug.segmenter.sampler import kinds_of
+from napari_causaug.segmenter.styles import restyle
+from napari_causaug.training.randomness import StepRandom
+
+_MAX_SPAN = 256
+"""Styles are made for the resolution at which models learn."""
+
+
+@lru_cache(maxsize=1)
+def _loaded(controlnet: Path, changed: float, settings: SamplerSettings) -> Any:
+    from napari_causaug.diffusion.sampler import DiffusionSampler  # Instant styles need no diffusers.
+
+    return DiffusionSampler(controlnet, settings)
+
+
+def _sampler(spec: StyleSpec) -> Any:
+    folder = controlnet_folder(spec.controlnet)
+    return _loaded(folder, folder.stat().st_mtime if folder.exists() else 0, spec.sampler)
+
+
+def restyle_slices(
+    images: Array, classes: Array, structures: Sequence[Structure], spec: StyleSpec, progress: Progress = silent
+) -> Array:
+    """From and to uint8 (slice, row, column). All slices share the seed, so that a volume keeps one style."""
+    return (_generated if spec.prompt else _instant)(images, classes, structures, spec, progress)
+
+
+def _generated(
+    images: Array, classes: Array, structures: Sequence[Structure], spec: StyleSpec, progress: Progress
+) -> Array:
+    from napari_causaug.diffusion.quality import fault
+
+    sampler = _sampler(spec)
+    shown = [index for index in range(1, len(structures) + 1) if (classes == index).any()]
+    table = np.zeros(len(structures) + 1, np.uint8)
+    table[[0, *shown]] = class_table(
+        [structures[index - 1] for index in shown], sampler.card.structures, "The ControlNet"
+    )
+    sampler.base.name_unknown_words([spec.prompt])
+    crop, drawn = Crop.around(images, classes), list[Array]()
+    for start in range(0, len(images), sampler.batch):
+        progress(start / len(images), "Generating")
+        chunk = table[classes[start : start + sampler.batch]]
+        masks = np.stack([crop.cut(each, sampler.base.resolution, labels=True) for each in chunk])
+        drawn += list(sampler(masks, [spec.prompt] * len(masks), [spec.seed] * len(masks)))
+    if all(map(fault, drawn)) or not np.isfinite(drawn).all():
+        raise CausaugError("The generated images are blank or not finite; try another seed, or check the base model.")
+    return np.stack([crop.paste((each * 255).round().astype(np.uint8), images.shape[1:]) for each in drawn])
+
+
+def restyle_scan(scan: Scan, mask: Mask, spec: StyleSpec, progress: Progress = silent) -> Scan:
+    """The restyled scan, from 0 to 255, on its own grid."""
+    plane: Plane = _sampler(spec).card.plane if spec.prompt else "acquired"
+    grid = SliceGrid(scan.geometry, Slicing(plane, None, min(max(scan.geometry.shape), _MAX_SPAN)), slabs=False)
+    classes = grid.classes(mask.labels, [each.value for each in mask.structures])
+    styled = restyle_slices(grid.images(scan), classes, mask.structures, spec, progress)
+    return replace(scan, voxels=grid.restore_image(styled), modality="other", path=None)
+
+
+@torch.no_grad()
+def _instant(
+    images: Array, classes: Array, structures: Sequence[Structure], spec: StyleSpec, progress: Progress
+) -> Array:
+    kinds, styled = kinds_of(structures or [Structure.named(1)]), np.empty_like(images)
+    for index, (image, labels) in enumerate(zip(images, classes, strict=True)):
+        progress(index / len(images), "Restyling")
+        batch = Batch(
+            torch.tensor(image)[None, None] / 255,
+            torch.tensor(labels)[None, None],
+            torch.ones(1, len(kinds), dtype=torch.bool),
+            kinds,
+        )
+        styled[index] = (
+            (restyle([spec.style], batch, StepRandom(spec.seed, 0, 1, torch.device("cpu")))[0, 0].clamp(0, 1) * 255)
+            .round()
+            .numpy()
+        )
+    return styled
