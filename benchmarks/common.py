@@ -22,16 +22,19 @@ CAUSAUG = [sys.executable, "-m", "napari_causaug"]
 
 
 def data(name: str) -> Path:
+    """A dataset in the folder that CAUSAUG_DATA names."""
     return Path(os.environ["CAUSAUG_DATA"]) / name
 
 
 def scored(model: Model, cases: Sequence[Case], *, merged: bool = False) -> Scores:
+    """Segment each case, and score it against its mask; with `merged`, all structures as one."""
     return Scores(
         {case.name: compare(segment(case.read(), model), read_mask(case.mask), merged=merged) for case in cases}
     )
 
 
 def announce() -> None:
+    """Print the hardware, and compile the source so that no timing includes that."""
     WORK.mkdir(parents=True, exist_ok=True)
     compileall.compile_dir("src", quiet=1)  # As pip does for an installed package, and did for the peers.
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
@@ -72,6 +75,7 @@ def _peak_kb(pid: int) -> int:
 
 
 def report(what: str, value: float, unit: str = "", *, least: float | None = None, most: float | None = None) -> None:
+    """Print a figure, and whether it meets its target of at `least` or at `most`."""
     target = ""
     if least is not None or most is not None:
         met = (least is None or value >= least) and (most is None or value <= most)

@@ -49,6 +49,7 @@ def unseen() -> Pairs:
 
 
 def framed(paths: list[Path]) -> np.ndarray:
+    """About 40 slices of each scan, cropped to the body: uint8 (slice, 96, 96)."""
     slices = []
     for scan in map(read_scan, paths):
         images = SliceGrid(scan.geometry, Slicing("acquired", None, 192)).images(scan)
@@ -128,17 +129,20 @@ def judge(title: str, draw: Callable[[np.ndarray, list[str]], np.ndarray], batch
 
 
 def ours(controlnet: Path) -> Callable[[np.ndarray, list[str]], np.ndarray]:
+    """The product's sampler, as a function from class maps and prompts to images."""
     sampler, random = DiffusionSampler(controlnet, SamplerSettings(device="cpu")), np.random.default_rng(0)
     return lambda classes, prompts: sampler(classes, prompts, random.integers(2**30, size=len(prompts)).tolist())
 
 
 def quality() -> None:
+    """Mask fidelity, modality and speed, beside diffusers' stock pipeline."""
     pipeline = stock_pipeline(BASE, READY_CONTROLNET, "cpu")
     theirs = judge("stock pipeline", lambda classes, prompts: stock_images(pipeline, classes, prompts, 3.0))
     report("times as fast, at the same batch", judge("fast sampler", ours(READY_CONTROLNET)) / theirs, least=2)
 
 
 def ablation() -> None:
+    """The same figures for a ControlNet that was trained without DreamBooth."""
     without = WORK / "no-dreambooth"
     if not without.exists():
         settings = ControlSettings(base=STARTER, anatomy="abdomen")
@@ -168,22 +172,24 @@ def picture() -> None:
 
 
 def training_speed() -> None:
+    """Steps a second of DreamBooth and ControlNet, beside diffusers' examples."""
     pairs, ticks = unseen(), []
     images, classes = (np.stack([cut(place) for place in pairs.places[:16]]) for cut in (pairs.image, pairs.classes))
     common = {"source": data("abdomen-mri")}
-    for work in (
+    for spec in (
         Adapt(**common, output=WORK / "timed-adapt", settings=AdaptSettings(base=STARTER, steps=40)),
         Control(
             **common, output=WORK / "timed-control", adapted=None, settings=ControlSettings(base=STARTER, steps=40)
         ),
     ):
-        theirs = stock_step_seconds(stock_pipeline(BASE, READY_CONTROLNET, "cpu"), work.stage, images, classes, 20)
+        theirs = stock_step_seconds(stock_pipeline(BASE, READY_CONTROLNET, "cpu"), spec.stage, images, classes, 20)
         ticks.clear()
-        run_here(work, Placement(), None, lambda share, _: share and ticks.append(time.perf_counter()))
-        report(f"{work.stage}: times the examples' steps a second", theirs / np.median(np.diff(ticks)), least=1.5)
+        run_here(spec, Placement(), None, lambda share, _: share and ticks.append(time.perf_counter()))
+        report(f"{spec.stage}: times the examples' steps a second", theirs / np.median(np.diff(ticks)), least=1.5)
 
 
 def segmenter() -> None:
+    """Dice on CT after training on MRI with diffusion images, the tissue style, or both."""
     styles = WORK / "styles"
     run_here(
         Generate(

@@ -25,7 +25,7 @@ from napari_causaug import read_scan, segment, write_mask
 from napari_causaug.api.training import run_here
 from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.imaging.writing import write_scan
-from napari_causaug.jobs.specs import Adapt, Control, Generate, Train
+from napari_causaug.jobs.specs import Adapt, Control, Generate, StageSpec, Train
 from napari_causaug.plan.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, TrainSettings
 
 HOME = WORK / "full-size"
@@ -34,6 +34,7 @@ GPU = torch.cuda.is_available()
 
 
 def make_base() -> None:
+    """Stable Diffusion 1.4's architecture and layout, with random weights."""
     unet = diffusers.UNet2DConditionModel(sample_size=64, cross_attention_dim=768)
     vae = diffusers.AutoencoderKL(
         3, 3, ("DownEncoderBlock2D",) * 4, ("UpDecoderBlock2D",) * 4, (128, 256, 512, 512), 2, sample_size=512
@@ -63,6 +64,7 @@ def make_base() -> None:
 
 
 def make_source() -> None:
+    """A dataset of the demo scan. Without a GPU, only one slice keeps its mask."""
     scan = read_scan(SAMPLE_CT)
     mask = segment(scan)
     fullest = np.arange(len(mask.labels)) == (mask.labels > 1).sum(axis=(1, 2)).argmax()
@@ -70,7 +72,8 @@ def make_source() -> None:
     write_mask(mask if GPU else replace(mask, labels=mask.labels * fullest[:, None, None]), SOURCE / "labels/ct.nii.gz")
 
 
-def stages() -> dict[str, object]:
+def stages() -> dict[str, StageSpec]:
+    """What is timed, by name, in an order in which each finds its inputs."""
     short = {"steps": 12} if GPU else {"steps": 2, "batch": 1}
     tuning = {"base": str(BASE), **short}
     drawing = GenerateSettings(per_slice=2) if GPU else GenerateSettings(modality=("MRI",), sampling_steps=2)
@@ -89,8 +92,9 @@ def stages() -> dict[str, object]:
 
 
 def measure(name: str) -> None:
+    """Run one stage, and report its step time and peak memory."""
     ticks = []
-    run_here(stages()[name], Placement(), None, lambda share, _: share and ticks.append(time.perf_counter()), print)
+    run_here(stages()[name], Placement(), None, lambda share, _: share and ticks.append(time.perf_counter()))
     if len(ticks) > 1:
         report(
             f"{name}: {'a batch of 8 images' if name == 'generate' else 'a step'}",
@@ -109,6 +113,7 @@ def measure(name: str) -> None:
 
 
 def peers() -> None:
+    """The same timings for diffusers' stock pipeline and examples."""
     blank, pipeline = np.zeros((8, 512, 512), np.uint8), stock_pipeline(BASE, CONTROLNET, "cuda")
     for _ in range(2):
         began = time.perf_counter()

@@ -29,12 +29,14 @@ _EVERY_NTH_SLICE = 4
 
 
 def record(name: str, curve: dict[float, float]) -> None:
+    """Print a curve of Dice by minutes, and keep it for `curves`."""
     for minutes, dice in curve.items():
         report(f"{name}, Dice after {minutes:.2f} minutes", dice)
     (RACE / f"{name}.json").write_text(json.dumps(list(curve.items())))
 
 
 def dice_on_ct(model: Path) -> float:
+    """The mean over the four organs of the abdominal CT set."""
     return scored(Model.load(model), read_dataset(data("abdomen-ct")).cases).mean["dice"]
 
 
@@ -75,10 +77,12 @@ def _baseline(method: str) -> None:
 
 
 def slaug() -> None:
+    """SLAug, with the paper's recipe."""
     _baseline("slaug")
 
 
 def csdg() -> None:
+    """CSDG, with the paper's recipe."""
     _baseline("csdg")
 
 
@@ -103,6 +107,7 @@ def _predict(scans: Path, masks: Path, minutes: float) -> list[object]:
 
 
 def nnunet() -> None:
+    """nnU-Net's 2D configuration, timed from the start of its planning."""
     for folder in FOLDERS.values():
         shutil.rmtree(folder, ignore_errors=True)
     raw, test = RACE / "raw/Dataset001_MRI", RACE / "test"
@@ -144,6 +149,7 @@ def predicting() -> None:
 
 
 def curves() -> None:
+    """Report who reached the goal how much sooner, and draw race.png."""
     from PIL import Image, ImageDraw
 
     found = {path.stem: json.loads(path.read_text()) for path in sorted(RACE.glob("*.json"))}

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from common import CAUSAUG, WORK, data, process_cost, report, run_parts, seconds
@@ -19,6 +20,10 @@ from napari_causaug import Project, read_scan, segment
 from napari_causaug.errors import CausaugError, silent
 from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.writing import write_scan
+
+if TYPE_CHECKING:
+    from napari_causaug.segmenter.sampler import SliceSampler
+    from napari_causaug.training.randomness import StepRandom
 
 SERIES = "abdomen-ct-dicom/series"
 
@@ -35,6 +40,7 @@ def long_ct(slices: int) -> Path:
 
 
 def segmenting() -> None:
+    """`causaug segment` as a whole process, beside a MONAI script."""
     ours = process_cost([*CAUSAUG, "segment", data(SERIES), "-o", WORK / "mask.nii.gz"], 7)
     theirs = process_cost([sys.executable, Path(__file__).with_name("monai_script.py"), data(SERIES), WORK], 3)
     report("causaug segment, 78 x 512 x 512 DICOM", ours[0], "s")
@@ -48,6 +54,7 @@ def segmenting() -> None:
 
 
 def reading() -> None:
+    """DICOM series beside SimpleITK, and a folder of 5,000 files."""
     import SimpleITK as sitk
 
     def with_itk(folder: Path) -> np.ndarray:
@@ -72,6 +79,7 @@ def reading() -> None:
 
 
 def large() -> None:
+    """Time and peak memory on 300 and 1,000 slices."""
     for slices in (300, 1000):
         took, peak = process_cost([*CAUSAUG, "segment", long_ct(slices), "-o", WORK / "mask.nii.gz"], 2)
         report(f"causaug segment, {slices} x 512 x 512", took, "s")
@@ -98,6 +106,7 @@ def commands() -> None:
 
 
 def starting() -> None:
+    """What every use pays: the command's help, and napari's reading of the manifest."""
     report("causaug --help", process_cost([*CAUSAUG, "--help"], 9)[0], "s", most=0.3)
     from npe2 import PluginManifest
 
@@ -109,7 +118,7 @@ def starting() -> None:
     )
 
 
-def _sampler() -> tuple[object, object]:
+def _sampler() -> tuple["SliceSampler", "StepRandom"]:
     import torch
 
     from napari_causaug.data.dataset import read_dataset
@@ -125,18 +134,20 @@ def _sampler() -> tuple[object, object]:
 
 
 def augmenting() -> None:
+    """One batch, beside the nearest chain of MONAI's transforms."""
     import torch
     from monai import transforms as t
 
-    from napari_causaug.segmenter.augment import deform, vary_intensity
+    from napari_causaug.segmenter.augment import CANVAS_PER_WINDOW, deform, vary_intensity
 
     sampler, rng = _sampler()
-    batch = sampler(rng)
-    canvas = torch.nn.functional.pad(torch.cat([batch.images * 255, batch.classes], dim=1), [32] * 4).to(torch.uint8)
+    batch, window = sampler(rng), sampler.window
+    margins = [round(window * (CANVAS_PER_WINDOW - 1) / 2)] * 4
+    canvas = torch.nn.functional.pad(torch.cat([batch.images * 255, batch.classes], dim=1), margins).to(torch.uint8)
     chain = t.Compose(
         [
             t.Rand2DElasticd(
-                ("image", "label"), 32, (0, 3), (128, 128), 1, 0.3, 0.1, None, 0.3, mode=("bilinear", "nearest")
+                ("image", "label"), 32, (0, 3), (window, window), 1, 0.3, 0.1, None, 0.3, mode=("bilinear", "nearest")
             ),
             t.RandGaussianSmoothd("image", prob=1),
             t.RandBiasFieldd("image", prob=1),
@@ -146,13 +157,14 @@ def augmenting() -> None:
             t.RandGaussianNoised("image", prob=1),
         ]
     )
-    ours = seconds(lambda: vary_intensity(deform(canvas, 128, rng)[0], rng), 15)
+    ours = seconds(lambda: vary_intensity(deform(canvas, window, rng)[0], rng), 15)
     theirs = seconds(lambda: [chain({"image": each[:1] / 255, "label": each[1:]}) for each in canvas])
     report("augmenting 32 slices", 1000 * ours, "ms")
     report("  times as fast as MONAI", theirs / ours, least=3)
 
 
 def stepping() -> None:
+    """A training step's operations a second, as a share of a bare matrix product's."""
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
@@ -185,6 +197,7 @@ def stepping() -> None:
 
 
 def jobs() -> None:
+    """Whether training is slower as a job than in the foreground."""
     from napari_causaug.jobs.job import Job
 
     shutil.rmtree(WORK / "project", ignore_errors=True)
@@ -199,6 +212,7 @@ def jobs() -> None:
 
 
 def memory() -> None:
+    """Training and a project with 200 cases, beside 20."""
     from napari_causaug.imaging.io import image_files
 
     tenfold = WORK / "tenfold"

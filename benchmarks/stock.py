@@ -13,6 +13,7 @@ from napari_causaug.diffusion.denoising import one_hot
 
 
 def stock_pipeline(base: Path, controlnet: Path, device: str) -> diffusers.StableDiffusionControlNetPipeline:
+    """With the UniPC scheduler, and in half precision on a GPU."""
     dtype = torch.float16 if device == "cuda" else torch.float32
     network = diffusers.ControlNetModel.from_pretrained(controlnet, dtype=dtype)
     pipeline = diffusers.StableDiffusionControlNetPipeline.from_pretrained(
@@ -30,6 +31,7 @@ def stock_images(
     guidance: float,
     steps: int = 20,
 ) -> np.ndarray:
+    """Grey images (image, row, column) from 0 to 1, for class maps with the same axes."""
     masks = one_hot(classes, pipeline.controlnet.config.conditioning_channels - 1, pipeline.device)
     return pipeline(prompts, masks, num_inference_steps=steps, guidance_scale=guidance, output_type="np").images.mean(
         axis=3

@@ -24,6 +24,8 @@ from napari_causaug.widgets.workbench import PANELS
 
 
 class Stopwatch:
+    """Times actions. It wraps napari's own slow calls, to count them apart."""
+
     def __init__(self) -> None:
         self.in_napari, self._depth, self.panels = 0.0, 0, {}
         layers, viewer = napari.components.LayerList, napari.components.ViewerModel
@@ -49,6 +51,7 @@ class Stopwatch:
         return counted
 
     def time(self, title: str, action: Callable[[], object], most: float | None = None, linger: float = 0.3) -> None:
+        """Report how long until no panel is busy, and the longest stall up to `linger` seconds after that."""
         began, took, stall, drawing = time.perf_counter(), None, 0.0, 0.0
         while took is None or time.perf_counter() < began + took + linger:
             before, self.in_napari = time.perf_counter(), 0.0
@@ -79,6 +82,7 @@ def cohort(count: int) -> tuple[list[Path], list[Path]]:
 
 
 def main() -> None:
+    """Go through one user's session, from opening the panels to dropping a thousand cases."""
     announce()
     shutil.rmtree(WORK / "viewer", ignore_errors=True)
     os.environ["CAUSAUG_STATE"] = str(WORK / "viewer/state")

@@ -12,11 +12,8 @@ from pathlib import Path
 import cc3d
 import numpy as np
 
-from napari_causaug.api.segmenting import segment
 from napari_causaug.data.case import Case, Dataset
 from napari_causaug.data.dataset import read_dataset
-from napari_causaug.evaluation.metrics import compare
-from napari_causaug.evaluation.score import Scores
 from napari_causaug.files import atomic
 from napari_causaug.imaging.io import read_mask
 from napari_causaug.imaging.mask import Mask, Structure
@@ -26,13 +23,18 @@ from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.train import train_segmenter
 from napari_causaug.training.run import Run
 
+sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
+from common import scored
+
 DATA = Path(os.environ["CAUSAUG_DATA"])
 WORK = Path("runs/ready")
 LICENCE = "CC BY-NC-SA 4.0: non-commercial use only"
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReadySpec:
+    """What a ready model trains on and is scored on, and what its card says of that."""
+
     structures: tuple[Structure, ...]
     training: Sequence[Case]
     held_out: dict[str, Sequence[Case]]
@@ -47,13 +49,14 @@ def parted(cases: Sequence[Case], subjects: int) -> tuple[list[Case], list[Case]
     return [case for case in cases if case.subject not in aside], [case for case in cases if case.subject in aside]
 
 
-def abdomen() -> Plan:
+def abdomen() -> ReadySpec:
+    """Four organs, from MRI and CT together."""
     mri = read_dataset(DATA / "abdomen-mri")
     mri_train, mri_test = parted(mri.cases, 4)
     slices_train, slices_test = parted(read_dataset(DATA / "abdomen-ct-slices").cases, 3)
     first, *volumes = read_dataset(DATA / "abdomen-ct").cases
     liver = Case("series", DATA / "abdomen-ct-dicom/series", DATA / "abdomen-ct-dicom/liver.nii.gz")
-    return Plan(
+    return ReadySpec(
         mri.structures,
         [*mri_train, *slices_train, *volumes * 3],  # Thrice, so that CT weighs about as much as MRI.
         {
@@ -83,11 +86,12 @@ def sided(case: Case, structures: Sequence[Structure]) -> Case | None:
     return replace(case, mask=path)
 
 
-def lungs() -> Plan:
+def lungs() -> ReadySpec:
+    """Both lungs, from CT volumes and X-rays."""
     ct = read_dataset(DATA / "lung-ct")
     ct_train, ct_test = parted(ct.cases, 1)
     xrays = [each for case in read_dataset(DATA / "lung-xray-unsided").cases if (each := sided(case, ct.structures))]
-    return Plan(
+    return ReadySpec(
         ct.structures,
         [*ct_train * 3, *xrays],
         {"42 X-rays": read_dataset(DATA / "lung-xray").cases, "1 CT volume (NSCLC-Radiomics)": ct_test},
@@ -98,22 +102,21 @@ def lungs() -> Plan:
     )
 
 
-def held_out_dice(model: Model, cases: Sequence[Case]) -> dict[str, float]:
-    scores = Scores({case.name: compare(segment(case.read(), model), read_mask(case.mask)) for case in cases})
-    return {name: round(measures["dice"], 1) for name, measures in scores.structures.items()}
-
-
 def make(name: str) -> None:
-    plan, work = {"abdomen": abdomen, "lungs": lungs}[name](), WORK / name
+    """Train unless an earlier run left its model, and write that into the package with its scores."""
+    spec, work = {"abdomen": abdomen, "lungs": lungs}[name](), WORK / name
     work.mkdir(parents=True, exist_ok=True)
     trained = work / "trained.causaug"
     if not trained.exists():
-        dataset = Dataset(tuple(replace(case, split="train") for case in plan.training), plan.structures)
-        train_segmenter(dataset, plan.settings, trained, work / "cache", Run(work, record=print))
+        dataset = Dataset(tuple(replace(case, split="train") for case in spec.training), spec.structures)
+        train_segmenter(dataset, spec.settings, trained, work / "cache", Run(work, record=print))
     model = Model.load(trained)
-    scores = {title: held_out_dice(model, cases) for title, cases in plan.held_out.items()}
+    scores = {
+        title: {structure: round(means["dice"], 1) for structure, means in scored(model, cases).structures.items()}
+        for title, cases in spec.held_out.items()
+    }
     card = model.card.model_copy(
-        update={"data": plan.data, "credit": plan.credit, "licence": LICENCE, "scores": scores}
+        update={"data": spec.data, "credit": spec.credit, "licence": LICENCE, "scores": scores}
     )
     with atomic(READY_FOLDER / f"{name}.causaug") as draft:
         write_model(draft, card, model.graph, read_part(trained, "weights.safetensors"))

@@ -49,6 +49,7 @@ def usage(*words: str) -> str:
 
 
 def page() -> str:
+    """The whole page: every command's help, and then one table of the settings."""
     names = [(name,) for name in build_app() if not name.startswith("-") and name != "diffusion"]
     rows: dict[tuple[str, str, str], list[str]] = {}
     for stage, kind in (STAGES | {"where to run": Placement}).items():

@@ -20,6 +20,7 @@ IN_DOCS = ("Segment", "Cases", "Styles", "Jobs")
 
 
 def main(folder: Path) -> None:
+    """Walk through the panels as a new user would, with a project in the scratch `folder`."""
     os.environ["CAUSAUG_STATE"] = str(folder / "state")
     viewer = napari.Viewer()
     viewer.window.resize(1366, 768)

@@ -29,11 +29,14 @@ TERMS = {
 
 
 def run(name: str) -> Run:
+    """A stage's run, in a folder of its own, that prints its metrics."""
     (WORK / name).mkdir(parents=True, exist_ok=True)
     return Run(WORK / name, record=print)
 
 
 def make_base() -> None:
+    """Pretrain on five kinds of scan, each with its caption."""
+
     def images(name: str) -> list[Path]:
         return image_files(DATA / name / "images")
 
@@ -51,6 +54,7 @@ def make_base() -> None:
 
 
 def make_controlnet() -> None:
+    """DreamBooth and then ControlNet, on the abdominal MRI."""
     source, adapted, cache = read_dataset(DATA / "abdomen-mri"), WORK / "adapted", WORK / "cache"
     adapt(source, AdaptSettings(base=STARTER, anatomy="abdomen"), adapted, cache, run("adapt"))
     control(source, adapted, ControlSettings(), READY_CONTROLNET, cache, run("control"))

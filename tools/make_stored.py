@@ -39,10 +39,12 @@ inputs = import_module("stored.inputs")
 
 
 def released(module: str = ""):
+    """A module of the release, which `main` has put first on the path."""
     return import_module(f"napari_causaug.{module}".rstrip("."))
 
 
 def causaug(*words: object) -> None:
+    """Run one of the release's commands, and exit if it fails."""
     if released("cli").main(list(map(str, words))):
         sys.exit(f"causaug {words[0]} failed.")
 
@@ -66,10 +68,12 @@ def start_networks_thin() -> None:
 
 
 def ownerless(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """Without the user and group of whoever made the archive."""
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def make_project(work: Path) -> None:
+    """Pack a project with a model, a style set and a stopped job, as the release makes them."""
     dataset, folder = work / "dataset", work / "project"
     inputs.write_cases(dataset / "images", dataset / "labels")
     (dataset / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "liver": 1, "left kidney": 2}}))
@@ -95,6 +99,7 @@ def make_project(work: Path) -> None:
 
 
 def make_masks(work: Path) -> None:
+    """Keep the masks that the release gives with each stored model."""
     with tarfile.open(inputs.RELEASE / "project.tar.xz") as archive:
         archive.extractall(work / "unpacked", filter="data")
     masks = {
@@ -105,6 +110,7 @@ def make_masks(work: Path) -> None:
 
 
 def main() -> None:
+    """Unpack the release from git, and let it make the files."""
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         source = subprocess.run(["git", "archive", COMMIT, "src"], cwd=ROOT, capture_output=True, check=True).stdout

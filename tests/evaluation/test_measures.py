@@ -5,7 +5,7 @@ import pytest
 import torch
 from phantoms import body
 
-from napari_causaug.evaluation.metrics import measure
+from napari_causaug.evaluation.metrics import compare_regions
 from napari_causaug.imaging import editing
 from napari_causaug.imaging.geometry import Geometry
 
@@ -16,7 +16,7 @@ def test_distances_equal_monais(seed, flat):
     first, second = body(seed)[1][2:] == 1, np.roll(body(seed + 7)[1][2:] > 0, seed, axis=1)
     first, second = (each[4:5] if flat else each for each in (first, second))
     spacing = (3.0, 0.8, 1.3)
-    ours = measure("x", first, second, Geometry(first.shape, np.diag([*spacing, 1])))
+    ours = compare_regions("x", first, second, Geometry(first.shape, np.diag([*spacing, 1])))
     pair = [torch.tensor(each.squeeze())[None, None] for each in (first, second)]
     with warnings.catch_warnings(action="ignore"):
         from monai import metrics

@@ -10,7 +10,7 @@ from phantoms import body, save_nifti, save_series
 
 from napari_causaug import CausaugError, read_scan
 from napari_causaug.errors import Cancelled
-from napari_causaug.imaging.finding import scans_in
+from napari_causaug.imaging.finding import find
 from napari_causaug.imaging.formats.stored import SeveralScans
 
 IMAGE = body()[0]
@@ -110,6 +110,10 @@ def test_compressed_series_open(tmp_path, syntax):
     assert np.array_equal(
         upright(read_scan(save_series(tmp_path, IMAGE, each=lambda _, dataset: dataset.compress(syntax)))), IMAGE
     )
+
+
+def scans_in(folder):
+    return [item.path for item in find([folder]).items if not item.is_mask]
 
 
 def test_a_folder_of_patients_is_many_scans(tmp_path):

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from napari_causaug import CausaugError, read_mask, read_scan, write_mask
 from napari_causaug.imaging.demo import SAMPLE_CT
-from napari_causaug.imaging.finding import read_either
+from napari_causaug.imaging.finding import scan_unless_mask
 from napari_causaug.imaging.mask import Mask, Structure
 
 IMAGE, LABELS = body()
@@ -79,7 +79,8 @@ def test_a_colour_has_the_same_name_in_every_picture(tmp_path):
 def test_a_folder_with_a_file_for_each_structure_keeps_the_smaller_on_top(tmp_path):
     for name, region in {"trunk": IMAGE > -500, "liver": LABELS == 1, "spleen": LABELS == 9}.items():
         save_nifti(tmp_path / f"{name}.nii.gz", region.astype(np.uint8))
-    mask = read_either(tmp_path, None)
+    assert scan_unless_mask(tmp_path) is None
+    mask = read_mask(tmp_path)
     assert mask.counts() == {"liver": np.sum(LABELS == 1), "spleen": 0, "trunk": np.sum(IMAGE > -500)}
     assert np.array_equal(upright(mask) == 1, LABELS == 1)
     assert "liver over trunk" in mask.notes[0]

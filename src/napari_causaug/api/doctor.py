@@ -19,6 +19,7 @@ _SIDE = 1024
 
 
 def qt_binding() -> str | None:
+    """The name of the one that is installed, found without importing it."""
     return next((name for name in ("PySide6", "PyQt6") if find_spec(name)), None)
 
 
@@ -49,10 +50,8 @@ def _try_device(name: str) -> str:
 
 def examine() -> Iterator[tuple[str, str]]:
     """(subject, finding) pairs."""
-    yield (
-        "napari-causaug",
-        f"{version('napari-causaug')}, Python {platform.python_version()}, {platform.system()} {platform.machine()}",
-    )
+    system = f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    yield "napari-causaug", f"{version('napari-causaug')}, {system}"
     yield "memory", f"{psutil.virtual_memory().available / 2**30:.1f} GB free"
     for name in ready_models():
         finite = np.isfinite(Model.load(name).logits(np.zeros((1, 1, 96, 96), np.float32))).all()
@@ -75,9 +74,5 @@ def examine() -> Iterator[tuple[str, str]]:
             else "torch cannot use it; update the driver"
         )
         yield "GPU", f"{gpus[0]} is here, but {cause}" if gpus else "none; training runs on the CPU"
-    yield (
-        "Slurm",
-        "sbatch found"
-        if shutil.which("sbatch")
-        else "no sbatch here; use --prefix 'ssh LOGIN-NODE' to reach a cluster",
-    )
+    remote = "no sbatch here; use --prefix 'ssh LOGIN-NODE' to reach a cluster"
+    yield "Slurm", "sbatch found" if shutil.which("sbatch") else remote

@@ -11,9 +11,9 @@ from napari_causaug.imaging.identity import OtherPatient
 from napari_causaug.imaging.mask import Mask
 
 
-def _check_identity(claimed: Mask, true: Mask) -> None:
-    own, other = claimed.provenance, true.provenance
-    names = claimed.path or "The prediction", true.path or "the truth"
+def _check_identity(prediction: Mask, true: Mask) -> None:
+    own, other = prediction.provenance, true.provenance
+    names = prediction.path or "The prediction", true.path or "the truth"
     if own.dicom and other.dicom:
         if conflict := own.dicom.conflict(other.dicom):
             raise OtherPatient(f"{names[0]} belongs to {conflict} than {names[1]}")
@@ -40,23 +40,23 @@ def score(
     """
     given = [Path(each) if isinstance(each, str) else each for each in (predicted, truth)]
     several = all(isinstance(each, Path) and (each.is_dir() or each.suffix == ".toml") for each in given)
-    claims = open_masks(given[0], several=several, true=False, ignore_identity=ignore_identity)
+    predictions = open_masks(given[0], several=several, true=False, ignore_identity=ignore_identity)
     truths = open_masks(given[1], several=several, true=True, ignore_identity=ignore_identity)
     matches, notes = (
-        match_cases(claims, truths) if several else ({next(iter(truths.cases)): next(iter(claims.cases))}, [])
+        match_cases(predictions, truths) if several else ({next(iter(truths.cases)): next(iter(predictions.cases))}, [])
     )
     cases, by_value = {}, ValuePairs(merged=merged)
-    for name, claim in matches.items():
-        claimed, true = claims.read(claim), truths.read(name)
+    for name, match in matches.items():
+        prediction, true = predictions.read(match), truths.read(name)
         if not ignore_identity:
-            _check_identity(claimed, true)
-        true, ignore = truths.completed(true, claimed), truths.ignore(true)
-        claimed = claims.completed(claimed, true)
-        paired = pair_up(claimed, true)
+            _check_identity(prediction, true)
+        true, ignore = truths.completed(true, prediction), truths.ignore(true)
+        prediction = predictions.completed(prediction, true)
+        paired = pair_up(prediction, true)
         if true.structures and not paired:
-            names = [", ".join(each.name for each in mask.structures) for mask in (claimed, true)]
+            names = [", ".join(each.name for each in mask.structures) for mask in (prediction, true)]
             raise CausaugError(
-                f"{claimed.path or 'The prediction'} ({names[0]}) and {true.path or 'the truth'} ({names[1]}) share "
+                f"{prediction.path or 'The prediction'} ({names[0]}) and {true.path or 'the truth'} ({names[1]}) share "
                 "no structure's name."
             )
         notes += [
@@ -64,6 +64,6 @@ def score(
             for each in true.structures
             if each not in paired and each.value != ignore
         ]
-        cases[name] = compare(claimed, true, tolerance=tolerance, merged=merged, ignore=ignore)
-        by_value.add(claimed, true, ignore)
+        cases[name] = compare(prediction, true, tolerance=tolerance, merged=merged, ignore=ignore)
+        by_value.add(prediction, true, ignore)
     return Scores(cases, tuple(dict.fromkeys([*truths.notes, *by_value.check(truths.name), *notes])))

@@ -25,6 +25,7 @@ S = TypeVar("S", bound=Settings)
 
 
 def project_at(source: Path) -> Project | None:
+    """None if `source` is a plain dataset."""
     return Project(source) if Project.is_at(source) else None
 
 

@@ -12,7 +12,7 @@ from napari_causaug.project.project import Project
 
 @dataclass(frozen=True)
 class StaleStage:
-    """A stage that has to run."""
+    """A stage that has to run, since it has no result or that is out of date."""
 
     spec: StageSpec
     reasons: tuple[str, ...]

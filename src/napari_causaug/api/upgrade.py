@@ -21,10 +21,8 @@ _CLOCK_SLACK_SECONDS = 0.05
 
 
 def _finished_stage(job: Job) -> DatasetStage | None:
-    status = job.reported
-    return (
-        spec if status.state == "done" and status.inputs and isinstance(spec := job.spec.work, DatasetStage) else None
-    )
+    finished = (status := job.reported).state == "done" and status.inputs
+    return spec if finished and isinstance(spec := job.spec.work, DatasetStage) else None
 
 
 def earlier_dependencies(job: Job) -> Dependencies | None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from napari_causaug.cli.console import note
 from napari_causaug.errors import Cancelled, CausaugError
 from napari_causaug.notes import listening
 
@@ -29,6 +30,7 @@ _COMMANDS = {
 
 
 def build_app() -> App:
+    """The parser, with every command registered by name and none of them imported."""
     app = App(
         name="causaug",
         help="Train a segmenter on one imaging modality and use it on another. For research, not for diagnosis.",
@@ -53,29 +55,25 @@ def run() -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code. A user's mistake is printed as one sentence."""
     try:
-        with listening(lambda text: print(text, file=sys.stderr)):
+        with listening(note):
             build_app()(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         from pydantic import ValidationError
 
         from napari_causaug.plan.settings import explain
 
-        cause = error.__cause__
-        print(
-            f"Wrong setting, {explain(cause)}." if isinstance(cause, ValidationError) else " ".join(str(error).split()),
-            file=sys.stderr,
-        )
+        cause, sentence = error.__cause__, " ".join(str(error).split())
+        note(f"Wrong setting, {explain(cause)}." if isinstance(cause, ValidationError) else sentence)
         return 2
     except CausaugError as error:
-        print(error, file=sys.stderr)
+        note(str(error))
         return 1
     except OSError as error:
-        print(
-            f"{error.filename or 'A file'} cannot be used: {(error.strerror or str(error)).lower()}.", file=sys.stderr
-        )
+        note(f"{error.filename or 'A file'} cannot be used: {(error.strerror or str(error)).lower()}.")
         return 1
     except (Cancelled, KeyboardInterrupt):
-        print("Stopped.", file=sys.stderr)
+        note("Stopped.")
         return 130
     return 0

@@ -24,13 +24,11 @@ def _train_all(experiment: Experiment, where: Placement | None, *, overwrite: bo
         print(reason, flush=True)
     if not jobs:
         return True
+    folder = jobs[0].folder.parent
     if placement.on != "here":
-        print(
-            f"{len(jobs)} jobs are in {jobs[0].folder.parent}. When they are done, the same command again gives the "
-            "result."
-        )
+        print(f"{len(jobs)} jobs are in {folder}. When they are done, the same command again gives the result.")
         return False
-    note(f"These are jobs, and go on after Ctrl-C; `causaug jobs stop {jobs[0].folder.parent}` stops them.")
+    note(f"These are jobs, and go on after Ctrl-C; `causaug jobs stop {folder}` stops them.")
     for job in jobs:
         with progress_bar() as progress:
             follow(job, progress)

@@ -17,6 +17,7 @@ def note(*lines: str) -> None:
 
 
 def print_table(rows: Iterable[Sequence[str]]) -> None:
+    """Left-aligned columns, each as wide as its widest cell."""
     table = list(rows)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:

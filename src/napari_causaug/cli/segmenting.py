@@ -67,9 +67,9 @@ def segment(
         run_stages([spec_of(batch)], Placement.of(on=on, gpus=processes), None, overwrite=overwrite)
         return
     with progress_bar() as progress:
-        for outcome in batch.run_all(gate, progress):
-            print(outcome.case)
-            print_sizes(outcome.sizes, outcome.unit, [*outcome.notes, outcome.error])
+        for result in batch.run_all(gate, progress):
+            print(result.case)
+            print_sizes(result.sizes, result.unit, [*result.notes, result.error])
 
 
 def score(
@@ -93,7 +93,7 @@ def score(
         ignore_identity: Also score masks that say that they are of different scans or patients.
     """
     from napari_causaug.api import scoring
-    from napari_causaug.evaluation.score import MEASURES, PENALTY
+    from napari_causaug.evaluation.score import METRICS, PENALTY
 
     scores = scoring.score(predicted, truth, tolerance=tolerance, merged=merged, ignore_identity=ignore_identity)
     if as_json:
@@ -111,7 +111,7 @@ def score(
     ]
     units = " or ".join(sorted({each.unit for found in scores.cases.values() for each in found}))
     cells = [
-        (case, name, *("-" if row[key] is None else f"{row[key]:.1f}" for key in MEASURES), remark)
+        (case, name, *("-" if row[key] is None else f"{row[key]:.1f}" for key in METRICS), remark)
         for case, name, row, remark in [*rows, ("mean", "all", scores.mean, "")]
     ]
     print_table([("case", "structure", "Dice", f"HD95 {units}", "surface Dice", ""), *cells])

@@ -147,25 +147,25 @@ def open_masks(given: Mask | Path, *, several: bool, true: bool, ignore_identity
     return replace(found, unscored=set(predicted))
 
 
-def match_cases(claims: MaskSet, truths: MaskSet) -> tuple[dict[str, str], list[str]]:
+def match_cases(predictions: MaskSet, truths: MaskSet) -> tuple[dict[str, str], list[str]]:
     """For each true case its prediction, by the strictest likeness of names that leaves no doubt; and notes."""
     if not truths.cases:
         raise CausaugError(f"{truths.name} holds no {'approved ' * bool(truths.unscored)}masks.")
-    free, matches = set(claims.cases), dict[str, str]()
+    free, matches = set(predictions.cases), dict[str, str]()
     keys: Sequence[Callable[[str], object]] = (
         lambda name: folded(file_name(name)),
         words,
         lambda name: without_modality(words(name)),
     )
     for key in keys:
-        claimed = {key(alike[0]): alike[0] for alike in grouped(free, key) if len(alike) == 1}
+        unique = {key(alike[0]): alike[0] for alike in grouped(free, key) if len(alike) == 1}
         for name, *rivals in grouped({*truths.cases, *truths.unscored} - {*matches}, key):
-            claim = claimed.get(key(name))
+            match = unique.get(key(name))
             # A name may leave its modality out, but a CT is never paired with an MRI.
-            if claim and not rivals and (key is keys[0] or key(name) in (words(name), words(claim))):
-                matches[name] = claim
-                free.remove(claim)
+            if match and not rivals and (key is keys[0] or key(name) in (words(name), words(match))):
+                matches[name] = match
+                free.remove(match)
     if lacking := [name for name in truths.cases if name not in matches]:
-        raise CausaugError(f"{claims.name} has no mask for {lacking[0]}; segment that scan too.")
+        raise CausaugError(f"{predictions.name} has no mask for {lacking[0]}; segment that scan too.")
     notes = [f"{name} has no true mask, and is not scored." for name in sorted(free, key=natural_order)]
     return {name: matches[name] for name in sorted(truths.cases, key=natural_order)}, notes

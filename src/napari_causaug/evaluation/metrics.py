@@ -50,7 +50,7 @@ def _diagonal(geometry: Geometry) -> float:
     return max(float(np.linalg.norm(edges @ (1, *signs))) for signs in product((1, -1), repeat=2))
 
 
-def measure(
+def compare_regions(
     name: str, predicted: Array, truth: Array, geometry: Geometry, tolerance: float = TOLERANCE
 ) -> Agreement | None:
     """Compare two regions, with distances as MONAI defines them. None if both are empty."""
@@ -104,22 +104,22 @@ def compare(
 
     A named structure that only one of the two lists is unlabelled in the other, and is not scored.
     """
-    claimed = align(predicted, truth.geometry, str(truth.path or "the true mask"))
+    aligned = align(predicted, truth.geometry, str(truth.path or "the true mask"))
     if ignore is not None:
-        claimed = claimed.mapped(lambda labels: labels * (truth.labels != ignore), truth.geometry)
+        aligned = aligned.mapped(lambda labels: labels * (truth.labels != ignore), truth.geometry)
     pairs = {each: own for each, own in pair_up(predicted, truth).items() if each.value != ignore}
     regions: Iterable[tuple[str, Array, Array]] = (
-        (name, claimed.region(*values) & _annotated(truth, each), truth.region(each.value))
+        (name, aligned.region(*values) & _annotated(truth, each), truth.region(each.value))
         for each, (name, values) in pairs.items()
     )
     if merged:
         # A binary mask stored as 255 has no value to pair by, and means all that was predicted.
         binary = [(each.value, each.has_name, bool(own[1])) for each, own in pairs.items()] == [(255, False, False)]
-        found, true = claimed.labels.astype(bool) & binary, np.zeros(truth.labels.shape, bool)
+        found, true = aligned.labels.astype(bool) & binary, np.zeros(truth.labels.shape, bool)
         for _, own_found, own_true in regions:
             found, true = found | own_found, true | own_true
         regions = [("all", found, true)]
-    return [each for own in regions if (each := measure(*own, truth.geometry, tolerance))]
+    return [each for own in regions if (each := compare_regions(*own, truth.geometry, tolerance))]
 
 
 def _annotated(truth: Mask, structure: Structure) -> Array | bool:

@@ -96,10 +96,10 @@ def _tiles(scan: Scan, truth: Mask, shown: Mapping[str, Mask], plane: Plane) -> 
     return tiles
 
 
-def _values(scores: Sequence[Agreement], measure: str) -> dict[str, list[float]]:
+def _values(scores: Sequence[Agreement], metric: str) -> dict[str, list[float]]:
     values = defaultdict(list)
     for each in scores:
-        values[each.structure].append(getattr(each, measure))
+        values[each.structure].append(getattr(each, metric))
     return values
 
 
@@ -122,11 +122,11 @@ def _markdown(found: Mapping[str, Runs], models: Mapping[str, Sequence[Model]], 
     text = f"# Comparison on {cases} scans\n\n"
     text += "For a structure, ± is the deviation over cases and seeds; for the mean, over seeds.\n"
     text += f"Missed and false structures are summed over seeds. {PENALTY}\n"
-    for measure, title in (("dice", "Dice"), ("hd95", f"HD95 in {everything[0].unit}")):
+    for metric, title in (("dice", "Dice"), ("hd95", f"HD95 in {everything[0].unit}")):
         rows = [["method", *names, "mean", "missed", "false", "seeds", "steps", "minutes"]]
         for label, runs in found.items():
-            pooled = _values([each for scores in runs for each in scores], measure)
-            means = [fmean(map(fmean, own.values())) for scores in runs if (own := _values(scores, measure))]
+            pooled = _values([each for scores in runs for each in scores], metric)
+            means = [fmean(map(fmean, own.values())) for scores in runs if (own := _values(scores, metric))]
             steps, minutes = (
                 fmean(float(str(model.card.training[key])) for model in models[label]) for key in ("steps", "minutes")
             )

@@ -9,7 +9,7 @@ from typing import Literal
 from napari_causaug.evaluation.metrics import Agreement
 
 PENALTY = "Each counts in the means with Dice 0, and with the image's diagonal as its HD95."
-MEASURES = ("dice", "hd95", "surface_dice")
+METRICS = ("dice", "hd95", "surface_dice")
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,10 @@ class Scores:
 
     @property
     def structures(self) -> dict[str, dict[str, float | None]]:
-        """Each structure's mean of every measure, over the cases."""
+        """Each structure's mean of every metric, over the cases."""
         rows = [each for case in self.cases.values() for each in case]
         return {
-            name: {key: _mean(getattr(each, key) for each in rows if each.structure == name) for key in MEASURES}
+            name: {key: _mean(getattr(each, key) for each in rows if each.structure == name) for key in METRICS}
             for name in dict.fromkeys(each.structure for each in rows)
         }
 
@@ -32,7 +32,7 @@ class Scores:
     def mean(self) -> dict[str, float | None]:
         """The mean of `structures`."""
         structures = self.structures.values()
-        return {key: _mean(each[key] for each in structures) for key in MEASURES}
+        return {key: _mean(each[key] for each in structures) for key in METRICS}
 
     def count(self, fault: Literal["missed", "false"]) -> dict[str, int]:
         """For each structure, in how many cases it was missed, or found where there is none."""

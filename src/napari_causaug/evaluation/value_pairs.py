@@ -22,12 +22,12 @@ class ValuePairs:
         self._merged = merged
         self._pairs: dict[int, str] = {}
         self._nameless_truth = False
-        self._true, self._claimed, self._shared = Counter[int](), Counter[str](), Counter[tuple[int, str]]()
+        self._true, self._predicted, self._shared = Counter[int](), Counter[str](), Counter[tuple[int, str]]()
 
-    def add(self, claimed: Mask, true: Mask, ignore: int | None) -> None:
+    def add(self, predicted: Mask, true: Mask, ignore: int | None) -> None:
         """Note how one case is paired, and which other named structures lie on its nameless ones."""
-        pairs = {each: own for each, own in pair_up(claimed, true).items() if each.value != ignore}
-        named = {each.value: each.name for each in claimed.structures if each.has_name}
+        pairs = {each: own for each, own in pair_up(predicted, true).items() if each.value != ignore}
+        named = {each.value: each.name for each in predicted.structures if each.has_name}
         self._pairs |= {
             own[0]: each.name for each, (_, own) in pairs.items() if each.has_name and own and own[0] not in named
         }
@@ -40,15 +40,15 @@ class ValuePairs:
         if not (named and guessed):
             return
         self._nameless_truth = True
-        claimed = align(claimed, true.geometry)
-        self._claimed.update(claimed.counts())
+        predicted = align(predicted, true.geometry)
+        self._predicted.update(predicted.counts())
         for each, own in guessed.items():
             if self._merged and each.value == 255 and len(pairs) == 1:
                 self._pairs[each.value] = "every structure"
                 continue
             self._pairs[each.value] = named.get(own[0], "the same value") if own else "nothing"
             meant = {value for _, values in pairs.values() for value in values} if self._merged else set(own)
-            under = claimed.labels[true.region(each.value)]
+            under = predicted.labels[true.region(each.value)]
             self._true[each.value] += under.size
             for value, count in zip(*np.unique(under, return_counts=True), strict=True):
                 if value in named and value not in meant:
@@ -57,7 +57,7 @@ class ValuePairs:
     def check(self, truth: str) -> list[str]:
         """The note on the pairs, if there were any. `truth` is what to call the true masks."""
         for (value, name), shared in self._shared.most_common():
-            if shared > _INSIDE_SHARE * self._claimed[name] and shared > _COVERED_SHARE * self._true[value]:
+            if shared > _INSIDE_SHARE * self._predicted[name] and shared > _COVERED_SHARE * self._true[value]:
                 raise CausaugError(
                     f"{truth} has no names, and its value {value} would be scored as {self._pairs[value]} though it "
                     f"lies on the predicted {name}; {_REMEDY}."

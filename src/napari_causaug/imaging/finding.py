@@ -16,7 +16,6 @@ from napari_causaug.imaging.case_names import distinct_names, natural_order
 from napari_causaug.imaging.formats.stored import DICOM_START_BYTES, starts_like_dicom
 from napari_causaug.imaging.io import DICOM, DICOM_MASKS, format_of, image_files, read_mask, read_scan, stem
 from napari_causaug.imaging.labels import looks_like_labels
-from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.studies import DicomFile, describe, grouped, loose_scans, scans_under
 from napari_causaug.imaging.terms import Modality
@@ -243,15 +242,3 @@ def scan_unless_mask(path: Path, **options: Any) -> Scan | None:
         return None
     scan = read_scan(path, **options)
     return None if not scan.geometry.dicom_source and looks_like_labels(scan.voxels) else scan
-
-
-def read_either(path: Path, under: Scan | None, **options: Any) -> Scan | Mask:
-    """A scan, or a mask on the grid of the scan `under` it."""
-    return scan_unless_mask(path, **options) or read_mask(path, under)
-
-
-def scans_in(folder: Path) -> list[Path]:
-    """The image files and DICOM scans in a folder, at any depth."""
-    if paths := [item.path for item in find([folder]).items if not item.is_mask]:
-        return paths
-    raise CausaugError(f"{folder} holds no scans: use {READABLE}.")

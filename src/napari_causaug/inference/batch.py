@@ -23,7 +23,7 @@ from napari_causaug.imaging.terms import Modality
 from napari_causaug.imaging.writing import write_mask_through
 from napari_causaug.inference.model import Model, Models
 from napari_causaug.inference.segment import predict
-from napari_causaug.inference.volumes import VOLUMES, Outcome, Volumes
+from napari_causaug.inference.volumes import VOLUMES, CaseResult, VolumeTable
 
 
 def _check_folder(scans: Sequence[Path], folder: Path) -> None:
@@ -64,8 +64,8 @@ class ScanBatch:
         gate.cleared |= volumes.gate.cleared
         return gate
 
-    def _volumes(self, gate: Gate) -> Volumes:
-        return Volumes(self.folder, Gate("table", overwrite=gate.overwrite, cleared=gate.cleared))
+    def _volumes(self, gate: Gate) -> VolumeTable:
+        return VolumeTable(self.folder, Gate("table", overwrite=gate.overwrite, cleared=gate.cleared))
 
     @cached_property
     def _true_masks(self) -> dict[tuple[str, ...], list[Path]]:
@@ -78,21 +78,21 @@ class ScanBatch:
     def _places(self, item: FoundImage) -> list[Path]:
         """Where its mask may go. In a dataset that is the case's own mask, whatever its name, so it never has two."""
         usual = [self.folder / f"{item.name}{suffix}" for suffix in _suffixes(item.path)]
-        twins = [
+        existing = [
             path
             for path in self._true_masks.get(words(item.name), ())
             if path not in usual and (folded(stem(path)) == folded(item.name) or folded(stem(path)) not in self._names)
         ]
-        return twins + usual
+        return existing + usual
 
     def run(
-        self, gate: Gate, progress: Progress, *, share: slice = slice(None), reuse: bool = False
-    ) -> Iterator[Outcome]:
-        """Segment this `share` of the scans. A bad one is reported, and does not stop the others.
+        self, gate: Gate, progress: Progress, *, shard: slice = slice(None), reuse: bool = False
+    ) -> Iterator[CaseResult]:
+        """Segment this `shard` of the scans. A bad one is reported, and does not stop the others.
 
         With `reuse`, a mask stays that the same scan, model and options have made, and that nobody has changed.
         """
-        models, volumes, own = Models(self.model), self._volumes(gate), self.scans[share]
+        models, volumes, own = Models(self.model), self._volumes(gate), self.scans[shard]
         model_key = cache(content_key)
         unlisted = None
         try:
@@ -101,23 +101,23 @@ class ScanBatch:
                 try:
                     scan = self._read(item, part_of(step, 0, 0.4))
                     if len(self.scans) > 1 and not scan.geometry.dicom_source and looks_like_labels(scan.voxels):
-                        outcome = Outcome(item.name, notes=[f"{item.path} is a mask, and left out."])
+                        result = CaseResult(item.name, notes=[f"{item.path} is a mask, and left out."])
                     else:
                         model, target = models.for_scan(scan), self._target(item, scan)
                         inputs = _inputs_key(scan, model, model_key(model.path))
-                        outcome = (reuse and volumes.reusable(target, inputs)) or _segment(
+                        result = (reuse and volumes.reusable(target, inputs)) or _segment(
                             item, scan, model, target, inputs, gate, part_of(step, 0.4, 1)
                         )
                 except CausaugError as error:
                     if len(self.scans) == 1:
                         raise
-                    outcome = Outcome(item.name, error=str(error))
-                unlisted = outcome
+                    result = CaseResult(item.name, error=str(error))
+                unlisted = result
                 # A table that is open in a spreadsheet is no reason to stop.
                 with suppress(CausaugError):
-                    volumes.update(outcome)
+                    volumes.update(result)
                     unlisted = None
-                yield outcome
+                yield result
         except BaseException:
             with suppress(CausaugError):
                 volumes.update(unlisted)
@@ -125,13 +125,13 @@ class ScanBatch:
         if unlisted:
             volumes.update(unlisted)
 
-    def run_all(self, gate: Gate, progress: Progress) -> Iterator[Outcome]:
+    def run_all(self, gate: Gate, progress: Progress) -> Iterator[CaseResult]:
         """`run` on every scan. After the last, it raises if any got no mask."""
-        outcomes = []
-        for outcome in self.run(gate, progress):
-            outcomes.append(outcome)
-            yield outcome
-        raise_failures(outcomes, self.folder)
+        results = []
+        for result in self.run(gate, progress):
+            results.append(result)
+            yield result
+        raise_failures(results, self.folder)
 
     def _read(self, item: FoundImage, progress: Progress) -> Scan:
         modality, series = self.modality or item.modality, self.series or item.series
@@ -155,10 +155,10 @@ def _inputs_key(scan: Scan, model: Model, model_content: str) -> str:
 
 def _segment(
     item: FoundImage, scan: Scan, model: Model, target: Path, inputs: str, gate: Gate, progress: Progress
-) -> Outcome:
+) -> CaseResult:
     mask = predict(scan, model, progress).mask
     write_mask_through(gate, mask, target, item.path.resolve())
-    return Outcome(
+    return CaseResult(
         item.name,
         *mask.sizes(),
         mask.notes,
@@ -170,11 +170,11 @@ def _segment(
     )
 
 
-def raise_failures(outcomes: Sequence[Outcome], folder: Path) -> None:
+def raise_failures(results: Sequence[CaseResult], folder: Path) -> None:
     """End a batch in which some scans got no mask."""
-    if errors := [each.error for each in outcomes if each.error]:
+    if errors := [each.error for each in results if each.error]:
         raise CausaugError(
-            f"{len(errors)} of {len(outcomes)} scans have no mask, as {folder / VOLUMES} lists; first: {errors[0]}"
+            f"{len(errors)} of {len(results)} scans have no mask, as {folder / VOLUMES} lists; first: {errors[0]}"
         )
-    if not any(each.mask for each in outcomes):
-        raise CausaugError(f"All {len(outcomes)} files are masks; name their scans instead.")
+    if not any(each.mask for each in results):
+        raise CausaugError(f"All {len(results)} files are masks; name their scans instead.")

@@ -23,7 +23,7 @@ _MEASURED_AGAIN = "Measured from the mask as it is now, which is not as a batch 
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CaseResult:
     """What became of one scan."""
 
     case: str
@@ -48,7 +48,7 @@ def _stamp(path: Path) -> str:
     return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
 
 
-class Volumes:
+class VolumeTable:
     """The table of one folder. Any number of processes can add to it.
 
     What its rows were made from is kept in the user's state folder. Without that, they are measured from the masks.
@@ -70,27 +70,27 @@ class Volumes:
         with self._locked():
             self.gate.check(self.path)
 
-    def _load(self) -> dict[str, Outcome]:
+    def _load(self) -> dict[str, CaseResult]:
         """By the mask's name; a failure by its case, behind a slash."""
         with suppress(OSError, ValueError, TypeError):
-            return {key: Outcome(**each) for key, each in json.loads(self._records.read_bytes()).items()}
+            return {key: CaseResult(**each) for key, each in json.loads(self._records.read_bytes()).items()}
         return {}
 
-    def reusable(self, mask: Path, inputs: str) -> Outcome | None:
-        """The earlier outcome, if it came of the same `inputs` and its mask is still there unchanged."""
+    def reusable(self, mask: Path, inputs: str) -> CaseResult | None:
+        """The earlier result, if it came of the same `inputs` and its mask is still there unchanged."""
         known = self._load().get(mask.name)
         same = known and known.inputs == inputs and mask.is_file() and content_key(mask) == known.content
         return known if same else None
 
-    def update(self, outcome: Outcome | None = None) -> None:
-        """Add `outcome`, and write the table afresh."""
+    def update(self, result: CaseResult | None = None) -> None:
+        """Add `result`, and write the table afresh."""
         with self._locked():
             # Failures go with the table, if the user has deleted it.
             known = {key: each for key, each in self._load().items() if each.mask or self.path.exists()}
-            if outcome:
-                known.pop(f"/{outcome.case}", None)
-                if outcome.mask or outcome.error:
-                    known[outcome.mask or f"/{outcome.case}"] = outcome
+            if result:
+                known.pop(f"/{result.case}", None)
+                if result.mask or result.error:
+                    known[result.mask or f"/{result.case}"] = result
             now = {key: each for key, each in known.items() if not each.mask}
             listed = set() if self._records.exists() else self._listed()
             for path in self.folder.iterdir() if self.folder.is_dir() else ():
@@ -111,13 +111,13 @@ class Volumes:
         return set()
 
 
-def _current(path: Path, known: Outcome | None, *, listed: bool) -> Outcome:
+def _current(path: Path, known: CaseResult | None, *, listed: bool) -> CaseResult:
     """What the file holds now. One that is no batch's result has no sizes, and so no rows."""
     stamp = _stamp(path)
     if known and known.stamp == stamp:
         return known
     models = " ".join(sorted({each.model for each in provenance_of(path).authors.values()} - {""}))
-    fresh = Outcome(known.case if known else stem(path), mask=path.name, stamp=stamp)
+    fresh = CaseResult(known.case if known else stem(path), mask=path.name, stamp=stamp)
     if not (models or listed or (known and known.content)):
         return fresh
     try:
@@ -135,11 +135,10 @@ def _current(path: Path, known: Outcome | None, *, listed: bool) -> Outcome:
     return replace(fresh, sizes=sizes, unit=unit, values=values, notes=[_MEASURED_AGAIN], model=models)
 
 
-def _rows(outcome: Outcome) -> list[Sequence[object]]:
-    remark = " ".join([*outcome.notes, outcome.error]).strip()
-    if not outcome.sizes:
-        return [(outcome.case, "", "", "", remark, outcome.model)] if remark else []
+def _rows(result: CaseResult) -> list[Sequence[object]]:
+    remark = " ".join([*result.notes, result.error]).strip()
+    if not result.sizes:
+        return [(result.case, "", "", "", remark, result.model)] if remark else []
     return [
-        (outcome.case, name, round(size, 2), outcome.unit, remark, outcome.model)
-        for name, size in outcome.sizes.items()
+        (result.case, name, round(size, 2), result.unit, remark, result.model) for name, size in result.sizes.items()
     ]

@@ -47,14 +47,13 @@ def dependencies_of(spec: StageSpec) -> Dependencies:
         if spec.settings.projecting_styles:
             settings["style"] = list(spec.settings.style)  # Any other keeps the volumes beside their projections.
     elif isinstance(spec, Generate):
-        way = drawing_of(spec.settings, spec.controlnet)
-        settings["guidance"] = way.guidance
-        parts |= {_BASE: way.base, "the ControlNet": _key(spec.controlnet)}
+        drawing = drawing_of(spec.settings, spec.controlnet)
+        settings["guidance"] = drawing.guidance
+        parts |= {_BASE: drawing.base, "the ControlNet": _key(spec.controlnet)}
     else:
         parts |= {_BASE: base_key(base_of(spec)), "the adapted U-Net": _key(getattr(spec, "adapted", None))}
-    return Dependencies(
-        settings=settings, structures={each.value: each.name for each in dataset.structures}, parts=parts
-    )
+    structures = {each.value: each.name for each in dataset.structures}
+    return Dependencies(settings=settings, structures=structures, parts=parts)
 
 
 def for_checkpoint(dependencies: Dependencies, spec: StageSpec) -> Dependencies:

@@ -29,6 +29,8 @@ _SILENCE_SECONDS = 20
 
 @dataclass(frozen=True)
 class Job:
+    """A handle on a job's folder. It keeps nothing itself, so every property reads the disk afresh."""
+
     folder: Path
 
     @classmethod
@@ -50,6 +52,7 @@ class Job:
     def create(
         cls, spec: StageSpec, placement: Placement, *, project: Project | None = None, after: "Job | None" = None
     ) -> "Job":
+        """Write the folder, as a stopped job that waits for `after`. A checkpoint that is there stays."""
         spec = spec.resolved()
         job = cls.of(spec, project)
         if job.exists:
@@ -76,30 +79,37 @@ class Job:
 
     @property
     def name(self) -> str:
+        """The folder's name without its suffix, which is usually the output's name."""
         return self.folder.name.removesuffix(SUFFIX)
 
     @property
     def exists(self) -> bool:
+        """Whether the folder holds a job spec."""
         return (self.folder / "job.json").is_file()
 
     @property
     def log(self) -> Path:
+        """The file that gets the worker's notes and tracebacks."""
         return self.folder / "log.txt"
 
     @property
     def metrics_file(self) -> Path:
+        """JSON lines, each with a step and its metrics."""
         return self.folder / "metrics.jsonl"
 
     @property
     def preview(self) -> Path:
+        """A picture of how the stage is doing, which it redraws as it goes."""
         return Run(self.folder).preview
 
     @property
     def stop_file(self) -> Path:
+        """While this exists, the worker is asked to stop."""
         return self.folder / "stop"
 
     @property
     def spec(self) -> JobSpec:
+        """What to do and where, with all paths made absolute."""
         spec = JobSpec.read(self.folder / "job.json")
         stage = spec.work.with_paths(
             lambda path: (self.folder / str(path).replace("\\", "/")).resolve() if not path.is_absolute() else path
@@ -108,6 +118,7 @@ class Job:
 
     @property
     def before(self) -> "Job | None":
+        """The job that must be done first."""
         name = self.spec.after
         return Job(self.folder.parent / name) if name else None
 
@@ -147,10 +158,12 @@ class Job:
         return status
 
     def report(self, status: Status) -> None:
+        """Publish a status, stamped with the time."""
         status.model_copy(update={"updated": time.time()}).write(self.folder / "status.json")
 
     @property
     def reported(self) -> Status:
+        """The last published status, even if its worker has died since."""
         return self._read(Status, "status.json") or Status(state="interrupted")
 
     @property
@@ -193,13 +206,16 @@ class Job:
                 self.report(status.model_copy(update={"state": "stopped", "activity": ""}))
 
     def wait(self) -> Status:
+        """Block until the job is neither queued nor running."""
         while (status := self.status).is_active:
             time.sleep(1 if self.owner.slurm_id else 0.1)
         return status
 
     def forget_progress(self) -> None:
+        """Delete the log, metrics, preview and a batch's results, but not the checkpoint."""
         for path in (self.metrics_file, self.preview, self.log, *self.folder.glob("results-*.jsonl")):
             path.unlink(missing_ok=True)
 
     def delete(self) -> None:
+        """Remove the folder with its checkpoint. The output stays."""
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -17,6 +17,7 @@ _DETACHED_ON_WINDOWS = 0x08000000 | 0x00000200
 
 
 def spawn_worker(job: Job, environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    """A detached worker process that prints to the job's log, with these variables added to its environment."""
     with job.log.open("ab") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "napari_causaug.jobs.worker", str(job.folder.absolute())],
@@ -42,6 +43,7 @@ def claim(job: Job) -> None:
 
 
 def launch(job: Job) -> None:
+    """Hand the job to Slurm or to a worker here, and return at once. Its outputs must have been checked."""
     before, spec = job.before, job.spec
     claim(job)
     try:

@@ -10,6 +10,7 @@ from napari_causaug.notes import listening
 
 
 def main() -> None:
+    """Answer pickled requests on standard input, until the viewer closes it."""
     notes: list[str] = []
     with listening(notes.append), os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # What a library prints must not reach the pipe.

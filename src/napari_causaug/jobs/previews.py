@@ -23,7 +23,7 @@ class Previews:
     def restyle(
         self, image: Array, classes: Array, structures: Sequence[Structure], spec: StyleSpec
     ) -> tuple[Array, list[str]]:
-        """The restyled slice, and what the user should know of it."""
+        """The restyled slice, and what the user should know of it. All three arrays are uint8 (row, column)."""
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self.close()
@@ -50,6 +50,7 @@ class Previews:
         return styled, notes
 
     def close(self) -> None:
+        """End the helper. The next request starts another."""
         process, self._process = self._process, None
         if process:
             with suppress(OSError), process:

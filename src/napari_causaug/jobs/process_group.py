@@ -18,6 +18,8 @@ _GRACE_SECONDS = 5
 
 
 class ProcessGroup:
+    """One rank's view of the others. On Slurm, its variables tell the rank and the `size`."""
+
     def __init__(self, job: Job, size: int, *, on_slurm: bool) -> None:
         self.job, self.on_slurm = job, on_slurm
         self.rank = int(os.environ.get("SLURM_PROCID" if on_slurm else "CAUSAUG_RANK", 0))
@@ -31,7 +33,7 @@ class ProcessGroup:
         return [Status.read(self._file(rank)) for rank in range(1, self.ranks) if self._file(rank).is_file()]
 
     @contextmanager
-    def gathered(self) -> Iterator[None]:
+    def joined(self) -> Iterator[None]:
         """Tell accelerate who is who, and start the other ranks unless Slurm has."""
         if self.ranks == 1:
             yield
@@ -82,6 +84,7 @@ class ProcessGroup:
             time.sleep(0.1)
 
     def leave(self, status: Status) -> None:
+        """Publish how this rank ended: the leader as the job's status, a follower in a file of its own."""
         if self.rank:
             status.write(self._file(self.rank))
             return

@@ -34,7 +34,7 @@ def _devices(wanted: Device) -> list[str]:
 
 
 @contextmanager
-def turn(wanted: Device, gpus: int, waiting: Callable[[], None]) -> Iterator[None]:
+def holding_device(wanted: Device, gpus: int, waiting: Callable[[], None]) -> Iterator[None]:
     """Hold a device, or several GPUs. `waiting` is called until they are free, and may raise to give up."""
     line = state_folder(f"queue-{digest(platform.node())}/{wanted}")
     ticket = line / f"{time.time_ns()}-{os.getpid()}.json"

@@ -9,7 +9,7 @@ from napari_causaug.gate import Gate
 from napari_causaug.imaging.case_names import distinct_names
 from napari_causaug.imaging.finding import FoundImage
 from napari_causaug.inference.batch import ScanBatch, raise_failures
-from napari_causaug.inference.volumes import Outcome
+from napari_causaug.inference.volumes import CaseResult
 from napari_causaug.jobs.specs import Segment
 from napari_causaug.training.run import Run
 
@@ -31,6 +31,7 @@ def spec_of(batch: ScanBatch) -> Segment:
 
 
 def batch_of(spec: Segment) -> ScanBatch:
+    """The inverse of `spec_of`. A job of the first release stores no names, so its paths give them."""
     names, modalities = spec.names or distinct_names(spec.scans), spec.modalities or [None] * len(spec.scans)
     scans = [
         FoundImage(path, name, modality=own) for path, name, own in zip(spec.scans, names, modalities, strict=True)
@@ -39,15 +40,15 @@ def batch_of(spec: Segment) -> ScanBatch:
 
 
 def segment_shard(spec: Segment, run: Run, wait_for_shards: Callable[[], None]) -> None:
-    """This rank's share of the batch. The first rank then reports the failures of all."""
-    results = run.folder / f"results-{run.rank}.jsonl"
-    results.unlink(missing_ok=True)
+    """This rank's shard of the batch. The first rank then reports the failures of all."""
+    results_file = run.folder / f"results-{run.rank}.jsonl"
+    results_file.unlink(missing_ok=True)
     gate = Gate("prediction", [*spec.scans, spec.model], cleared=run.cleared)
-    for outcome in batch_of(spec).run(gate, run.progress, share=slice(run.rank, None, run.ranks), reuse=True):
-        append_line(results, asdict(outcome))
-        for text in () if outcome.mask else outcome.notes:
+    for result in batch_of(spec).run(gate, run.progress, shard=slice(run.rank, None, run.ranks), reuse=True):
+        append_line(results_file, asdict(result))
+        for text in () if result.mask else result.notes:
             _log.info(text)
     if run.rank == 0:
         wait_for_shards()
         rows = [row for rank in range(run.ranks) for row in read_lines(run.folder / f"results-{rank}.jsonl")]
-        raise_failures([Outcome(**row) for row in rows], spec.output)
+        raise_failures([CaseResult(**row) for row in rows], spec.output)

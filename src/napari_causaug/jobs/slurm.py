@@ -42,25 +42,17 @@ def _run(placement: Placement, *command: str, script: str = "") -> subprocess.Co
 
 
 def batch_script(folder: Path, placement: Placement, *, on_cpu: bool, after: int | None = None) -> str:
-    options = [
-        "job-name=causaug",
-        "output=/dev/null",
-        "requeue",
-        f"time={placement.time_limit}",
-        f"nodes={placement.nodes}",
-    ]
-    options += [f"ntasks-per-node={placement.gpus or 1}"]
-    options += [f"gres=gpu:{placement.gpus}"] if placement.gpus and not on_cpu else []
-    options += [
-        f"{name}={value}"
-        for name, value in (
-            ("partition", placement.partition),
-            ("account", placement.account),
-            ("cpus-per-task", placement.cpus),
-            ("mem", placement.memory),
-        )
-        if value
-    ]
+    """A script for sbatch that runs a worker for each GPU, after the Slurm job `after`, and requeues itself."""
+    optional = {
+        "gres": not on_cpu and placement.gpus and f"gpu:{placement.gpus}",
+        "partition": placement.partition,
+        "account": placement.account,
+        "cpus-per-task": placement.cpus,
+        "mem": placement.memory,
+    }
+    options = ["job-name=causaug", "output=/dev/null", "requeue", f"time={placement.time_limit}"]
+    options += [f"nodes={placement.nodes}", f"ntasks-per-node={placement.gpus or 1}"]
+    options += [f"{name}={value}" for name, value in optional.items() if value]
     options += [f"dependency=afterok:{after}", "kill-on-invalid-dep=yes"] if after else []
     worker = shlex.join([placement.python or sys.executable, "-P", "-m", "napari_causaug.jobs.worker", str(folder)])
     return "\n".join(
@@ -79,6 +71,7 @@ def batch_script(folder: Path, placement: Placement, *, on_cpu: bool, after: int
 
 
 def submit(script: str, placement: Placement) -> int:
+    """Pass `script` to sbatch, and return Slurm's id for the job."""
     if not _is_trusted(placement):
         raise CausaugError(
             "This job names commands that were not given on this computer; start it anew with your own prefix."
@@ -104,4 +97,5 @@ def state(slurm_id: int, placement: Placement) -> str | None:
 
 
 def cancel(slurm_id: int, placement: Placement) -> None:
+    """Take a job out of Slurm's queue. One that runs gets no time for a checkpoint."""
     _run(placement, "scancel", str(slurm_id))

@@ -1,4 +1,4 @@
-"""What a job can be asked to do. Loads no torch; `stages` does the work."""
+"""What a job can be asked to do. Loads no torch; `stages` runs them."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -24,10 +24,13 @@ class _Spec(Settings):
 
     @property
     def device(self) -> Device:
+        """The one to queue for."""
         device: Device = self.settings.device  # type: ignore[attr-defined]
         return device
 
     def with_paths(self, change: Callable[[Path], Path]) -> Self:
+        """A copy with `change` applied to every path, also within tuples."""
+
         def changed(value: object) -> object:
             if isinstance(value, tuple):
                 return tuple(map(changed, value))
@@ -36,7 +39,7 @@ class _Spec(Settings):
         return self.model_copy(update={name: changed(value) for name, value in self})
 
     def resolved(self) -> Self:
-        """The same work from any working folder."""
+        """The same stage from any working folder."""
         spec, settings = self.with_paths(Path.resolve), getattr(self, "settings", None)
         if settings and (base := getattr(settings, "base", None)):
             return spec.model_copy(update={"settings": settings.changed(base=absolute_base(base))})
@@ -44,6 +47,8 @@ class _Spec(Settings):
 
 
 class Train(_Spec):
+    """Train a segmenter on the dataset or project `source`, perhaps with the style set `styles`."""
+
     stage: Literal["train"] = "train"
     source: Path
     settings: TrainSettings
@@ -53,18 +58,24 @@ class Train(_Spec):
 
 
 class Pretrain(_Spec):
+    """Train a compact base model on (scan, caption) pairs."""
+
     stage: Literal["pretrain"] = "pretrain"
     scans: tuple[tuple[Path, str], ...]
     settings: PretrainSettings
 
 
 class Adapt(_Spec):
+    """DreamBooth: fine-tune the base's U-Net on the slices of `source`."""
+
     stage: Literal["adapt"] = "adapt"
     source: Path
     settings: AdaptSettings
 
 
 class Control(_Spec):
+    """Train a ControlNet against the `adapted` U-Net, or without one against the base's own."""
+
     stage: Literal["control"] = "control"
     source: Path
     adapted: Path | None
@@ -72,6 +83,8 @@ class Control(_Spec):
 
 
 class Generate(_Spec):
+    """Draw a style set for the masks of `source`."""
+
     stage: Literal["generate"] = "generate"
     source: Path
     controlnet: Path
@@ -79,6 +92,8 @@ class Generate(_Spec):
 
 
 class Segment(_Spec):
+    """Segment a batch of scans into the folder `output`."""
+
     stage: Literal["segment"] = "segment"
     scans: tuple[Path, ...]
     model: Path | None = None
@@ -92,6 +107,7 @@ class Segment(_Spec):
 
     @property
     def device(self) -> Device:
+        """A batch queues for the CPU."""
         return "cpu"
 
 

@@ -16,7 +16,8 @@ from napari_causaug.training.run import Run
 _log = logging.getLogger(__name__)
 
 
-def perform(spec: StageSpec, run: Run, wait_for_shards: Callable[[], None]) -> None:
+def run_stage(spec: StageSpec, run: Run, wait_for_shards: Callable[[], None]) -> None:
+    """Do this rank's part of a stage. `wait_for_shards` returns once the other ranks have done theirs."""
     if isinstance(spec, Segment):
         segment_shard(spec, run, wait_for_shards)
         return

@@ -18,21 +18,23 @@ from napari_causaug.jobs.dependencies import dependencies_of, for_checkpoint, re
 from napari_causaug.jobs.failures import explain_failure
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.process_group import ProcessGroup
-from napari_causaug.jobs.queue import turn
+from napari_causaug.jobs.queue import holding_device
 from napari_causaug.jobs.records import Status
 from napari_causaug.jobs.slurm import OUT_OF_TIME
 from napari_causaug.jobs.specs import Segment
-from napari_causaug.jobs.stages import perform
+from napari_causaug.jobs.stages import run_stage
 from napari_causaug.notes import listening
 from napari_causaug.training.run import Run
 
-_BEAT_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 0.5
 _MAX_SAVING_SECONDS = 300
 _SAVING_SHARE = 0.25
 """Of a Slurm time limit, kept for the last checkpoint."""
 
 
 class Worker:
+    """Runs one rank of a job, and meanwhile publishes its status and listens for a request to stop."""
+
     def __init__(self, job: Job, *, progress: Progress = silent, on_slurm: bool = False) -> None:
         self.job, self.spec, self._show = job, job.spec, progress
         self.group = ProcessGroup(job, self.spec.placement.gpus or 1, on_slurm=on_slurm)
@@ -46,8 +48,8 @@ class Worker:
     def run(self, *, queued: bool = False) -> Status:
         """Do the job, and report how it ended. With `queued`, wait for the job before it and for a device first."""
         reserve = self.job.folder / "reserve"
-        beat = threading.Thread(target=self._beat, daemon=True)
-        beat.start()
+        heartbeat = threading.Thread(target=self._heartbeat, daemon=True)
+        heartbeat.start()
         ending: dict[str, Any]
         try:
             with ExitStack() as held:
@@ -56,9 +58,11 @@ class Worker:
                 if queued:
                     self._wait_for_earlier_job()
                     held.enter_context(
-                        turn(self.spec.work.device, self.group.ranks, lambda: self._waiting("Waiting for its device"))
+                        holding_device(
+                            self.spec.work.device, self.group.ranks, lambda: self._waiting("Waiting for its device")
+                        )
                     )
-                self._work()
+                self._run_stage()
                 ending = {"state": "done", "share": 1}
         except (Cancelled, KeyboardInterrupt):
             ending = {"state": "queued" if self.out_of_time else "stopped"}
@@ -67,13 +71,13 @@ class Worker:
             reserve.unlink(missing_ok=True)
             self._log(ending["message"] if isinstance(error, CausaugError) else traceback.format_exc())
         self._ended.set()
-        beat.join()
+        heartbeat.join()
         reserve.unlink(missing_ok=True)
         self.status = self.status.model_copy(update={"activity": "", "seconds_left": None} | ending)
         self.group.leave(self.status)
         return self.status
 
-    def _work(self) -> None:
+    def _run_stage(self) -> None:
         folder, spec, leads = self.job.folder, self.spec.work, self.group.rank == 0
         started = time.monotonic()
         self._progress(self.status.share, "Starting")
@@ -95,8 +99,8 @@ class Worker:
             resumes=not notice,
             saved=lambda: learned_from.write(self.job.record_of("checkpoint")),
         )
-        with listening(self._log), self.group.gathered():
-            perform(spec, run, self.group.wait)
+        with listening(self._log), self.group.joined():
+            run_stage(spec, run, self.group.wait)
             self.group.wait()
         if leads:
             if not isinstance(spec, Segment):
@@ -109,13 +113,11 @@ class Worker:
         before = self.job.before
         while before and (status := before.status).state != "done":
             if not status.is_active:
-                self._log(
-                    f"{before.name} {'failed' if status.state == 'failed' else 'was ' + status.state}, so this job "
-                    "did not start."
-                )
+                ended = "failed" if status.state == "failed" else f"was {status.state}"
+                self._log(f"{before.name} {ended}, so this job did not start.")
                 raise Cancelled
             self._waiting(f"Waiting for {before.name}")
-            time.sleep(_BEAT_SECONDS)
+            time.sleep(_HEARTBEAT_SECONDS)
 
     def _waiting(self, activity: str) -> None:
         self.status = self.status.model_copy(update={"activity": activity})
@@ -133,9 +135,9 @@ class Worker:
         if self.stopping.is_set() or self.out_of_time:
             raise Cancelled
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         """Report and listen beside the work, which then never waits for the disk."""
-        while not self._ended.wait(_BEAT_SECONDS):
+        while not self._ended.wait(_HEARTBEAT_SECONDS):
             if self.job.stop_file.exists() or self.group.is_broken():
                 self.stopping.set()
             if self.group.rank == 0:
@@ -148,6 +150,7 @@ class Worker:
 
 
 def main() -> int:
+    """Run the job in the folder that the argument names. Exits with 0 if done, and `OUT_OF_TIME` to be requeued."""
     job = Job(Path(sys.argv[1]))
     worker = Worker(job, on_slurm=job.spec.placement.on == "slurm")
     try:

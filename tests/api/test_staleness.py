@@ -6,11 +6,12 @@ import pytest
 from phantoms import body, save_dataset, save_nifti
 
 from napari_causaug import Project, train
+from napari_causaug.api.jobs import resume
 from napari_causaug.api.stages import all_stages, train_spec
 from napari_causaug.api.staleness import stale_stages
 from napari_causaug.cli import main
 from napari_causaug.diffusion.cards import STARTER
-from napari_causaug.errors import Cancelled
+from napari_causaug.errors import Cancelled, NeedsConsent
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.inference.model import READY_FOLDER
 from napari_causaug.jobs.dependencies import restart_notice
@@ -130,6 +131,8 @@ def test_a_run_that_cannot_go_on_from_its_checkpoint_says_so_first(dataset, tmp_
         job, train_spec(project.folder, **QUICK | {"steps": 3, "seed": 1})
     )
     redraw(project.cases[0])
+    with pytest.raises(NeedsConsent, match="starts again from step 0"):
+        resume(job, confirmed=False)
     assert "starts again from step 0, because the training cases changed" in causaug("jobs", "resume", project.folder)
     assert job.wait().state == "done"
     assert job.metrics_file.read_text().count('"step": 1,') == 2
