@@ -157,7 +157,10 @@ def augmenting() -> None:
             t.RandGaussianNoised("image", prob=1),
         ]
     )
-    ours = seconds(lambda: vary_intensity(deform(canvas, window, rng)[0], rng), 15)
+    ours = seconds(
+        lambda: vary_intensity(deform({"images": canvas[:, :1], "classes": canvas[:, 1:]}, window, rng)["images"], rng),
+        15,
+    )
     theirs = seconds(lambda: [chain({"image": each[:1] / 255, "label": each[1:]}) for each in canvas])
     report("augmenting 32 slices", 1000 * ours, "ms")
     report("  times as fast as MONAI", theirs / ours, least=3)

@@ -2,35 +2,40 @@
 
 import json
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from napari_causaug.errors import CausaugError, reading
+from napari_causaug.errors import reading
 from napari_causaug.files import write_text
-
-
-def check_version(path: Path, found: int, newest: int) -> None:
-    if found > newest:
-        raise CausaugError(f"{path} was made by a newer napari-causaug; upgrade to open it.")
+from napari_causaug.migrations import migrated, newest_version
 
 
 class Versioned(BaseModel):
+    """A file with a `format_version`. Any earlier version is migrated as it is read."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    format_version: int = 1
+    kind_of_file: ClassVar[str] = ""
+    """Its key in `migrations.STEPS`, once it has a second version."""
 
     @classmethod
     def parse(cls, content: bytes, path: Path) -> Self:
+        """From the `content` of a file, which errors call `path`."""
         with reading(path, "a file of napari-causaug"):
-            fields = json.loads(content)
-            check_version(path, fields["format_version"], cls.model_fields["format_version"].default)
-            return cls.model_validate(fields)
+            return cls.model_validate(migrated(cls.kind_of_file, json.loads(content), path))
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """From a file."""
         with reading(path, "a file of napari-causaug"):
             return cls.parse(path.read_bytes(), path)
 
+    def to_json(self) -> str:
+        """The text of its file, in the newest version."""
+        fields = {"format_version": newest_version(self.kind_of_file)} | self.model_dump(mode="json")
+        return json.dumps(fields, indent=2, ensure_ascii=False) + "\n"
+
     def write(self, path: Path) -> None:
-        write_text(path, self.model_dump_json(indent=2) + "\n")
+        """Atomically."""
+        write_text(path, self.to_json())

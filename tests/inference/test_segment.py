@@ -10,17 +10,17 @@ import pytest
 from phantoms import NAMES, body, dice, save_nifti
 
 from napari_causaug import CausaugError, Model, read_mask, read_scan, score, segment, write_mask
+from napari_causaug.data.sample import Sample
 from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.imaging.intensity import is_xray
 from napari_causaug.imaging.io import image_files
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.writing import write_scan
-from napari_causaug.inference.brightness import weigh_by_brightness
-from napari_causaug.inference.card import Card
-from napari_causaug.inference.cleanup import clean
+from napari_causaug.inference.brightness import weight_by_brightness
+from napari_causaug.inference.components import filter_components
 from napari_causaug.inference.model import find_model
-from napari_causaug.inference.predict import likeliest
-from napari_causaug.plan.plan import ShapePrior
+from napari_causaug.inference.probabilities import likeliest
+from napari_causaug.plan.plan import BrightnessWeighting, ComponentFilter, ShapePrior
 
 SCAN = read_scan(SAMPLE_CT)
 MASK = segment(SCAN)
@@ -79,18 +79,10 @@ def test_clean_up_keeps_a_second_lesion_but_not_a_second_organ():
         2,
         2,
     )
-    odds = np.uint8(255 * (classes == np.arange(3)[:, None, None, None]))
-    structures = (Structure.named(1, "organ"), Structure.named(2, "lesion"))
-    clean(
-        odds,
-        Card(
-            structures=structures,
-            slicing=Model.load("abdomen").card.slicing,
-            habits={"organ": ShapePrior(one_piece=True)},
-        ),
-        np.ones(3),
-    )
-    assert [np.sum(likeliest(odds) == value) for value in (1, 2)] == [500, 518]
+    probabilities = np.uint8(255 * (classes == np.arange(3)[:, None, None, None]))
+    sample = Sample(np.zeros(classes.shape, np.uint8), np.ones(3), probabilities=probabilities)
+    filter_components(sample, ComponentFilter(), {"organ": ShapePrior(one_piece=True), "lesion": ShapePrior()})
+    assert [np.sum(likeliest(probabilities) == value) for value in (1, 2)] == [500, 518]
 
 
 def test_damaged_newer_and_bloated_models_are_refused(tmp_path):
@@ -128,19 +120,19 @@ def test_an_xray_gets_the_lungs_model_also_with_a_made_up_pixel_size(data, tmp_p
     assert dice(converted.labels[:, ::3, ::3] == 1, mask.labels == 1) > 97
 
 
-def test_doubts_are_settled_by_the_brightness_of_what_is_sure():
+def test_unsure_voxels_are_settled_by_the_brightness_of_what_is_sure():
     """Four bands: sure organ, a doubted lobe that looks like it, doubted fat that looks like the rest, and the rest."""
     images = np.tile(np.repeat(np.uint8([180, 180, 60, 60]), 10), (3, 20, 1))
     chances = np.tile(np.repeat(np.uint8([250, 90, 160, 5]), 10), (3, 20, 1))
     images[1, 4:9, 2:7] = 60  # A cyst, of which the network is sure.
     chances[0, 0, 15] = 0
-    odds = np.stack([255 - chances, chances])
-    weigh_by_brightness(odds, images)
-    found = likeliest(odds)
+    probabilities = np.stack([255 - chances, chances])
+    weight_by_brightness(Sample(images, np.ones(3), probabilities=probabilities), BrightnessWeighting())
+    found = likeliest(probabilities)
     assert found[1, 2:-2, 1:19].all()
     assert not found[1, 2:-2, 21:-1].any()
-    assert odds[1, 0, 0, 15] == 0
-    assert (odds.sum(axis=0) == 255).all()
+    assert probabilities[1, 0, 0, 15] == 0
+    assert (probabilities.sum(axis=0) == 255).all()
 
 
 @pytest.mark.parametrize("folder", ["labels", "labelsTr", "masks"])

@@ -48,7 +48,7 @@ def test_a_structure_that_nobody_annotated_costs_nothing():
 
 def test_image_and_mask_move_together_and_are_never_mirrored():
     canvas = torch.cat([BATCH.classes * 100, BATCH.classes], dim=1)[2:3].repeat(32, 1, 1, 1)
-    images, classes = deform(canvas, 80, rng(batch=32))
+    images, classes = deform({"images": canvas[:, :1], "classes": canvas[:, 1:]}, 80, rng(batch=32)).values()
     assert ((images * 2.55).round() == classes).float().mean() > 0.98
     for each in classes[:, 0]:
         assert (each == 1).nonzero()[:, 1].float().mean() < (each == 2).nonzero()[:, 1].float().mean()

@@ -15,7 +15,7 @@ def test_a_model_learned_on_one_look_segments_another(dataset, tmp_path):
     other = read_scan(save_nifti(tmp_path / "mri.nii", as_other_modality(image)))
     found = other.geometry.upright(segment(other, model).labels)
     assert min(dice(found == value, labels == value) for value in (1, 2)) > 70
-    assert model.card.habits["liver"].one_piece
+    assert model.card.plan.shape_priors["liver"].one_piece
     assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["dataset", "m.causaug", "mri.nii"]
 
 
@@ -35,7 +35,7 @@ def test_each_method_trains_and_exports_what_it_learned(dataset, tmp_path, monke
 
 def test_projections_train_a_model_for_flat_images(dataset, tmp_path):
     model = train(dataset, tmp_path / "m.causaug", steps=60, batch=4, style="projection")
-    assert model.card.slicing.plane == "coronal"
+    assert model.card.plan.slicing.plane == "coronal"
     assert model.card.scores["1 validation subjects"]["liver"] > 60
 
 

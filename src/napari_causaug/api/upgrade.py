@@ -94,7 +94,7 @@ def _vouch_for_styles(spec: Generate, job: Job, gate: Gate) -> None:
     # Only a job of the first release has cleared nothing.
     if job.exists and not job.cleared and isinstance(last := job.spec.work, Generate):
         way = drawing_of(last.settings, last.controlnet)
-        card.model_copy(update={"format_version": 2, "drawings": (way,)}).write(styles.card_file)
+        card.model_copy(update={"drawings": (way,)}).write(styles.card_file)
         Gate(gate.kind).vouch(styles.card_file, last.source)
     elif {each.case for each in styles.entries()} <= {case.name for case in open_source(spec.source).cases}:
         Gate(gate.kind).vouch(styles.card_file, spec.source)

@@ -1,4 +1,4 @@
-"""A first look at the masks: which structures they hold, and what plane and pixel size suit them."""
+"""The fingerprint of the training masks, and what follows from it: the structures, the plane and the pixel size."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.files import write_text
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.coverage import coverage
+from napari_causaug.imaging.dataset_json import dataset_json_of
 from napari_causaug.imaging.geometry import PLANE_AXES
 from napari_causaug.imaging.io import DICOM, format_of
 from napari_causaug.imaging.labels import MAX_STRUCTURES
@@ -48,13 +49,12 @@ class Fingerprint(BaseModel):
     """The box around the smallest."""
 
 
-def fingerprint(case: Case, ignore: int | None, cache: Path) -> Fingerprint:
+def fingerprint(case: Case, listed: Sequence[Structure], ignore: int | None, cache: Path) -> Fingerprint:
+    """Of the case's mask, taken now unless `cache` has it."""
     path = case.mask
     assert path
-    # The names may come from the dataset.json above the mask.
-    names = path.parent.parent / "dataset.json"
-    files = content_key(path), names.is_file() and content_key(names)
-    stored = cache / f"{digest(_VERSION, *files, ignore, getattr(case, 'listed', ()), case.training_key)}.json"
+    files = [content_key(each) for each in filter(None, (path, dataset_json_of(path)))]
+    stored = cache / f"{digest(_VERSION, *files, ignore, listed, case.training_key)}.json"
     if stored.is_file():
         return Fingerprint.model_validate_json(stored.read_bytes())
     # An RTSTRUCT has no grid of its own, and other masks are not worth reading the scan for.

@@ -20,6 +20,8 @@ FIELD = 160
 
 @dataclass(frozen=True)
 class PreparedDataset:
+    """The training and the validation set, as slices."""
+
     structures: tuple[Structure, ...]
     slicing: Slicing
     training: Sequence[Slices]
@@ -29,6 +31,7 @@ class PreparedDataset:
 
     @property
     def key(self) -> str:
+        """Changes with the training slices."""
         return digest([each.key for each in self.training])
 
 
@@ -44,7 +47,7 @@ def prepare_dataset(
     for done, case in enumerate(cases):
         progress(0, f"Reading mask {done + 1} of {len(cases)}")
         if case.mask and case.split == "train":
-            fingerprints.append(fingerprint(case, dataset.ignore, cache))
+            fingerprints.append(fingerprint(case, dataset.structures, dataset.ignore, cache))
             if fingerprints[-1].is_rectangle or not fingerprints[-1].structures:
                 flagged["only a filled rectangle" if fingerprints[-1].structures else "empty"].append(case.name)
     notes = [f"Check these masks, which are {flaw}: {', '.join(names)}." for flaw, names in flagged.items() if names]

@@ -1,4 +1,4 @@
-"""Learning from the training masks which clean-up is safe for each structure."""
+"""Learning from the training masks which post-processing is safe for each structure."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -33,15 +33,16 @@ def _is_split(region: Array, speck_share: float, cut_ends: tuple[bool, bool] = (
 def learn_shape_priors(
     cases: Sequence[Slices], structures: Sequence[Structure], earlier: Mapping[str, ShapePrior] = {}
 ) -> dict[str, ShapePrior]:
-    """The habits of `structures` in `cases`. Those of an `earlier` model count as more cases, and none is dropped."""
+    """The priors of `structures` in `cases`. Those of an `earlier` model count as more cases, and none is dropped."""
     split, split_slices, split_pictures, places, volumes = (defaultdict[str, list[Any]](list) for _ in range(5))
     gaps: dict[str, dict[str, float]] = defaultdict(dict)
     for case in cases:
-        layers = case.read()
-        body = bounding_box(layers[:, 0].max(axis=0) > 25) or tuple(slice(0, side) for side in case.shape[1:])
+        sample = case.read()
+        classes = sample.annotated
+        body = bounding_box(sample.images.max(axis=0) > 25) or tuple(slice(0, side) for side in case.shape[1:])
         spans = {}
         for index, structure in enumerate(structures, 1):
-            name, region = structure.name, layers[:, 1] == index
+            name, region = structure.name, classes == index
             box = bounding_box(region)
             if box is None:
                 continue
@@ -75,11 +76,11 @@ def learn_shape_priors(
         # A model that has seen one volume at most has no finding that would stand against these cases.
         return getattr(before, trait) or (several and bool(seen) and before.smallest_ml == before.largest_ml)
 
-    habits = dict(earlier)
+    priors = dict(earlier)
     for name in (each.name for each in structures):
         before, planes = earlier.get(name, ShapePrior()), split_pictures[name] or split_slices[name]
         sizes = [round(size, 3) for size in (*volumes[name], before.smallest_ml, before.largest_ml) if size is not None]
-        habits[name] = ShapePrior(
+        priors[name] = ShapePrior(
             one_piece=holds(name, "one_piece", split[name], refuted=any(split[name])),
             one_piece_in_2d=holds(
                 name, "one_piece_in_2d", planes, refuted=bool(planes and np.mean(planes) >= _SPLIT_SLICES_SHARE)
@@ -89,12 +90,12 @@ def learn_shape_priors(
             neighbour_mm=before.neighbour_mm
             | {other: max(gap, before.neighbour_mm.get(other, 0)) for other, gap in gaps[name].items()},
         )
-    single = {name for name, prior in habits.items() if prior.one_piece}
+    single = {name for name, prior in priors.items() if prior.one_piece}
     return {
         name: prior.model_copy(
             update={
                 "neighbour_mm": {other: gap for other, gap in prior.neighbour_mm.items() if {name, other} <= single}
             }
         )
-        for name, prior in habits.items()
+        for name, prior in priors.items()
     }

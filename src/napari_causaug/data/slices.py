@@ -1,22 +1,22 @@
 """Cases cut into slices once, cached on disk, and read back one slice at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from napari_causaug.data.case import Case
+from napari_causaug.data.sample import IGNORED, Sample
 from napari_causaug.files import atomic
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.coverage import coverage
+from napari_causaug.imaging.dataset_json import dataset_json_of
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.naming import renumber
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
-
-IGNORED = 255
-"""The class of a pixel that nobody annotated."""
+from napari_causaug.migrations import FIRST_SLICING_RULES
 
 _VERSION = 1
 
@@ -46,30 +46,39 @@ class Slices:
         """Whether every structure that shows was drawn on all its slices."""
         return bool(self.known[:, self.present.any(axis=0)].all())
 
-    def read(self, start: int = 0, count: int | None = None) -> Array:
-        """uint8 (slice, image or classes, row, column). Not a memory map, whose pages would pile up."""
+    def read(self, start: int = 0, count: int | None = None) -> Sample:
+        """`count` slices from `start`, or all. Not a memory map, whose pages would pile up."""
         size = 2 * self.shape[1] * self.shape[2]
         raw = np.fromfile(self.file, np.uint8, size * (count or len(self) - start), offset=size * start)
-        return raw.reshape(-1, 2, *self.shape[1:])
+        images, classes = raw.reshape(-1, 2, *self.shape[1:]).swapaxes(0, 1)
+        return Sample(images, self.spacing, classes=classes, known=self.known[start : start + len(images)])
 
 
 def prepare(case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing, cache: Path) -> Slices:
+    """The case's slices, cut now unless `cache` has them."""
     assert case.mask is not None
-    names = case.mask.parent.parent / "dataset.json"
-    files = [content_key(path) for path in (case.scan, case.mask, names) if path != names or names.is_file()]
+    # Style sets store `content`, which has never covered a dataset.json right beside the mask.
+    names = [path for path in [dataset_json_of(case.mask)] if path and path.parent != case.mask.absolute().parent]
+    files = [content_key(path) for path in (case.scan, case.mask, *names)]
     listed = [(each.value, each.name) for each in structures]
     content = digest(files, case.series, listed, ignore, *case.training_key)
-    key = digest(_VERSION, content, case.modality, slicing)
+    key = digest(_VERSION, content, case.modality, *slicing_key(slicing))
     return cached(case, key, content, cache, lambda: _cut(case, structures, ignore, slicing))
 
 
-def cached(
-    case: Case, key: str, content: str, cache: Path, make: Callable[[], tuple[Array, Array, Array, Array]]
-) -> Slices:
-    """`make` gives images, classes, what is known, and spacing. It is called only if the cache lacks `key`."""
+def slicing_key(slicing: Slicing) -> tuple[object, ...]:
+    """For a hash. Checkpoints of version 1 go by one without the rules."""
+    return (slicing,) if asdict(slicing.rules) == FIRST_SLICING_RULES else (slicing, slicing.rules)
+
+
+def cached(case: Case, key: str, content: str, cache: Path, make: Callable[[], Sample]) -> Slices:
+    """`make` gives a sample with its classes and what is known. It is called only if the cache lacks `key`."""
     pixels, index = cache / f"{key}.slices", cache / f"{key}.npz"
     if not (index.is_file() and pixels.is_file()):
-        images, classes, known, spacing = make()
+        sample = make()
+        images, classes, known, spacing = sample.images, sample.classes, sample.known, sample.spacing
+        assert classes is not None
+        assert known is not None
         present = np.array([np.bincount(each.ravel(), minlength=256)[1 : known.shape[1] + 1] > 0 for each in classes])
         with atomic(pixels) as draft:
             draft.write_bytes(np.stack([images, classes], axis=1).data)
@@ -88,9 +97,7 @@ def cached(
         )
 
 
-def _cut(
-    case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing
-) -> tuple[Array, Array, Array, Array]:
+def _cut(case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing) -> Sample:
     scan = case.read()
     drawn = case.read_mask(scan)
     mask = renumber(drawn, structures, ignore)
@@ -99,7 +106,9 @@ def _cut(
     skipped = None if has_ignored else coverage(mask, values)
     # A slab would blend a drawn slice with its empty neighbours.
     grid = SliceGrid.of(scan, slicing, slabs=not (skipped or has_ignored))
-    classes = grid.classes(mask.labels, values)
+    sample = Sample.of(scan, grid, mask.labels, values)
+    classes = sample.classes
+    assert classes is not None
     shows = np.array([count > 0 for count in mask.counts().values()])
     known = np.tile(shows, (len(classes), 1))
     ignored = drawn.labels == ignore if has_ignored else None
@@ -115,7 +124,7 @@ def _cut(
     if ignored is not None:
         classes[grid.classes(ignored, [True]) > 0] = IGNORED
         known[(classes == IGNORED).all(axis=(1, 2))] = False
-    return grid.images(scan), classes, known, grid.spacing
+    return replace(sample, known=known)
 
 
 def share_within_subjects(cases: Sequence[Slices]) -> list[Slices]:

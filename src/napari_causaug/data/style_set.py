@@ -35,7 +35,10 @@ class Drawing(BaseModel):
 
 
 class SetCard(Versioned):
-    format_version: int = 2
+    """`set.json`."""
+
+    kind_of_file = "style set"
+
     generator: str
     """A hash of the ControlNet that drew last. Images of an earlier one are no longer part of the set."""
     structures: tuple[Structure, ...]

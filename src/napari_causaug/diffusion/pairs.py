@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_causaug.data.case import Dataset
 from napari_causaug.data.prepared import FIELD, prepare_dataset
-from napari_causaug.data.slices import IGNORED, Slices
+from napari_causaug.data.slices import Slices
 from napari_causaug.diffusion.base import Base
 from napari_causaug.errors import Progress
 from napari_causaug.imaging.crop import Crop
@@ -35,8 +35,8 @@ class Pairs:
         )
         self.places: list[Place] = []
         for case in self.prepared.training:
-            images, classes = case.read().swapaxes(0, 1)
-            frame = Crop.around(images, (classes > 0) & (classes != IGNORED))
+            sample = case.read()
+            frame = Crop.around(sample.images, sample.annotated > 0, self.prepared.slicing.rules.body)
             self.places += [Place(case, int(index), frame) for index in np.flatnonzero(case.present.any(axis=1))]
 
     def place(self, number: int) -> Place:
@@ -47,11 +47,11 @@ class Pairs:
         return Place(place.case, place.index, place.frame.jittered(np.random.default_rng(number)))
 
     def image(self, place: Place) -> Array:
-        return place.frame.cut(place.case.read(place.index, 1)[0, 0], self.base.resolution)
+        return place.frame.cut(place.case.read(place.index, 1).images[0], self.base.resolution)
 
     def classes(self, place: Place) -> Array:
-        classes = place.case.read(place.index, 1)[0, 1]
-        return place.frame.cut(classes * (classes != IGNORED), self.base.resolution, labels=True)
+        classes = place.case.read(place.index, 1).annotated[0]
+        return place.frame.cut(classes, self.base.resolution, labels=True)
 
     def prompt(self, place: Place, modality: str = "") -> str:
         names = [

@@ -8,8 +8,16 @@ from PIL import Image
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.resize import bounding_box
 
-_TISSUE_BRIGHTNESS = 25
-_MARGIN = 1.04
+
+@dataclass(frozen=True)
+class BodyRule:
+    """How the patient is told from the air around them."""
+
+    level: int = 25
+    """The brightness of tissue, of 255."""
+    share: float = 0.1
+    """Of the slices, on which a pixel must be tissue."""
+    margin: float = 1.04
 
 
 @dataclass(frozen=True)
@@ -22,14 +30,15 @@ class Crop:
     width: float
 
     @classmethod
-    def around(cls, images: Array, classes: Array | None = None) -> "Crop":
+    def around(cls, images: Array, classes: Array | None = None, rule: BodyRule | None = None) -> "Crop":
         """The frame that holds the body, and every structure, on all of a scan's slices."""
-        tissue = (images > _TISSUE_BRIGHTNESS).mean(axis=0) > 0.1
+        rule = rule or BodyRule()
+        tissue = (images > rule.level).mean(axis=0) > rule.share
         if classes is not None:
             tissue |= classes.any(axis=0)
         rows, columns = tissue.shape
         box = bounding_box(tissue) or (slice(0, rows), slice(0, columns))
-        side = _MARGIN * max(span.stop - span.start for span in box)
+        side = rule.margin * max(span.stop - span.start for span in box)
         top, left = ((span.start + span.stop - side) / 2 for span in box)
         return cls(top / rows, left / columns, side / rows, side / columns)
 

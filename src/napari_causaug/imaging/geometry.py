@@ -99,12 +99,16 @@ class Geometry:
     @property
     def acquired_plane(self) -> Plane:
         """The plane of a 2D image or of thick slices; axial when the voxels are near cubes."""
+        return self.plane_of_slices(THICK_SLICE_RATIO)
+
+    def plane_of_slices(self, thick_ratio: float) -> Plane:
+        """`acquired_plane`, where a step that differs from the others by `thick_ratio` is that of the slices."""
         planes = list(PLANE_AXES)
         if self.is_flat:
             return planes[int(np.argmin(np.array(self.shape)[self.upright_axes]))]
         spacing = self.spacing[self.upright_axes]
         oddness = np.abs(np.log(spacing / np.median(spacing)))
-        return planes[int(oddness.argmax())] if oddness.max() > np.log(THICK_SLICE_RATIO) else "axial"
+        return planes[int(oddness.argmax())] if oddness.max() > np.log(thick_ratio) else "axial"
 
     def with_first(self, axis: int) -> "Geometry":
         """The bare grid of an array whose first axis was swapped with `axis`."""

@@ -4,22 +4,34 @@ Training, generation, validation and inference all pass through `SliceGrid`.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from napari_causaug.imaging.crop import Crop
-from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry
-from napari_causaug.imaging.intensity import brightness_curve
+from napari_causaug.imaging.crop import BodyRule, Crop
+from napari_causaug.imaging.geometry import PLANE_AXES, THICK_SLICE_RATIO, Array, Geometry
+from napari_causaug.imaging.intensity import IntensityMapping, brightness_curve
 from napari_causaug.imaging.resize import axis_weights, resize, resized_blocks, resized_region
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Plane
 
-SLAB_PIXELS = 1.5
-"""Slices thinner than this many pixels are averaged into slabs: less noise, and less work."""
-
 _CHUNK = 16
-_MIN_FILL = 0.5
+
+
+@dataclass(frozen=True)
+class SlicingRules:
+    """The numbers of slicing that do not come from the data."""
+
+    intensity: IntensityMapping = field(default_factory=IntensityMapping)
+    thick_slice_ratio: float = THICK_SLICE_RATIO
+    """For the plane `acquired`: a step that differs this much from the other two is that of the slices."""
+    slab_pixels: float = 1.5
+    """Slices thinner than this many pixels are averaged into slabs: less noise, and less work."""
+    usual_span: tuple[float, float] = (0.7, 1.4)
+    """Of `span`. Converters give a picture pixels of 1 mm, which are not believed if it then lies outside this."""
+    body: BodyRule = field(default_factory=BodyRule)
+    min_fill: float = 0.5
+    """Without a size in mm, the patient is taken to fill at least this share of the image."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +45,12 @@ class Slicing:
     """Pixels across the patient, where the image or the model has no size in mm."""
     detail: int = 1
     """Cuts each pixel into this many a side, and leaves the slices where they are."""
+    rules: SlicingRules = field(default_factory=SlicingRules, repr=False)
 
 
 def _is_made_up(spacing: Array, extent: Array, geometry: Geometry, slicing: Slicing) -> bool:
-    """Converters give a picture pixels of exactly 1 mm. That shows when the patient is then far from the usual size."""
-    usual = slicing.pixel_mm and 0.7 < extent.max() / slicing.pixel_mm / slicing.span < 1.4
+    low, high = slicing.rules.usual_span
+    usual = slicing.pixel_mm and low < extent.max() / slicing.pixel_mm / slicing.span < high
     return geometry.is_flat and bool(np.allclose(spacing, 1)) and not usual
 
 
@@ -48,16 +61,16 @@ class SliceGrid:
     """
 
     def __init__(self, geometry: Geometry, slicing: Slicing, *, slabs: bool = True, fill: float = 1) -> None:
-        self.geometry = geometry
+        self.geometry, self.rules = geometry, slicing.rules
         own_plane = geometry.is_flat or slicing.plane == "acquired"
-        self.plane = geometry.acquired_plane if own_plane else slicing.plane
+        self.plane = geometry.plane_of_slices(self.rules.thick_slice_ratio) if own_plane else slicing.plane
         self.axes = [geometry.upright_axes[axis] for axis in PLANE_AXES[self.plane]]
         """The array axes that serve as slice, row and column."""
         spacing = geometry.spacing[self.axes]
         extent = spacing * np.array(geometry.shape)[self.axes]
         self.has_size = sized = geometry.has_size and not _is_made_up(spacing[1:], extent[1:], geometry, slicing)
         pixel = slicing.pixel_mm if sized and slicing.pixel_mm else fill * extent[1:].max() / slicing.span
-        step = max(spacing[0], SLAB_PIXELS * pixel) if slabs else spacing[0]
+        step = max(spacing[0], self.rules.slab_pixels * pixel) if slabs else spacing[0]
         # Rounded twice, so that float noise in a header cannot tip a half to either side.
         counts = np.round(extent / (step, pixel / slicing.detail, pixel / slicing.detail), 3).round()
         self.shape = tuple(max(1, int(count)) for count in counts)
@@ -70,10 +83,9 @@ class SliceGrid:
         grid = cls(scan.geometry, slicing, slabs=slabs)
         if grid.has_size and slicing.pixel_mm:
             return grid
-        frame = Crop.around(grid.images(scan))
-        return cls(
-            scan.geometry, slicing, slabs=slabs, fill=float(np.clip(min(frame.height, frame.width), _MIN_FILL, 1))
-        )
+        crop = Crop.around(grid.images(scan), rule=grid.rules.body)
+        fill = float(np.clip(min(crop.height, crop.width), grid.rules.min_fill, 1))
+        return cls(scan.geometry, slicing, slabs=slabs, fill=fill)
 
     @property
     def upright_axis(self) -> int:
@@ -89,7 +101,7 @@ class SliceGrid:
 
     def images(self, scan: Scan) -> Array:
         """The slices of `scan` as uint8 brightness."""
-        curve = brightness_curve(scan)
+        curve = brightness_curve(scan, self.rules.intensity)
         resized = self.arrange(resize(scan.voxels, self._stored_shape, curve.limits))
         images = np.empty(self.shape, np.uint8)
         for start in range(0, len(images), _CHUNK):
@@ -116,14 +128,14 @@ class SliceGrid:
             image[part] = block + 0.5
         return image
 
-    def restore_labels(self, leads: Iterable[tuple[int, Array]], dtype: np.dtype[np.generic]) -> Array:
-        """Labels on the scan's grid, from each value's lead over its best rival on the slices.
+    def restore_labels(self, margins: Iterable[tuple[int, Array]], dtype: np.dtype[np.generic]) -> Array:
+        """Labels on the scan's grid, from each value's margin over its best rival on the slices.
 
-        Interpolating the lead, not the label, places borders between the slices' pixels.
+        Interpolating the margin, not the label, places borders between the slices' pixels.
         """
         weights = list(map(axis_weights, self._stored_shape, self.geometry.shape))
         labels = np.zeros(self.geometry.shape, dtype)
-        for value, lead in leads:
-            for box, block in resized_region(self._stored(lead), weights):
+        for value, margin in margins:
+            for box, block in resized_region(self._stored(margin), weights):
                 np.copyto(labels[box], value, where=block > 0)
         return labels

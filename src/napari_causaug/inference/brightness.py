@@ -1,4 +1,4 @@
-"""Settling the network's doubts by how each structure looks in this very scan.
+"""Refining the network's unsure voxels by how each structure looks in this very scan.
 
 A network that has learned to ignore brightness cannot know that this spleen is brighter than this fat. Its sure
 voxels show that, and Bayes' rule carries it to the unsure ones, on all slices.
@@ -6,20 +6,11 @@ voxels show that, and Bayes' rule carries it to the unsure ones, on all slices.
 
 import numpy as np
 
+from napari_causaug.data.sample import Sample
 from napari_causaug.imaging.geometry import Array
+from napari_causaug.plan.plan import BrightnessWeighting
 
 _LEVELS = np.arange(256)
-_BLUR = np.exp(-0.5 * (np.minimum(np.abs(_LEVELS - _LEVELS[:, None]), 24) / 3) ** 2)
-_SURENESS = np.where(_LEVELS > 127, (_LEVELS / 255) ** 4, 0)
-_RARE_SHARE = 0.01
-_MIN_CERTAINTY = 0.74
-"""Below this the structure may not be there at all, and weighing would only make a guess look sure."""
-_WEIGHT_BY_DOUBT = ((0.12, 0.25), (0.3, 1.6))
-"""A network that is sure of most of a structure knows this kind of scan, and is corrected less."""
-_FAVOUR = 0.5
-"""In log odds. On a new modality the network errs towards the background."""
-_LIMIT = 3.5
-"""In log odds, so that a voxel of which the network is sure, such as a cyst's, stays as it is."""
 
 
 def _levels_at(images: Array, places: Array) -> Array:
@@ -30,34 +21,39 @@ def _levels_at(images: Array, places: Array) -> Array:
     return np.asarray((around + 2 * images.take(places).astype(np.uint16)) // 6)
 
 
-def _histogram(levels: Array, weights: Array) -> Array:
-    return np.asarray(_BLUR @ np.bincount(levels, weights, 256) / max(weights.sum(), 1e-9))
+def _weighted(levels: Array, probabilities: Array, step: BrightnessWeighting) -> Array:
+    """Each voxel's probability, of 255, times how much commoner its grey level is in the structure than around it."""
+    claimed = probabilities[probabilities > 127]
+    if not claimed.size or claimed.mean() < 255 * step.min_confidence:
+        return probabilities.astype(np.float32)
+    distance = np.minimum(np.abs(_LEVELS - _LEVELS[:, None]), step.histogram_reach)
+    blur = np.exp(-0.5 * (distance / step.histogram_sigma) ** 2)
+    confidence = np.where(_LEVELS > 127, (_LEVELS / 255) ** step.confidence_power, 0)
+    inside, around = (
+        blur @ np.bincount(levels, weights, 256) / max(weights.sum(), 1e-9)
+        for weights in (confidence[probabilities], confidence[255 - probabilities])
+    )
+    rare = step.rare_share * inside.max()
+    uncertainty = 1 - np.square(probabilities, dtype=np.float64).sum() / 255 / probabilities.sum(dtype=np.float64)
+    evidence = np.interp(uncertainty, step.uncertainties, step.weights) * np.log((inside + rare) / (around + rare))
+    logits = np.clip(evidence + step.foreground_bias, -step.limit, step.limit)
+    return np.asarray(probabilities * np.exp(logits, dtype=np.float32)[levels])
 
 
-def _weighed(levels: Array, chances: Array) -> Array:
-    """Each chance, times how much commoner its brightness is in the structure than around it."""
-    claimed = chances[chances > 127]
-    if not claimed.size or claimed.mean() < 255 * _MIN_CERTAINTY:
-        return chances.astype(np.float32)
-    inside, around = (_histogram(levels, _SURENESS[each]) for each in (chances, 255 - chances))
-    rare = _RARE_SHARE * inside.max()
-    doubt = 1 - np.square(chances, dtype=np.float64).sum() / 255 / chances.sum(dtype=np.float64)
-    evidence = np.interp(doubt, *_WEIGHT_BY_DOUBT) * np.log((inside + rare) / (around + rare)) + _FAVOUR
-    return np.asarray(chances * np.exp(np.clip(evidence, -_LIMIT, _LIMIT), dtype=np.float32)[levels])
-
-
-def weigh_by_brightness(odds: Array, images: Array) -> None:
-    """Change uint8 (class, slice, row, column) `odds` in place. The background gets what the structures leave."""
+def weight_by_brightness(sample: Sample, step: BrightnessWeighting) -> None:
+    """Change the sample's probabilities in place. The background gets what the structures leave."""
+    images, probabilities = sample.images, sample.probabilities
+    assert probabilities is not None
     total = np.full(images.size, 255, np.float32)
     claims = []
-    for volume in odds[1:]:
+    for volume in probabilities[1:]:
         places = np.flatnonzero(volume > 0)
-        chances = volume.take(places)
-        weighed = _weighed(_levels_at(images, places), chances)
-        total[places] += weighed - chances
-        claims.append((volume, places, weighed))
-    odds[0] = 255
-    for volume, places, weighed in claims:
-        shares = (255 * weighed / np.maximum(total[places], weighed) + 0.5).astype(np.uint8)
+        before = volume.take(places)
+        weighted = _weighted(_levels_at(images, places), before, step)
+        total[places] += weighted - before
+        claims.append((volume, places, weighted))
+    probabilities[0] = 255
+    for volume, places, weighted in claims:
+        shares = (255 * weighted / np.maximum(total[places], weighted) + 0.5).astype(np.uint8)
         volume.put(places, shares)
-        odds[0].put(places, np.maximum(odds[0].take(places), shares) - shares)
+        probabilities[0].put(places, np.maximum(probabilities[0].take(places), shares) - shares)

@@ -6,18 +6,17 @@ from pydantic import Field, field_validator
 
 from napari_causaug.imaging.labels import MAX_LABEL, MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, check_structures
-from napari_causaug.imaging.slicing import Slicing
-from napari_causaug.plan.plan import ShapePrior
+from napari_causaug.plan.plan import Plan
 from napari_causaug.versioned import Versioned
 
 
 class Card(Versioned):
+    """`card.json` of a model file."""
+
+    kind_of_file = "model"
+
     structures: Annotated[tuple[Structure, ...], Field(min_length=1, max_length=MAX_STRUCTURES)]
-    slicing: Slicing
-    habits: dict[str, ShapePrior] = {}
-    """By structure name."""
-    whole_scan: bool = False
-    """Whether the network must see all slices of a scan at once."""
+    plan: Plan
     training: dict[str, object] = {}
     """The settings, and the steps and minutes that were spent."""
     data: str = ""
@@ -32,18 +31,8 @@ class Card(Versioned):
         check_structures(structures, MAX_LABEL)
         return structures
 
-    @field_validator("slicing")
-    @classmethod
-    def _sound_slicing(cls, slicing: Slicing) -> Slicing:
-        if not (
-            slicing.detail == 1
-            and 1 <= slicing.span <= 4096
-            and (slicing.pixel_mm is None or 1e-5 < slicing.pixel_mm < 1e3)
-        ):
-            raise ValueError("the pixel size is impossible")
-        return slicing
-
     def describe(self) -> str:
+        """For the user: its structures, data and scores."""
         lines = [f"Structures: {', '.join(each.name for each in self.structures)}"]
         lines += [
             f"{title}: {text}"

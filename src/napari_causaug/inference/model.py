@@ -96,7 +96,7 @@ class Models:
 def write_model(draft: Path, card: Card, graph: bytes, weights: bytes) -> None:
     """Fill a draft with a model."""
     parts = {
-        "card.json": card.model_dump_json(indent=2).encode(),
+        "card.json": card.to_json().encode(),
         "network.onnx": graph,
         "weights.safetensors": weights,
     }

@@ -1,18 +1,125 @@
-"""The plan."""
+"""The plan: every step from a scan to its mask, with all its numbers.
 
-from pydantic import BaseModel, ConfigDict
+A model's card stores its whole plan, and the pipeline reads nothing else. The defaults here are for new models only,
+so changing one changes no existing model. A new field needs a step in `migrations` that gives old cards its value.
+"""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from napari_causaug.imaging.slicing import Slicing
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class ShapePrior(BaseModel):
-    """What the training masks show of one structure. Clean-up and warnings follow from it."""
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    model_config = ConfigDict(frozen=True)
+
+class NetworkInput(_Frozen):
+    """What of each slice the network sees. Lengths are in the plan's pixels."""
+
+    window: int = Field(128, ge=16, le=4096)
+    """The side of a training patch."""
+    whole_scan: bool = False
+    """Whether it must see all slices of a scan at once."""
+    air_level: int = 12
+    """The brightness, of 255, up to which the rows and columns around the patient are cropped away."""
+    min_tissue_share: Share = 0.01
+    """A row or column with less than this share of the fullest one's tissue counts as air."""
+    margin: int = Field(4, ge=0, le=4096)
+    multiple: int = Field(32, ge=1, le=4096)
+    """Each side is padded to a multiple of this, and to `min_side`."""
+    min_side: int = Field(96, ge=1, le=4096)
+
+
+class SliceSmoothing(_Frozen):
+    """A Gaussian blur of the probabilities across slices, which the network sees one at a time."""
+
+    sigma_pixels: float = Field(2.0, gt=0)
+    truncate: float = Field(2.5, ge=0)
+    """In sigmas."""
+
+
+class BrightnessWeighting(_Frozen):
+    """Refinement of unsure voxels by how bright each structure's sure voxels are in this very scan."""
+
+    histogram_sigma: float = Field(3, gt=0)
+    """In grey levels, of 255."""
+    histogram_reach: int = 24
+    confidence_power: float = 4
+    """A voxel counts in a histogram by its probability to this power."""
+    rare_share: Share = 0.01
+    """Of the histogram's peak: added to both histograms, so that a rare brightness is no evidence."""
+    min_confidence: Share = 0.74
+    """Below this the structure may not be there at all, and weighting would only make a guess look sure."""
+    uncertainties: tuple[float, float] = (0.12, 0.25)
+    weights: tuple[float, float] = (0.3, 1.6)
+    """Of the evidence, at those `uncertainties`: a network that is sure of most of a structure is corrected less."""
+    foreground_bias: float = 0.5
+    """In logits. On a new modality the network errs towards the background."""
+    limit: float = 3.5
+    """In logits, so that a voxel of which the network is sure, such as a cyst's, stays as it is."""
+
+
+class ComponentFilter(_Frozen):
+    """Post-processing: of a structure that is one connected component, only the likeliest plausible one is kept."""
+
+    min_confidence: Share = 0.7
+    """Of a component's mean probability."""
+    confidence_power: float = 6
+    """Components rank by their voxels times their confidence to this power."""
+    min_volume_share: float = 0.15
+    """Of the smallest in training, for a component that the scan's ends do not cut."""
+    gap_slack_mm: float = 40.0
+    """How much farther from its neighbours than in training it may lie."""
+    min_joined_share: Share = 0.03
+    """Of the first component's rank, for another that may join it beyond the scan's end."""
+
+
+class SizeCheck(_Frozen):
+    """Quality control: a note on a structure that is missing, or far from the volumes in training."""
+
+    min_share: float = 0.5
+    """Of the smallest."""
+    max_share: float = 1.8
+    """Of the largest."""
+
+
+class ShapePrior(_Frozen):
+    """What the training masks show of one structure."""
 
     one_piece: bool = False
-    """In volumes it is always one piece, in about the same place."""
+    """In volumes it is always one connected component, in about the same place."""
     one_piece_in_2d: bool = False
     smallest_ml: float | None = None
     largest_ml: float | None = None
     """Over the masks that show it whole."""
     neighbour_mm: dict[str, float] = {}
     """For each other one-piece structure, the widest gap along the slices that was seen between the two."""
+
+
+class Plan(_Frozen):
+    """The steps, in their order. One that is None is left out."""
+
+    slicing: Slicing
+    network_input: NetworkInput = Field(default_factory=NetworkInput)
+    smoothing: SliceSmoothing | None = Field(default_factory=SliceSmoothing)
+    refinement: BrightnessWeighting | None = Field(default_factory=BrightnessWeighting)
+    postprocessing: ComponentFilter | None = Field(default_factory=ComponentFilter)
+    quality: SizeCheck | None = Field(default_factory=SizeCheck)
+    shape_priors: dict[str, ShapePrior] = {}
+    """By structure name. Post-processing and quality control go by them."""
+
+    @field_validator("slicing")
+    @classmethod
+    def _sound_slicing(cls, slicing: Slicing) -> Slicing:
+        sized = slicing.pixel_mm is None or 1e-5 < slicing.pixel_mm < 1e3
+        if not (slicing.detail == 1 and 1 <= slicing.span <= 4096 and sized):
+            raise ValueError("the pixel size is impossible")
+        return slicing
+
+    def prior(self, name: str) -> ShapePrior:
+        """Of a structure; one that allows anything, if training showed nothing."""
+        return self.shape_priors.get(name, ShapePrior())

@@ -20,6 +20,7 @@ from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.labels import MAX_LABEL, MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, check_structures
 from napari_causaug.imaging.terms import Modality, Plane
+from napari_causaug.migrations import migrated, newest_version
 from napari_causaug.plan.settings import (
     AdaptSettings,
     ControlSettings,
@@ -30,10 +31,9 @@ from napari_causaug.plan.settings import (
 )
 from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.records import CaseRecord
-from napari_causaug.versioned import check_version
 
 FILE_NAME = PROJECT_FILE
-VERSION = 2
+VERSION = newest_version("project")
 IGNORE = "ignore"
 
 
@@ -161,8 +161,7 @@ def _parsed(path: Path, text: str) -> Manifest:
         fields = tomllib.loads(text)
         if not isinstance(fields.get("format_version"), int):
             raise CausaugError(f"{path} lacks its first line, `format_version = {VERSION}`.")
-        check_version(path, fields["format_version"], VERSION)
-        return Manifest.model_validate(fields)
+        return Manifest.model_validate(migrated("project", fields, path))
     except tomllib.TOMLDecodeError as error:
         raise CausaugError(f"{path} is not valid TOML: {error}.") from error
     except ValidationError as error:

@@ -116,7 +116,7 @@ class Matcher:
             return _only(path, named)
         if self._names_a_case(path):
             raise OtherPatient(f"{path} is named after a case that is not in this project")
-        return self._by_place(path, shown and self._all.get(shown.id))
+        return self._by_place(path, self._all.get(shown.id) if shown else None)
 
     def _named(self, path: Path) -> list[_Candidate]:
         """A name such as `t2` is every patient's, and counts only within one drop."""

@@ -286,7 +286,12 @@ class Store:
             write_own(path, StoredImage.of_mask(replace(mask, layers=(), provenance=header)))
         version, state = content_key(path), state_of(mask)
         revision = max(record.revision, entry.revision) + ((name, state) != (entry.mask, entry.state))
-        update = {"mask": version, "structures": mask.structures, "authors": dict(made.authors), "state": state}
+        update: dict[str, Any] = {
+            "mask": version,
+            "structures": mask.structures,
+            "authors": dict(made.authors),
+            "state": state,
+        }
         update |= {"file": name, "revision": revision, "imported": tuple(dict.fromkeys((*record.imported, *imported)))}
         record.model_copy(update=update).write(case.record)
         self.cases[case.id] = entry.changed(mask=name, state=state, revision=revision)

@@ -5,13 +5,14 @@ the number of ranks. Brightness runs from 0 to 1, and `cells` is how often a smo
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_causaug.segmenter.batch import Batch
+from napari_causaug.segmenter.batch import PIXEL_FIELDS, Batch
 from napari_causaug.segmenter.fields import blur, smooth_field
 from napari_causaug.training.randomness import Chance, StepRandom, Uniform
 
@@ -32,8 +33,9 @@ class Deformation:
     elastic: tuple[tuple[int, Uniform], ...] = ((6, Uniform(0, 0.06)), (12, Uniform(0, 0.03)))
     """(cells, deviation in half windows) of each displacement field."""
 
-    def __call__(self, canvas: Tensor, window: int, rng: StepRandom) -> tuple[Tensor, Tensor]:
-        """Float images and uint8 classes, from a uint8 canvas whose channels are (image, classes, styled...)."""
+    def __call__(self, canvases: Mapping[str, Tensor], window: int, rng: StepRandom) -> dict[str, Tensor]:
+        """A window of each uint8 (sample, 1, side, side) canvas: pictures from 0 to 1, and labels as uint8."""
+        canvas = canvases["images"]
         turn = self.rotation(rng, ())
         scale = (self.log_zoom(rng, (1,)) + self.log_stretch(rng, (2,))).exp()
         shear = self.shear(rng, ())
@@ -44,10 +46,11 @@ class Deformation:
         for cells, deviation in self.elastic:
             grid += smooth_field(rng, grid, cells, 2) * deviation(rng)
         grid = grid.permute(0, 2, 3, 1) * (window / canvas.shape[-1])
-        pictures = torch.cat([canvas[:, :1], canvas[:, 2:]], dim=1)
-        images = functional.grid_sample(pictures.float(), grid, align_corners=False) / 255
-        classes = functional.grid_sample(canvas[:, 1:2].float(), grid, "nearest", align_corners=False)
-        return images, classes.to(torch.uint8)
+        moved = {
+            name: functional.grid_sample(each.float(), grid, PIXEL_FIELDS[name], align_corners=False)
+            for name, each in canvases.items()
+        }
+        return {name: each.byte() if PIXEL_FIELDS[name] == "nearest" else each / 255 for name, each in moved.items()}
 
 
 @dataclass(frozen=True, kw_only=True)

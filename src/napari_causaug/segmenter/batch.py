@@ -6,9 +6,14 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+PIXEL_FIELDS = {"images": "bilinear", "styled": "bilinear", "classes": "nearest"}
+"""The uint8 fields of a `Sample` that are cut out, deformed and batched together, and how each is interpolated."""
+
 
 @dataclass(frozen=True)
 class Batch:
+    """Training patches. Its fields are those of a `Sample`, stacked."""
+
     images: Tensor
     """(sample, 1, row, column), from 0 to 1."""
     classes: Tensor

@@ -15,11 +15,11 @@ import numpy as np
 
 from napari_causaug.data.case import Case, Dataset
 from napari_causaug.data.prepared import PreparedDataset
-from napari_causaug.data.slices import Slices, cached
+from napari_causaug.data.sample import Sample
+from napari_causaug.data.slices import Slices, cached, slicing_key
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.demo import SAMPLE_CT
-from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.labels import MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, name_key
 from napari_causaug.imaging.naming import counterpart
@@ -32,8 +32,6 @@ from napari_causaug.plan.plan import ShapePrior
 _VERSION = 1
 _MAX_CASES = 64
 """The parent segments no more, so that a large dataset does not spend its budget here."""
-
-Layers = tuple[Array, Array, Array, Array]
 
 
 class Inheritance:
@@ -70,16 +68,16 @@ class Inheritance:
         ]
 
     @property
-    def habits(self) -> dict[str, ShapePrior]:
+    def priors(self) -> dict[str, ShapePrior]:
         """The parent's, under the new names."""
-        names, habits = {old.name: new.name for new, old in self.origins.items()}, self.parent.card.habits
+        names, priors = {old.name: new.name for new, old in self.origins.items()}, self.parent.card.plan.shape_priors
         return {
             names[name]: prior.model_copy(
                 update={
                     "neighbour_mm": {names[other]: gap for other, gap in prior.neighbour_mm.items() if other in names}
                 }
             )
-            for name, prior in habits.items()
+            for name, prior in priors.items()
             if name in names
         }
 
@@ -96,7 +94,7 @@ class Inheritance:
             make = partial(self._with_found, case, prepared.slicing)
             training[index] = cached(case.case, name, case.content, cache, make)
         demo = Case("demo scan", SAMPLE_CT, subject="demo scan")
-        name = digest(_VERSION, prepared.slicing, len(self.structures), key, self._values)
+        name = digest(_VERSION, *slicing_key(prepared.slicing), len(self.structures), key, self._values)
         replay = cached(demo, name, name, cache, partial(self._replay, demo, prepared.slicing))
         training += [replay] * bool(replay.present.any())
         shown = np.any([case.present.any(axis=0) for case in training], axis=0)
@@ -114,26 +112,26 @@ class Inheritance:
         columns = ((0, 0), (0, len(self.kept)))
         return replace(case, known=np.pad(case.known, columns), present=np.pad(case.present, columns))
 
-    def _with_found(self, case: Slices, slicing: Slicing) -> Layers:
+    def _with_found(self, case: Slices, slicing: Slicing) -> Sample:
         scan = case.case.read()
         grids = (SliceGrid.of(scan, slicing, slabs=slabs) for slabs in (True, False))
-        images, classes = case.read().swapaxes(0, 1)
-        grid = next(grid for grid in grids if grid.shape == case.shape)
-        return images, *self._add_found(scan, grid, classes, case.known), case.spacing
+        return self._add_found(scan, next(grid for grid in grids if grid.shape == case.shape), case.read())
 
-    def _replay(self, case: Case, slicing: Slicing) -> Layers:
+    def _replay(self, case: Case, slicing: Slicing) -> Sample:
         scan = case.read()
         grid = SliceGrid.of(scan, slicing)
-        nothing = np.zeros(grid.shape, np.uint8), np.zeros((grid.shape[0], len(self.structures)), bool)
-        return grid.images(scan), *self._add_found(scan, grid, *nothing), grid.spacing
+        classes, known = np.zeros(grid.shape, np.uint8), np.zeros((grid.shape[0], len(self.structures)), bool)
+        return self._add_found(scan, grid, replace(Sample.of(scan, grid), classes=classes, known=known))
 
-    def _add_found(self, scan: Scan, grid: SliceGrid, classes: Array, known: Array) -> tuple[Array, Array]:
+    def _add_found(self, scan: Scan, grid: SliceGrid, sample: Sample) -> Sample:
         first = len(self.structures) - len(self.kept)
         found = grid.classes(predict(scan, self.parent).mask.labels, self._values)
-        classes, known = np.where((classes == 0) & (found > 0), found + first, classes), known.copy()
+        assert sample.classes is not None
+        classes = np.where((sample.classes == 0) & (found > 0), found + first, sample.classes)
+        known = np.array(sample.known)
         # Finding nothing may be the parent's failure, so it is not taught as absence.
         known[:, first:] = np.isin(np.arange(first, len(self.structures)) + 1, np.unique(classes))
-        return classes, known
+        return replace(sample, classes=classes, known=known)
 
 
 def _beside(old: Structure, others: Sequence[Structure], known: Sequence[Structure], ignore: int | None) -> Structure:

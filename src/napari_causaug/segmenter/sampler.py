@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
+from torch.nn import functional
 
+from napari_causaug.data.sample import Sample
 from napari_causaug.data.slices import Slices
 from napari_causaug.data.style_set import StyleSet
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Structure, unsided
 from napari_causaug.segmenter.augment import CANVAS_PER_WINDOW, deform
-from napari_causaug.segmenter.batch import Batch
+from napari_causaug.segmenter.batch import PIXEL_FIELDS, Batch
 from napari_causaug.training.randomness import StepRandom
 
 _AIMED_SHARE = 0.6
@@ -27,6 +31,8 @@ def kinds_of(structures: Sequence[Structure]) -> torch.Tensor:
 
 
 class SliceSampler:
+    """Draws batches of patches, with every structure seen often enough."""
+
     def __init__(
         self,
         cases: Sequence[Slices],
@@ -47,51 +53,59 @@ class SliceSampler:
         self.showing = {aim: np.cumsum(weights * present[:, aim]) / (weights @ present[:, aim]) for aim in self.aims}
 
     def __call__(self, rng: StepRandom) -> Batch:
-        picked = [
-            self._pick(np.random.default_rng(seed)) for seed in rng.shared.integers(2**62, size=rng.batch)[rng.rows]
-        ]
-        canvas, known = (
-            torch.from_numpy(np.stack(part)).to(rng.device, non_blocking=True) for part in zip(*picked, strict=True)
-        )
-        images, classes = deform(canvas, self.window, rng)
-        styled_views = images[:, 1:] if images.shape[1] > 1 else None
-        return Batch(images[:, :1], classes, known, self.kinds.to(rng.device, non_blocking=True), styled_views)
+        """This rank's rows of one step's batch, deformed."""
+        seeds = rng.shared.integers(2**62, size=rng.batch)[rng.rows]
+        patches = [self._pick(np.random.default_rng(seed)) for seed in seeds]
+
+        def stacked(name: str) -> torch.Tensor:
+            return torch.from_numpy(np.stack([getattr(each, name) for each in patches])).to(
+                rng.device, non_blocking=True
+            )
+
+        canvases = {name: stacked(name) for name in PIXEL_FIELDS if getattr(patches[0], name) is not None}
+        known = functional.pad(stacked("known")[:, 0], (1, 0), value=True)
+        kinds = self.kinds.to(rng.device, non_blocking=True)
+        return Batch(known=known, kinds=kinds, **deform(canvases, self.window, rng))
 
     def _place(self, cumulative: Array, random: np.random.Generator) -> tuple[Slices, int]:
         return self.places[min(int(np.searchsorted(cumulative, random.random(), "right")), len(cumulative) - 1)]
 
-    def _pick(self, random: np.random.Generator) -> tuple[Array, Array]:
+    def _pick(self, random: np.random.Generator) -> Sample:
+        """One slice, cut to a canvas around its patch."""
         aim = random.choice(self.aims) if random.random() < _AIMED_SHARE else None
         cumulative = self.anywhere if aim is None else self.showing[aim]
         case, index = self._place(cumulative, random)
-        layers = case.read(index, 1)[0]
+        sample = case.read(index, 1)
         if aim is not None:
             # The fuller of two, or a structure's tips would outnumber its middle.
             rival = self._place(cumulative, random)
-            other = rival[0].read(rival[1], 1)[0]
-            if np.count_nonzero(other[1] == aim + 1) > np.count_nonzero(layers[1] == aim + 1):
-                (case, index), layers = rival, other
+            other = rival[0].read(rival[1], 1)
+            if np.count_nonzero(other.classes == aim + 1) > np.count_nonzero(sample.classes == aim + 1):
+                (case, index), sample = rival, other
+        shape = sample.images.shape[1:]
         if self.styles:
-            view = np.zeros_like(layers[0])
+            sample = replace(sample, styled=np.zeros_like(sample.images))
             if choices := self.styled_views.get((case, index)):
                 chosen = choices[random.integers(len(choices))]
-                view = chosen.frame.paste(self.styles.image(chosen), view.shape)
-            layers = np.concatenate([layers, view[None]])
-        sides = np.array(layers.shape[1:])
+                sample = replace(sample, styled=chosen.frame.paste(self.styles.image(chosen), shape)[None])
+        sides = np.array(shape)
         centre = random.random(2) * sides
         if aim is not None:
-            centre = np.array(np.unravel_index(random.choice(np.flatnonzero(layers[1] == aim + 1)), layers.shape[1:]))
+            centre = np.array(np.unravel_index(random.choice(np.flatnonzero(sample.classes == aim + 1)), shape))
         slack = np.maximum(sides - self.window, 0) / 2
         centre = (
             np.clip(centre, sides / 2 - slack, sides / 2 + slack)
             + random.uniform(-1, 1, 2) * _SHIFT_WINDOWS * self.window
         )
-        return _cut_out(layers, centre, round(self.window * CANVAS_PER_WINDOW)), np.append(True, case.known[index])
+        side, fields = round(self.window * CANVAS_PER_WINDOW), {name: getattr(sample, name) for name in PIXEL_FIELDS}
+        cut: dict[str, Any] = {name: _cut_out(each, centre, side) for name, each in fields.items() if each is not None}
+        return replace(sample, **cut)
 
 
-def _cut_out(layers: Array, centre: Array, side: int) -> Array:
-    canvas = np.zeros((len(layers), side, side), np.uint8)
+def _cut_out(slices: Array, centre: Array, side: int) -> Array:
+    """A square around the (row, column) `centre`, with 0 where it overhangs."""
+    canvas = np.zeros((len(slices), side, side), np.uint8)
     top, left = (centre - side / 2).round().astype(int)
-    part = layers[:, max(top, 0) : top + side, max(left, 0) : left + side]
+    part = slices[:, max(top, 0) : top + side, max(left, 0) : left + side]
     canvas[:, max(-top, 0) :, max(-left, 0) :][:, : part.shape[1], : part.shape[2]] = part
     return canvas

@@ -16,6 +16,7 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.model import Model
+from napari_causaug.plan.plan import Plan
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.export import export, inherit
 from napari_causaug.segmenter.fine_tuning import Inheritance
@@ -35,14 +36,15 @@ _VALIDATION_SLICES_PER_SECOND = 60
 def train_segmenter(
     dataset: Dataset, settings: TrainSettings, output: Path, cache: Path, run: Run, styles: StyleSet | None = None
 ) -> None:
+    """Prepare the cases, make the plan, train, and write the model to `output`."""
     settings.check_installed()
     accelerator = start_accelerator(settings)
     parent = Model.load(settings.start_from) if settings.start_from else None
     plane = settings.slicing_plane
-    keeps_slicing = parent and plane in ("acquired", parent.card.slicing.plane)
+    keeps_slicing = parent and plane in ("acquired", parent.card.plan.slicing.plane)
     with accelerator.main_process_first():
         # A style set pairs only with the slices that it was drawn for.
-        slicing = parent.card.slicing if parent and keeps_slicing else styles.card.slicing if styles else None
+        slicing = parent.card.plan.slicing if parent and keeps_slicing else styles.card.slicing if styles else None
         prepared = prepare_dataset(dataset, cache, run.progress, plane=plane, slicing=slicing)
         annotated, data = prepared.structures, _describe(prepared)
         if inheritance := parent and Inheritance(parent, annotated, dataset):
@@ -57,20 +59,18 @@ def train_segmenter(
     torch.manual_seed(settings.seed)
     method = build_method(len(structures) + 1, settings)
     recipe = method.recipe
-    habits = learn_shape_priors(
-        list(dict.fromkeys([*prepared.training, *training_set])), annotated, inheritance.habits if inheritance else {}
+    priors = learn_shape_priors(
+        list(dict.fromkeys([*prepared.training, *training_set])), annotated, inheritance.priors if inheritance else {}
     )
-    card = Card(
-        structures=structures,
-        slicing=prepared.slicing,
-        habits=habits,
-        whole_scan=method.whole_scan,
-        data=data,
-    )
+    # A model that is trained on keeps the steps under which its user knows it.
+    plan = parent.card.plan if parent else Plan(slicing=prepared.slicing)
+    seen = plan.network_input.model_copy(update={"window": recipe.window, "whole_scan": method.whole_scan})
+    plan = plan.model_copy(update={"slicing": prepared.slicing, "network_input": seen, "shape_priors": priors})
+    card = Card(structures=structures, plan=plan, data=data)
     if inheritance:
         inherit(method, inheritance)
     method.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    sampler = SliceSampler(training_set, structures, recipe.window, styles, settings.min_style_score)
+    sampler = SliceSampler(training_set, structures, plan.network_input.window, styles, settings.min_style_score)
     styled_views = sorted(each.id for choices in sampler.styled_views.values() for each in choices)
     if styles and not (styled_views and settings.plane in ("acquired", styles.card.slicing.plane)):
         raise CausaugError(f"{styles.folder} has no usable image for these masks in this plane; generate it again.")
@@ -82,7 +82,7 @@ def train_segmenter(
         return found if validation_set else {}
 
     rate = settings.learning_rate or recipe.peak_rate * (_FINE_TUNING_RATE if parent else 1)
-    task = Objective(
+    objective = Objective(
         name="Training",
         key=digest(prepared.key, styled_views, settings.identity, parent and content_key(parent.path)),
         learner=method,
@@ -93,7 +93,7 @@ def train_segmenter(
         review=lambda: _mean_dice(scores()),
         closing_seconds=4 + sum(map(len, validation_set)) / _VALIDATION_SLICES_PER_SECOND,
     )
-    loop = Loop(task, settings, accelerator, run)
+    loop = Loop(objective, settings, accelerator, run)
     spent = loop.learn()
     if not accelerator.is_main_process:
         return

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from napari_causaug.data.slices import IGNORED, Slices
+from napari_causaug.data.sample import IGNORED
+from napari_causaug.data.slices import Slices
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.overlay import overlay, write_sheet
 from napari_causaug.inference.card import Card
-from napari_causaug.inference.cleanup import clean
-from napari_causaug.inference.predict import likeliest, probabilities
+from napari_causaug.inference.pipeline import infer
+from napari_causaug.inference.probabilities import likeliest
 from napari_causaug.segmenter.methods.base import Method
 
 _PREVIEW_TILES = 3
@@ -29,10 +30,10 @@ def validate(method: Method, card: Card, cases: Sequence[Slices], preview: Path)
     counts: dict[str, dict[str, Array]] = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
     tiles: list[Array] = []
     for case in cases:
-        images, truth = case.read().swapaxes(0, 1)
-        odds = probabilities(logits, images, case.spacing, at_once=card.whole_scan)
-        clean(odds, card, case.spacing)
-        classes = likeliest(odds)
+        sample = infer(case.read(), card.plan, card.structures, logits)
+        assert sample.probabilities is not None
+        assert sample.classes is not None
+        images, truth, classes = sample.images, sample.classes, likeliest(sample.probabilities)
         for index, structure in enumerate(card.structures, 1):
             known = case.known[:, index - 1]
             true, claimed = truth[known] == index, (classes[known] == index) & (truth[known] != IGNORED)

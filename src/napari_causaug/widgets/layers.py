@@ -66,7 +66,7 @@ def image_layer(scan: Scan) -> LayerData:
     fields = {
         "name": stem(scan.path) if scan.path else "scan",
         "rgb": False,
-        "contrast_limits": window_limits(scan, "Abdomen") if curve is CT_CURVE else curve.limits,
+        "contrast_limits": window_limits(scan, "Abdomen") if curve == CT_CURVE else curve.limits,
         "interpolation2d": "linear",
         "metadata": {KEY: scan},
     }

@@ -29,7 +29,7 @@ class Review:
 
     @classmethod
     def of(cls, model: Model, prediction: Prediction) -> "Review":
-        values = prediction.doubt()
+        values = prediction.uncertainty()
         return cls(model, prediction, values, int((values > _UNSURE).sum(axis=(1, 2)).argmax()))
 
 

@@ -4,13 +4,14 @@ Projecting changes the geometry, so it is done before training, and both views a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
+from napari_causaug.data.sample import Sample
 from napari_causaug.data.slices import Slices, cached
 from napari_causaug.hashing import digest
 from napari_causaug.imaging.geometry import Array
@@ -65,10 +66,11 @@ def _as_drawn(depth: Array) -> Array:
     return ndimage.gaussian_filter(drawn.astype(np.float32), _ROUNDING * np.sqrt(drawn.sum()))
 
 
-def _project(case: Slices, number: int) -> tuple[Array, Array, Array, Array]:
-    """One view, as `cached` stores it: image and classes as (1, row, column), known structures, spacing."""
+def _project(case: Slices, number: int) -> Sample:
+    """One view, as a sample of one slice."""
     random = np.random.default_rng([int(case.key[:8], 16), number])
-    images, classes = case.read().swapaxes(0, 1)
+    volume = case.read()
+    images, classes = volume.images, volume.annotated
     hounsfield = np.interp(np.arange(256) / 255, CT_CURVE.brightness, CT_CURVE.values)
     bone = random.uniform(*_BONE_GAIN) * np.maximum(hounsfield - _BONE_HU, 0)
     density = (1 + hounsfield / 1000 + bone / 1000).astype(np.float32)
@@ -86,7 +88,8 @@ def _project(case: Slices, number: int) -> tuple[Array, Array, Array, Array]:
     ranks = np.searchsorted(np.sort(image, axis=None), image) / image.size
     scaled = np.interp(image, np.percentile(image, [0.5, 99]), (0, 1))
     image = scaled + random.uniform(*_EQUALISING) * (ranks - scaled)
-    return (image[None] * 255).round().astype(np.uint8), labels[None], case.known.min(0, keepdims=True), case.spacing
+    pixels = (image[None] * 255).round().astype(np.uint8)
+    return replace(volume, images=pixels, classes=labels[None], known=case.known.min(0, keepdims=True))
 
 
 def projections(cases: Sequence[Slices], cache: Path) -> list[Slices]:
