@@ -52,6 +52,8 @@ class SetCard(Versioned):
 
 
 class Styled(BaseModel):
+    """One generated image: a row of an index."""
+
     id: str = Field(pattern=r"^[0-9a-f]+$")
     generator: str
     drawing: int = 0
@@ -85,18 +87,23 @@ class Styled(BaseModel):
 
 @dataclass(frozen=True)
 class StyleSet:
+    """The style set in `folder`, which need not exist yet."""
+
     folder: Path
 
     @property
     def exists(self) -> bool:
+        """Whether anything has been generated here."""
         return self.card_file.is_file()
 
     @property
     def card_file(self) -> Path:
+        """`set.json`."""
         return self.folder / "set.json"
 
     @property
     def card(self) -> SetCard:
+        """Read afresh."""
         if not self.exists:
             raise CausaugError(f"{self.folder} is not a style set; make one with `causaug diffusion generate`.")
         return SetCard.read(self.card_file)
@@ -127,6 +134,7 @@ class StyleSet:
         return sorted((each for each in kept if each.id not in rejected), key=lambda each: each.id)
 
     def add(self, entry: Styled, image: Array, classes: Array, shard: int = 0) -> None:
+        """Store a uint8 image and the classes that it was drawn from, in the index of the process `shard`."""
         if not entry.dropped:
             for path, pixels in ((self.image_file(entry), image), (self._mask_file(entry), classes)):
                 with atomic(path) as draft:
@@ -134,12 +142,14 @@ class StyleSet:
         append_line(self.folder / f"index-{shard}.jsonl", entry.model_dump())
 
     def image_file(self, entry: Styled) -> Path:
+        """The PNG of an entry."""
         return self.folder / "images" / f"{entry.id}.png"
 
     def _mask_file(self, entry: Styled) -> Path:
         return self.folder / "masks" / f"{entry.id}.png"
 
     def image(self, entry: Styled) -> Array:
+        """uint8 (row, column), within the entry's crop."""
         return _pixels(self.image_file(entry))
 
     def classes(self, entry: Styled) -> Array:
@@ -147,6 +157,7 @@ class StyleSet:
         return _pixels(self._mask_file(entry))
 
     def rejected(self) -> set[str]:
+        """The ids of the images that the user has turned down."""
         return {path.name for path in self.folder.glob("rejected/*")}
 
     def reject(self, entry: Styled, rejected: bool = True) -> None:

@@ -28,6 +28,7 @@ _PREVIEW_TILES = 4
 def generate(
     dataset: Dataset, controlnet: Path, settings: GenerateSettings, output: Path, cache: Path, run: Run
 ) -> None:
+    """Draw this rank's share of the missing images into the style set `output`."""
     styles = StyleSet(output)
     sampler = DiffusionSampler(controlnet, settings, run.rank)
     pairs = Pairs(dataset, sampler.base, sampler.card.plane, sampler.card.anatomy, cache, run.progress)

@@ -18,6 +18,8 @@ from napari_causaug.imaging.terms import Plane
 
 @dataclass(frozen=True)
 class Place:
+    """One slice, and the square of it that the model sees."""
+
     case: Slices
     index: int
     frame: Crop
@@ -47,13 +49,16 @@ class Pairs:
         return Place(place.case, place.index, place.frame.jittered(np.random.default_rng(number)))
 
     def image(self, place: Place) -> Array:
+        """uint8 (row, column), at the base's resolution."""
         return place.frame.cut(place.case.read(place.index, 1).images[0], self.base.resolution)
 
     def classes(self, place: Place) -> Array:
+        """The classes of `image`."""
         classes = place.case.read(place.index, 1).annotated[0]
         return place.frame.cut(classes, self.base.resolution, labels=True)
 
     def prompt(self, place: Place, modality: str = "") -> str:
+        """It names the structures on the slice, and `modality` if there is one."""
         names = [
             each.name
             for each, shows in zip(self.prepared.structures, place.case.present[place.index], strict=True)

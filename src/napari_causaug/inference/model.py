@@ -22,6 +22,7 @@ _EXPECTED = "a causaug model"
 
 
 def ready_models() -> list[str]:
+    """The names of those that come with the package."""
     return sorted(path.stem for path in READY_FOLDER.glob(f"*{SUFFIX}"))
 
 
@@ -35,6 +36,7 @@ def find_model(name: str | Path) -> Path:
 
 
 def read_part(path: Path, part: str) -> bytes:
+    """One member of a model file."""
     with reading(path, _EXPECTED), zipfile.ZipFile(path) as archive, archive.open(part) as stream:
         size = archive.getinfo(part).file_size
         if size > MAX_BYTES[part]:
@@ -54,6 +56,7 @@ class Model:
 
     @classmethod
     def load(cls, name: str | Path) -> "Model":
+        """A ready model by its name, or a `.causaug` file."""
         path = find_model(name)
         return cls(path, Card.parse(read_part(path, "card.json"), path), read_part(path, "network.onnx"))
 
@@ -90,6 +93,7 @@ class Models:
         self._ready = cache(Model.load)
 
     def for_scan(self, scan: Scan) -> Model:
+        """The model that will segment `scan`."""
         return self._named or self._ready("lungs" if is_xray(scan) else "abdomen")
 
 

@@ -40,6 +40,7 @@ class ProjectCase(Case):
         return read_stored(self.mask, CaseRecord.load(self.record), self.listed, self.state, scan)
 
     def whole_mask(self, scan: Scan | None = None) -> Mask:
+        """In the project's values, with its predictions."""
         return self.stored(scan).mask
 
     @property

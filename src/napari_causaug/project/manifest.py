@@ -80,6 +80,7 @@ class CaseEntry(Settings):
         return f"masks/{stem(Path(self.scan))}{'.png' if self.scan.endswith(('.png', '.jpg', '.jpeg')) else '.nii.gz'}"
 
     def record_in(self, folder: Path) -> Path:
+        """The file of its record, in the project `folder`."""
         return folder / "records" / f"{self.id}.json"
 
     def in_project(self, folder: Path, listed: tuple[Structure, ...]) -> ProjectCase:
@@ -120,10 +121,12 @@ class Manifest(Settings):
 
     @property
     def drawable(self) -> tuple[Structure, ...]:
+        """The structures, and the label for what nobody annotated."""
         return with_ignore(self.structures, self.ignore)
 
     @property
     def lacks_ids(self) -> bool:
+        """Whether a case or a structure was added by hand, or the project is of version 1."""
         return not all([*(each.id for each in self.structures), *(each.id for each in self.cases)])
 
     def with_ids(self) -> Self:
@@ -169,6 +172,7 @@ def _parsed(path: Path, text: str) -> Manifest:
 
 
 def write_manifest(path: Path, manifest: Manifest) -> None:
+    """Change only what differs, so that comments and order stay."""
     import tomlkit  # Slow, but it keeps comments.
 
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")

@@ -46,6 +46,7 @@ class Project:
 
     @staticmethod
     def is_at(path: Path) -> bool:
+        """Whether `path` is a project's folder, or its `project.toml`."""
         return (path if path.name == FILE_NAME else path / FILE_NAME).is_file()
 
     @classmethod
@@ -110,6 +111,7 @@ class Project:
 
     @property
     def structures(self) -> tuple[Structure, ...]:
+        """As `project.toml` lists them now."""
         return self.manifest.structures
 
     @property
@@ -119,11 +121,13 @@ class Project:
 
     @property
     def dataset(self) -> Dataset:
+        """The project as training sees it."""
         manifest = self.manifest
         return Dataset(self.cases, manifest.structures, manifest.ignore)
 
     @property
     def cases(self) -> tuple[ProjectCase, ...]:
+        """In the order of `project.toml`."""
         manifest = self.manifest
         listed = manifest.drawable
         return tuple(each.in_project(self.folder, listed) for each in manifest.cases)
@@ -243,6 +247,7 @@ class Project:
                 take(store, list(arrivals), dataset, join=not keep_structures)
 
     def read_scan(self, name: str, progress: Progress = silent) -> Scan:
+        """The scan of the case with this name or id."""
         return self.case(name).read(progress)
 
     def read_mask(self, name: str, scan: Scan) -> Mask:

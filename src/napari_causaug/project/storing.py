@@ -94,9 +94,11 @@ class Store:
 
     @property
     def listed(self) -> tuple[Structure, ...]:
+        """The structures so far, and the label for what nobody annotated."""
         return with_ignore(self.structures, self.ignore)
 
     def case(self, case_id: str) -> ProjectCase:
+        """As it stands within this change."""
         if case_id not in self.cases:
             raise CausaugError(f"This case is no longer listed in {self.folder}.")
         return self.cases[case_id].in_project(self.folder, self.listed)

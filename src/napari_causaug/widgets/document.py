@@ -89,6 +89,7 @@ class Document:
 
     @property
     def structures(self) -> tuple[Structure, ...]:
+        """Those that can be painted."""
         return self._saved.structures
 
     def author(self, value: int) -> Authorship | None:

@@ -58,6 +58,7 @@ class ViewerState:
 
     @property
     def scan(self) -> Scan | None:
+        """The one on screen."""
         return self.document.scan if self.document else self.loose_scan
 
     @property
@@ -73,6 +74,7 @@ class ViewerState:
 
     @property
     def structures(self) -> tuple[Structure, ...]:
+        """Those of the mask on screen."""
         return self.masked.structures if self.masked else ()
 
     def set_project(self, project: Project, cases: Sequence[ProjectCase]) -> None:
