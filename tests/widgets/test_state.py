@@ -147,3 +147,9 @@ def test_a_prediction_for_a_scan_that_has_left_the_screen_is_not_shown(state):
     case_actions.step(state, 1).run()
     task.run()
     assert (state.case.name, state.review) == ("case1", None)
+
+
+def test_a_mask_that_was_drawn_and_saved_is_not_replaced_by_a_conversion(state, dataset, tmp_path, refusal):
+    state.document.labels[1, 5, 5] = 2
+    mask_actions.save(state, tmp_path / "drawn.nii.gz").run()
+    assert "--overwrite" in refusal("convert", dataset / "labels/case1.nii.gz", tmp_path / "drawn.nii.gz")

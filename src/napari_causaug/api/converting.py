@@ -32,7 +32,7 @@ def convert(
     if scan or written.masks_only or target.name.lower().endswith(".seg.nrrd") or in_project or is_mask(source):
         grid = read_scan(scan, series=series, frame=frame) if scan else None
         mask = read_mask(source, grid, ignore_identity=ignore_identity)
-        files = write_mask_through(mask_gate(mask, [source, scan], overwrite=overwrite), mask, target)
+        files = write_mask_through(mask_gate(mask, [source, scan], overwrite=overwrite), mask, target, source.resolve())
         return files, (grid.notes if grid else ()) + mask.notes
     image = read_scan(source, series=series, frame=frame)
     voxels = image.voxels
