@@ -31,6 +31,7 @@ def part_of(progress: Progress, start: float, end: float) -> Progress:
 
 
 def first_line(error: BaseException) -> str:
+    """The start of a library's message, without its full stop, to quote in one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__
 

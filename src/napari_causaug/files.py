@@ -93,6 +93,7 @@ def _replace(draft: Path, path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    """As UTF-8, and through `atomic`."""
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
@@ -107,6 +108,7 @@ def append_line(path: Path, row: Mapping[str, object]) -> None:
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:
+    """The rows that `append_line` wrote whole. A missing file has none."""
     rows = []
     for line in path.read_bytes().splitlines() if path.is_file() else ():
         with suppress(ValueError):

@@ -16,10 +16,12 @@ _NETWORK_FILE = re.compile(
 
 
 def digest(*parts: object) -> str:
+    """24 hex digits that follow the `repr` of `parts`. Stored files hold these, so the recipe must stay."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
 def new_id() -> str:
+    """12 random hex digits."""
     return os.urandom(6).hex()
 
 

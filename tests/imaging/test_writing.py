@@ -11,7 +11,6 @@ from phantoms import PATIENT, body, save_nifti, save_series
 from PIL import Image, PngImagePlugin
 
 from napari_causaug import CausaugError, read_mask, read_scan, write_mask
-from napari_causaug.imaging.formats.stored import StoredImage
 from napari_causaug.imaging.identity import Authorship, DicomSource
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.writing import write_own, write_scan
@@ -28,7 +27,7 @@ def patch_on(geometry):
 
 
 def assert_kept_whole(scan, folder):
-    write_own(folder / "copy.nii.gz", StoredImage(scan.voxels, scan.geometry))
+    write_own(folder / "copy.nii.gz", scan)
     back = read_scan(folder / "copy.nii.gz")
     assert back.id == scan.id
     assert np.array_equal(back.voxels, scan.voxels)
@@ -97,7 +96,7 @@ def test_no_dicom_mask_refers_to_a_series_that_took_the_place_of_its_own(tmp_pat
 
 def test_a_series_without_a_stored_identity_is_known_by_its_voxels(tmp_path):
     scan = read_scan(save_series(tmp_path / "s", IMAGE))
-    write_own(copy := tmp_path / "copy.nii.gz", StoredImage(scan.voxels, scan.geometry))
+    write_own(copy := tmp_path / "copy.nii.gz", scan)
     mask = patch_on(replace(read_scan(copy).geometry, dicom_source=DicomSource(tmp_path / "s", copy=copy)))
     write_mask(mask, tmp_path / "a.dcm")
     save_series(tmp_path / "s", body(1)[0])

@@ -5,14 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_causaug.data.case import Case, Dataset, State
-from napari_causaug.data.layouts import (
-    Layout,
-    is_prediction,
-    may_hold_masks,
-    parallel_folders,
-    read_layout,
-    subjects,
-)
+from napari_causaug.data.layouts import Layout, is_prediction, may_hold_masks, parallel_folders, read_layout, subjects
 from napari_causaug.data.pairing import FIRST_CHANNEL, is_picture
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import digest
@@ -20,15 +13,9 @@ from napari_causaug.imaging.case_names import distinct_names, folded, natural_or
 from napari_causaug.imaging.dataset_json import dataset_json_in, read_dataset_json
 from napari_causaug.imaging.io import stem
 
-_PAPER_LABEL_ENDING = "_labeltrainids"
 _COLOUR_CHANNELS = (3, 4)
 _SUBJECTS_PER_VALIDATION_SUBJECT = 5
 _MAX_VALIDATION_SUBJECTS = 10
-
-
-def case_key(path: Path) -> str:
-    """What a scan's name and its mask's name have in common."""
-    return folded(stem(path)).removesuffix(_PAPER_LABEL_ENDING)
 
 
 def is_dataset(folder: Path) -> bool:
@@ -71,9 +58,9 @@ def read_dataset(folder: Path, *, unlabelled: bool = False, seed: int | None = N
         raise CausaugError(f"{bare[0]} has no mask of the same name; add one, or move the scan out of the dataset.")
     predicted = [case.mask for case in cases if case.mask and case.state == "predicted"]
     notes = (
-        *_told([each.path for each in layout.pairing.left], "has no scan that is clearly its own, and is left out"),
-        *_told(bare, "has no mask, and is left out"),
-        *_told(predicted, "is a prediction, and is left out of training until it is approved in a project"),
+        *_notes_on([each.path for each in layout.pairing.left], "has no scan that is clearly its own, and is left out"),
+        *_notes_on(bare, "has no mask, and is left out"),
+        *_notes_on(predicted, "is a prediction, and is left out of training until it is approved in a project"),
         *doubts,
         *layout.notes,
     )
@@ -81,7 +68,7 @@ def read_dataset(folder: Path, *, unlabelled: bool = False, seed: int | None = N
     return Dataset(split_by_subject(kept, seed), info.structures, info.ignore, notes)
 
 
-def _told(paths: Sequence[Path], what: str, most: int = 5) -> list[str]:
+def _notes_on(paths: Sequence[Path], what: str, most: int = 5) -> list[str]:
     more = [f"So are {len(paths) - most} more files."] if len(paths) > most else []
     return [f"{path} {what}." for path in paths[:most]] + more
 

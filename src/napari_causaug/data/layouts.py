@@ -20,10 +20,10 @@ from napari_causaug.data.pairing import (
 )
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import is_hidden
+from napari_causaug.grouping import group_by
 from napari_causaug.imaging.finding import FoundImage, find, is_companion
 from napari_causaug.imaging.identity import Provenance
-from napari_causaug.imaging.io import DICOM, format_of, read_provenance, stem
-from napari_causaug.imaging.studies import grouped
+from napari_causaug.imaging.io import format_of, may_be_dicom, read_provenance, stem
 
 _PARALLEL = (("images", "labels"), ("imagestr", "labelstr"), ("images", "masks"))
 _SUBJECT = re.compile(r"sub-.+|(subject|patient|pat|case)[-_ ]?\d.*")
@@ -71,17 +71,13 @@ def is_prediction(mask: Path) -> bool:
     return bool(made.authors) and made.unapproved == made.authors.keys()
 
 
-def _carries_provenance(item: FoundImage) -> bool:
-    return format_of(item.path) not in (None, DICOM) and bool(provenance_of(item.path).authors)
-
-
 def _sorted_out(items: Iterable[FoundImage], root: Path) -> tuple[list[DatasetEntry], list[DatasetEntry], set[Path]]:
     """The scans, the masks, and those masks of which more than a word in their names says so."""
     scans, masks, sure = list[DatasetEntry](), list[DatasetEntry](), set[Path]()
     for item in items:
         entry = DatasetEntry(item.path, root)
-        is_file = format_of(item.path) not in (None, DICOM)
-        if item.is_mask or (is_file and entry.in_mask_folder) or _carries_provenance(item):
+        is_file = not may_be_dicom(item.path)
+        if item.is_mask or (is_file and (entry.in_mask_folder or provenance_of(item.path).authors)):
             sure.add(item.path)
         (masks if item.path in sure or (is_file and says_mask(stem(item.path))) else scans).append(entry)
     return scans, masks, sure
@@ -147,4 +143,4 @@ def _subject(scan: DatasetEntry, folders: Sequence[str], name: str) -> str:
 def true_masks_in(folder: Path) -> dict[tuple[str, ...], list[Path]]:
     """If it is a dataset's labels folder, its masks by the `words` of their names."""
     paths = [path for path in contents(folder) if path.is_dir() or format_of(path)] if is_labels_folder(folder) else []
-    return {words(stem(own[0])): own for own in grouped(paths, lambda path: words(stem(path)))}
+    return group_by(paths, lambda path: words(stem(path)))

@@ -1,15 +1,15 @@
 """Which mask belongs to which scan, by what their paths share. Where that is in doubt, none does."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from napari_causaug.grouping import group_by
 from napari_causaug.imaging.case_names import folded
-from napari_causaug.imaging.io import DICOM, format_of, stem
+from napari_causaug.imaging.io import format_of, may_be_dicom, stem
 
 _SCAN = r"images?|imaging|imgs?|volumes?|vol|scans?|dicom"
 _MASK = r"masks?|msk|segs?|dseg|segmentations?|labels?|labelmap|labeltrainids|gt|annotations?"
@@ -72,15 +72,21 @@ class DatasetEntry:
 
     @cached_property
     def name(self) -> Words:
+        """Its path as far as that tells its case, which a mask of the same name shares."""
         return self.folders if self.path.is_dir() else (*self.folders, folded(self.parts[-1]))
 
     @cached_property
     def words(self) -> Words:
+        """Those of `name`, but for the words for scan and mask."""
         return tuple(word for part in self.name for word in words(part))
 
     @property
     def in_mask_folder(self) -> bool:
+        """Whether some folder between it and the root is called labels or the like."""
         return any(map(is_mask_folder, self.parts[:-1]))
+
+
+_Key = Callable[[DatasetEntry], Hashable]
 
 
 @dataclass
@@ -89,15 +95,6 @@ class Pairing:
 
     masks: dict[DatasetEntry, list[DatasetEntry]] = field(default_factory=dict)
     left: list[DatasetEntry] = field(default_factory=list)
-
-
-def _index(
-    entries: Iterable[DatasetEntry], key: Callable[[DatasetEntry], Hashable]
-) -> dict[Hashable, list[DatasetEntry]]:
-    index = defaultdict(list)
-    for each in entries:
-        index[key(each)].append(each)
-    return index
 
 
 def _grid(path: Path) -> Hashable:
@@ -117,7 +114,7 @@ def _is_of(mask: DatasetEntry, scan: DatasetEntry) -> bool:
     return (
         telling <= {*scan.words}
         and (unnamed or {*without_modality(scan.words)} <= {*mask.words})
-        and (not is_picture(mask.path) or is_picture(scan.path) or format_of(scan.path) in (None, DICOM))
+        and (not is_picture(mask.path) or is_picture(scan.path) or may_be_dicom(scan.path))
     )
 
 
@@ -132,11 +129,9 @@ def pair(scans: Sequence[DatasetEntry], masks: Sequence[DatasetEntry]) -> Pairin
     """Try the same name, then the same but for role and modality, then a folder of structures, then looser ties."""
     found = Pairing(left=list(masks))
 
-    def join(
-        candidates: Sequence[DatasetEntry], key: Callable[[DatasetEntry], Hashable], *, strict: bool = False
-    ) -> set[DatasetEntry]:
+    def join(candidates: Sequence[DatasetEntry], key: _Key, *, strict: bool = False) -> set[DatasetEntry]:
         # A scan that has its mask stays a rival, so that its second mask does not go to another.
-        index, taken, joined = _index(scans, key), set(found.masks), set()
+        index, taken, joined = group_by(scans, key), set(found.masks), set()
         for mask in candidates:
             rivals = [scan for scan in index.get(key(mask), ()) if strict or _is_of(mask, scan)]
             if len(rivals) > 1:
@@ -164,7 +159,7 @@ def pair(scans: Sequence[DatasetEntry], masks: Sequence[DatasetEntry]) -> Pairin
     join(found.left, lambda entry: entry.words, strict=True)
     join(found.left, visit)
     used = {mask.path.parent for own in found.masks.values() for mask in own}
-    inside = _index((mask for mask in found.left if mask.path.parent not in used), lambda mask: mask.path.parent)
+    inside = group_by((mask for mask in found.left if mask.path.parent not in used), lambda mask: mask.path.parent)
     folders = [DatasetEntry(own[0].path.parent, own[0].root) for own in inside.values() if _are_structures(own)]
     whole = {folder.path for key in (visit, place) for folder in join(folders, key)}
     found.left = [mask for mask in found.left if mask.path.parent not in whole]
@@ -172,7 +167,7 @@ def pair(scans: Sequence[DatasetEntry], masks: Sequence[DatasetEntry]) -> Pairin
         join(found.left, key)
     # These say whose they are, so reading them catches a wrong pair.
     studies = {scan.path: scan for scan in scans if scan not in found.masks}
-    for mask in [mask for mask in found.left if mask.path.is_file() and format_of(mask.path) in (None, DICOM)]:
+    for mask in [mask for mask in found.left if mask.path.is_file() and may_be_dicom(mask.path)]:
         if scan := next(filter(None, map(studies.get, mask.path.parents)), None):
             found.masks.setdefault(scan, []).append(mask)
             found.left.remove(mask)

@@ -11,12 +11,12 @@ from napari_causaug.data.layouts import contents, is_labels_folder, is_predictio
 from napari_causaug.data.pairing import is_mask_folder, says_mask, without_modality, words
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import file_name
+from napari_causaug.grouping import group_by
 from napari_causaug.imaging.case_names import folded, natural_order
 from napari_causaug.imaging.dataset_json import dataset_json_of, read_dataset_json
-from napari_causaug.imaging.io import DICOM, format_of, image_files, stem
+from napari_causaug.imaging.io import format_of, image_files, may_be_dicom, stem
 from napari_causaug.imaging.mask import Mask, Structure, free_value, name_key
 from napari_causaug.imaging.naming import counterpart
-from napari_causaug.imaging.studies import grouped
 from napari_causaug.project.project import Project
 from napari_causaug.project.sources import open_source, read_mask
 
@@ -97,7 +97,7 @@ class MaskSet:
 
 def _true_mask(case: Case, ignore_identity: bool) -> Mask:
     assert case.mask
-    if case.mask.is_file() and format_of(case.mask) in (None, DICOM):  # An outline has no grid of its own.
+    if case.mask.is_file() and may_be_dicom(case.mask):  # An outline has no grid of its own.
         return read_mask(case.mask, case.read(), ignore_identity=ignore_identity)
     return case.read_mask()
 
@@ -114,7 +114,7 @@ def _mask_in(path: Path) -> Path:
 
 def _of_files(name: str, masks: Iterable[tuple[str, Path]], ignore_identity: bool) -> MaskSet:
     cases = {}
-    for alike in grouped(masks, lambda each: folded(each[0])):
+    for alike in group_by(masks, lambda each: folded(each[0])).values():
         if len(alike) > 1:
             raise CausaugError(f"{alike[0][1]} and {alike[1][1].name} are the same case; remove or rename one.")
         cases[alike[0][0]] = partial(read_mask, alike[0][1], ignore_identity=ignore_identity)
@@ -158,8 +158,8 @@ def match_cases(predictions: MaskSet, truths: MaskSet) -> tuple[dict[str, str], 
         lambda name: without_modality(words(name)),
     )
     for key in keys:
-        unique = {key(alike[0]): alike[0] for alike in grouped(free, key) if len(alike) == 1}
-        for name, *rivals in grouped({*truths.cases, *truths.unscored} - {*matches}, key):
+        unique = {own: alike[0] for own, alike in group_by(free, key).items() if len(alike) == 1}
+        for name, *rivals in group_by({*truths.cases, *truths.unscored} - {*matches}, key).values():
             match = unique.get(key(name))
             # A name may leave its modality out, but a CT is never paired with an MRI.
             if match and not rivals and (key is keys[0] or key(name) in (words(name), words(match))):

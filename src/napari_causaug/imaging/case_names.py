@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from napari_causaug.files import file_name
+from napari_causaug.grouping import group_by
 from napari_causaug.imaging.io import stem
 
 
@@ -26,9 +27,7 @@ def distinct_names(paths: Sequence[Path]) -> list[str]:
     It is the plain stem unless another path has that too: s1/mri.nii.gz and s2/mri.nii.gz are s1_mri and s2_mri.
     """
     names = [file_name(stem(path)) for path in paths]
-    alike = defaultdict(list)
-    for index, name in enumerate(names):
-        alike[folded(name)].append(index)
+    alike = group_by(range(len(names)), lambda index: folded(names[index]))
     taken = Counter(key for key, group in alike.items() if len(group) == 1)
     for group in (group for group in alike.values() if len(group) > 1):
         for index, name in zip(group, _told_apart([paths[index] for index in group]), strict=True):

@@ -22,6 +22,8 @@ _THINNER = 0.4
 
 @dataclass(frozen=True)
 class Coverage:
+    """Where a partly drawn mask counts."""
+
     axis: int
     """The array axis along which slices were skipped."""
     drawn: Array

@@ -31,7 +31,7 @@ class Crop:
 
     @classmethod
     def around(cls, images: Array, classes: Array | None = None, rule: BodyRule | None = None) -> "Crop":
-        """The frame that holds the body, and every structure, on all of a scan's slices."""
+        """The square that holds the body, and every structure, on all of a scan's slices."""
         rule = rule or BodyRule()
         tissue = (images > rule.level).mean(axis=0) > rule.share
         if classes is not None:
@@ -43,6 +43,7 @@ class Crop:
         return cls(top / rows, left / columns, side / rows, side / columns)
 
     def jittered(self, random: "np.random.Generator") -> "Crop":
+        """Zoomed and moved a little, at random, for training."""
         zoom = np.exp(random.uniform(-0.12, 0.1) + random.uniform(-0.08, 0.08, 2))
         size = zoom * (self.height, self.width)
         centre = (
@@ -51,11 +52,11 @@ class Crop:
         return Crop(*(centre - size / 2).tolist(), *size.tolist())
 
     def cut(self, image: Array, side: int, *, labels: bool = False) -> Array:
-        """The framed part of a uint8 slice, `side` pixels a side."""
+        """The cropped part of a uint8 slice, `side` pixels a side."""
         return _view(image, (self.left, self.top, self.left + self.width, self.top + self.height), (side, side), labels)
 
     def paste(self, picture: Array, shape: tuple[int, ...]) -> Array:
-        """The inverse of `cut`: a slice of this shape, black outside the frame."""
+        """The inverse of `cut`: a slice of this shape, black outside the crop."""
         box = (
             -self.left / self.width,
             -self.top / self.height,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError, reading
+from napari_causaug.hashing import content_key
 from napari_causaug.imaging.mask import Structure, name_key
 from napari_causaug.imaging.terms import Modality
 
@@ -18,6 +19,8 @@ _MODALITY_WORDS: dict[Modality, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class DatasetInfo:
+    """What a dataset.json says. The defaults hold where there is none."""
+
     structures: tuple[Structure, ...] = ()
     ignore: int | None = None
     """The label of voxels that nobody annotated."""
@@ -26,6 +29,7 @@ class DatasetInfo:
 
 
 def dataset_json_in(folder: Path) -> Path | None:
+    """That of the dataset in `folder`, if it has one."""
     path = folder / "dataset.json"
     return path if path.is_file() else None
 
@@ -34,17 +38,20 @@ def dataset_json_of(mask: Path) -> Path | None:
     """The one beside the mask's `labels` or `masks` folder, or beside the mask, as among nnU-Net's predictions."""
     folder = mask.absolute().parent
     above = dataset_json_in(folder.parent) if folder.name.lower().startswith(("label", "mask")) else None
-    return above or _with_labels(dataset_json_in(folder))
-
-
-def _with_labels(path: Path | None) -> Path | None:
-    """Other programs call their files dataset.json too."""
     with suppress(OSError):
-        return path if path and b'"labels"' in path.read_bytes() else None
-    return None
+        # Other programs call their files dataset.json too.
+        if not above and (beside := dataset_json_in(folder)) and b'"labels"' in beside.read_bytes():
+            return beside
+    return above
+
+
+def dataset_json_key(mask: Path) -> str:
+    """A hash of the dataset.json that may name this mask's structures, for a cache's key. Empty if there is none."""
+    return content_key(path) if (path := dataset_json_of(mask)) else ""
 
 
 def read_dataset_json(path: Path | None) -> DatasetInfo:
+    """Labels that are ambiguous or no whole numbers are refused. No path gives the defaults."""
     if path is None:
         return DatasetInfo()
     with reading(path, "a dataset.json with a list of labels"):

@@ -2,9 +2,7 @@
 
 import os
 import re
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,15 +10,16 @@ from typing import Any
 from napari_causaug.errors import CausaugError, Progress, silent
 from napari_causaug.files import is_hidden
 from napari_causaug.gate import PROJECT_FILE, project_around
+from napari_causaug.grouping import group_by
 from napari_causaug.imaging.case_names import distinct_names, natural_order
-from napari_causaug.imaging.formats.stored import DICOM_START_BYTES, starts_like_dicom
-from napari_causaug.imaging.io import DICOM, DICOM_MASKS, format_of, image_files, read_mask, read_scan, stem
+from napari_causaug.imaging.formats.archive import lacks_dicom
+from napari_causaug.imaging.formats.dicom_files import holds_mask, read_header, start_of, starts_like_dicom
+from napari_causaug.imaging.io import format_of, image_files, may_be_dicom, read_mask, read_scan, stem
 from napari_causaug.imaging.labels import looks_like_labels
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.imaging.studies import DicomFile, describe, grouped, loose_scans, scans_under
-from napari_causaug.imaging.terms import Modality
+from napari_causaug.imaging.studies import DicomFile, describe, loose_scans, scans_under
+from napari_causaug.imaging.terms import READABLE, Modality
 
-READABLE = "DICOM, NIfTI, NRRD, MetaImage, TIFF, PNG or JPEG"
 _NEVER_SCANS = re.compile(
     r"(readme|licen[cs]e|version|lockfile|dicomdir|changes)[^.]*|.*\.(json|jsonl|txt|md|csv|tsv|xlsx?|pdf|docx?|xml|"
     r"html?|css|js|toml|ya?ml|ini|inf|log|py|sh|bat|exe|dll|ico|bval|bvec|stl|causaug)",
@@ -74,14 +73,12 @@ def find(
             search.add_folder(path if path.is_dir() else path.parent, whole_studies)
         else:
             loose += search.add_file(path)
-    for scan in loose_scans(loose, search.notes):
-        search.named_after[scan[0].path] = scan[0].path.absolute().parent if len(scan) > 1 else scan[0].path
-    own = [same[0] for same in grouped(search.named_after, lambda path: (path.parent.resolve(), path.name))]
-    names = distinct_names([search.named_after[path] for path in own])
-    items = [
-        FoundImage(path, name, path in search.masks, named_after=search.named_after[path])
-        for path, name in zip(own, names, strict=True)
-    ]
+    for first, *others in loose_scans(loose, search.notes):
+        search.named_after[first.path] = first.path.absolute().parent if others else first.path
+    spellings = group_by(search.named_after, lambda path: (path.parent.resolve(), path.name))
+    own = {first: search.named_after[first] for first, *_ in spellings.values()}
+    names = zip(own, distinct_names(list(own.values())), strict=True)
+    items = [FoundImage(path, name, path in search.masks, named_after=own[path]) for path, name in names]
     return FolderContents(items, search.notes)
 
 
@@ -93,36 +90,31 @@ class _Search:
         self._excluded, self._progress = {path.resolve() for path in exclude}, progress
 
     def add_file(self, path: Path) -> list[DicomFile]:
-        """A DICOM image is returned instead, since others may belong to it."""
-        if format_of(path) not in (None, DICOM) or _header_of(path):
+        """A DICOM file is returned too, since others may belong to it."""
+        if _header_of(path) or not may_be_dicom(path):
             path = _header_of(path) or path
             self.named_after[path] = path
             return []
-        known = len(self.notes)
-        found = self._dicom(path)
-        if len(self.notes) == known and (found is None or found.kind == "other"):
-            self.notes.append(
-                f"{path} is not a scan: {'it is DICOM without an image' if found else f'use {READABLE}'}."
-            )
-        if found and found.kind == "mask":
+        dicom = list[DicomFile]()
+        if not self._add_dicom(path, dicom):
+            self.notes.append(f"{path} is not a scan: use {READABLE}.")
+        elif dicom and dicom[0].kind == "other":
+            self.notes.append(f"{path} is not a scan: it is DICOM without an image.")
+        elif path in self.masks:
             self.named_after[path] = path
-        return [found] if found else []
+        return dicom
 
     def add_folder(self, root: Path, whole_studies: bool) -> None:
-        images, dicom, unknown = list[Path](), list[DicomFile](), list[Path]()
-        discs = set()
+        images, dicom, unknown, discs = list[Path](), list[DicomFile](), list[Path](), set[Path]()
         for path in self._walk(root):
             self._progress(0, "Looking for scans")
-            known, notes = format_of(path), len(self.notes)
             if path.name.upper() in ("DICOMDIR", "AUTORUN.INF"):
                 discs.add(path.parent)
             elif is_companion(path):
                 continue
-            elif known not in (None, DICOM):
-                (unknown if path.suffix.lower() == ".zip" and _lacks_dicom(path) else images).append(path)
-            elif found := self._dicom(path):
-                dicom.append(found)
-            elif len(self.notes) == notes:
+            elif not may_be_dicom(path):
+                (unknown if path.suffix.lower() == ".zip" and lacks_dicom(path) else images).append(path)
+            elif not self._add_dicom(path, dicom):
                 unknown.append(path)
         if dicom:
             decoration = {path for path in images if _decorates(path, discs)}
@@ -157,18 +149,20 @@ class _Search:
                     seen.add(real)
                     waiting.append(path)
 
-    def _dicom(self, path: Path) -> DicomFile | None:
+    def _add_dicom(self, path: Path, dicom: list[DicomFile]) -> bool:
+        """False if the file is not DICOM. A damaged one gets a note, and no place in `dicom`."""
         try:
-            found = describe(path)
+            if not (found := describe(path)):
+                return False
+            dicom.append(found)
+            if found.kind == "mask":
+                self.masks.add(path)
         except CausaugError as error:
             self.notes.append(str(error))
-            return None
-        if found and found.kind == "mask":
-            self.masks.add(path)
-        return found
+        return True
 
     def _pass_over(self, paths: Sequence[Path], cause: str) -> None:
-        for alike in grouped(paths, lambda path: path.suffix.lower() if path.suffix[1:2].isalpha() else ""):
+        for alike in group_by(paths, lambda path: path.suffix.lower() if path.suffix[1:2].isalpha() else "").values():
             more = f" (and {len(alike) - 1} more like it)" if len(alike) > 1 else ""
             self.notes.append(f"{alike[0]}{more} is {cause}, and is left out.")
 
@@ -178,9 +172,10 @@ def is_companion(path: Path) -> bool:
     return bool(_header_of(path) or (not format_of(path) and _NEVER_SCANS.fullmatch(path.name)))
 
 
-def holds_dicom(folder: Path) -> bool:
-    """Whether DICOM files lie directly in it."""
-    return any(_dicom_files(folder, "*"))
+def holds_dicom(folder: Path, *, nested: bool = False) -> bool:
+    """Whether DICOM files lie directly in it, or with `nested` at any depth."""
+    files = (path for path in folder.glob("**/*" if nested else "*") if path.is_file() and not is_hidden(path))
+    return any(may_be_dicom(path) and starts_like_dicom(start_of(path)) for path in files)
 
 
 def _header_of(path: Path) -> Path | None:
@@ -195,38 +190,13 @@ def _decorates(path: Path, discs: set[Path]) -> bool:
     return is_picture and bool(_DECORATION.search(stem(path)) or not discs.isdisjoint(path.parents))
 
 
-def _lacks_dicom(path: Path) -> bool:
-    """False for a zip that cannot be looked into: reading it will say why."""
-    with suppress(Exception), zipfile.ZipFile(path) as archive:
-        for member in archive.infolist():
-            with archive.open(member) as stream:
-                if member.filename.lower().endswith(DICOM.suffixes) or starts_like_dicom(
-                    stream.read(DICOM_START_BYTES)
-                ):
-                    return False
-        return True
-    return False
-
-
-def _dicom_files(folder: Path, pattern: str) -> Iterator[Path]:
-    for path in folder.glob(pattern):
-        if path.is_file() and not is_hidden(path) and format_of(path) in (None, DICOM):
-            with path.open("rb") as stream:
-                start = stream.read(DICOM_START_BYTES)
-            if starts_like_dicom(start):
-                yield path
-
-
 def is_mask(path: Path) -> bool:
     """Whether a file says that it is a mask, by naming its structures, or a folder holds a file for each."""
     if path.is_dir():
-        return (
-            not any(_dicom_files(path, "**/*"))
-            and bool(files := image_files(path))
-            and looks_like_labels(read_scan(files[0]).voxels, most=1)
-        )
-    if format_of(path) in (None, DICOM):
-        return path.is_file() and bool(DICOM_MASKS.load().holds_mask(path))
+        files = [] if holds_dicom(path, nested=True) else image_files(path)
+        return bool(files) and looks_like_labels(read_scan(files[0]).voxels, most=1)
+    if may_be_dicom(path):
+        return path.is_file() and holds_mask(read_header(path))
     try:
         mask = read_mask(path)
         return any(each.has_name for each in mask.structures) and looks_like_labels(mask.labels)

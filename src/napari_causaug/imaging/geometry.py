@@ -66,6 +66,7 @@ class Geometry:
 
     @property
     def is_flat(self) -> bool:
+        """Whether it is a 2D image, along whichever axis."""
         return 1 in self.shape
 
     @property
@@ -94,6 +95,7 @@ class Geometry:
 
     @property
     def upright_axes(self) -> list[int]:
+        """The array axes that run nearest to inferior, posterior and left, either way."""
         return list(self._orientation[0])
 
     @property

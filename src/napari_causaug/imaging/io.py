@@ -14,31 +14,36 @@ from napari_causaug.files import is_hidden
 from napari_causaug.hashing import analyze_pair
 from napari_causaug.imaging.align import align
 from napari_causaug.imaging.dataset_json import dataset_json_of, read_dataset_json
-from napari_causaug.imaging.formats.layers import StructureMerger
-from napari_causaug.imaging.formats.listing import MaskHeader, joined
-from napari_causaug.imaging.formats.stored import DICOM_START_BYTES, ReadOptions, StoredImage, starts_like_dicom
+from napari_causaug.imaging.formats import dicom_files
+from napari_causaug.imaging.formats.mask_info import MaskInfo, joined
+from napari_causaug.imaging.formats.merging import StructureMerger
+from napari_causaug.imaging.formats.stored import ReadOptions, StoredImage
+from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.identity import DicomSource, OtherPatient, Provenance, check_identity
 from napari_causaug.imaging.intensity import looks_like_ct, sample
 from napari_causaug.imaging.labels import MAX_STRUCTURES, clean_labels, name_values
-from napari_causaug.imaging.mask import Mask, Structure, name_key
+from napari_causaug.imaging.mask import Mask, Structure, label_type, name_key
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
 
 
 @dataclass(frozen=True)
 class Format:
+    """A file format: the `suffixes` that it is read by, and those that it `writes`."""
+
     name: str
     module: str
-    """In `formats`, with `read` and perhaps `write`. Loaded on first use: each library is slow to import."""
+    """In `formats`, with `read`, `read_info` and `write`, or some of them. Loaded on first use: its library is slow."""
     suffixes: tuple[str, ...]
     writes: tuple[str, ...] = ()
     masks_only: bool = False
 
     def load(self) -> ModuleType:
+        """The module that reads and writes it."""
         return import_module(f"napari_causaug.imaging.formats.{self.module}")
 
 
-DICOM = Format("DICOM", "dicom", (".dcm", ".dicom", ".ima", ".dcm.gz"))
+DICOM = Format("DICOM", "dicom", dicom_files.SUFFIXES)
 ANALYZE = Format("Analyze", "nifti", (".hdr", ".img", ".hdr.gz", ".img.gz"))
 DICOM_MASKS = Format("DICOM-SEG or RTSTRUCT", "dicom_masks", (), writes=(".dcm",), masks_only=True)
 STL = Format("STL", "stl", (), writes=(".stl",), masks_only=True)
@@ -63,9 +68,14 @@ def format_of(path: Path) -> Format | None:
     known = next((each for each in FORMATS if path.name.lower().endswith(each.suffixes)), None)
     if known is ANALYZE and not analyze_pair(path):
         # Some scanners call their DICOM files .img.
-        with suppress(OSError), path.open("rb") as stream:
-            return DICOM if starts_like_dicom(stream.read(DICOM_START_BYTES)) else known
+        with suppress(OSError):
+            return DICOM if dicom_files.starts_like_dicom(dicom_files.start_of(path)) else known
     return known
+
+
+def may_be_dicom(path: Path) -> bool:
+    """Whether the name promises no other format. DICOM files often have no suffix, or what only looks like one."""
+    return format_of(path) in (None, DICOM)
 
 
 def stem(path: Path) -> str:
@@ -76,31 +86,24 @@ def stem(path: Path) -> str:
     return name[: len(name) - len(suffix)]
 
 
-def _is_whole(path: Path) -> bool:
-    known = format_of(path)
-    if known is ANALYZE:
-        return path == (analyze_pair(path) or [None])[0]
-    return known not in (None, DICOM)
-
-
 def image_files(folder: Path) -> list[Path]:
     """The files directly in `folder` that each hold a whole scan or mask. A `.hdr` stands for its `.img` too."""
-    return sorted(path for path in folder.iterdir() if path.is_file() and not is_hidden(path) and _is_whole(path))
+    files = sorted(path for path in folder.iterdir() if path.is_file() and not (is_hidden(path) or may_be_dicom(path)))
+    return [path for path in files if format_of(path) is not ANALYZE or path in (analyze_pair(path) or ())[:1]]
 
 
 def _reader_of(path: Path, *, as_labels: bool) -> Format:
-    # DICOM files often have no suffix, or a name that only looks like one.
     file_format = DICOM if path.is_dir() else format_of(path) or DICOM
     return DICOM_MASKS if file_format is DICOM and as_labels else file_format
 
 
-def _read(path: Path, choice: ReadOptions) -> StoredImage:
-    file_format = _reader_of(path, as_labels=choice.as_labels)
+def _read(path: Path, options: ReadOptions) -> StoredImage:
+    file_format = _reader_of(path, as_labels=options.as_labels)
     reader = file_format.load()
     with reading(path, f"a {file_format.name} file"):
         if path.stat().st_size == 0 and path.is_file():
             raise CausaugError(f"{path} is empty; copy or export it again.")
-        stored: StoredImage = reader.read(path, choice)
+        stored: StoredImage = reader.read(path, options)
     affine, voxels = stored.geometry.affine, stored.voxels
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise CausaugError(f"{path} has an impossible voxel size or direction in its header; export it again.")
@@ -138,59 +141,59 @@ def read_scan(
     return Scan(voxels, stored.geometry, modality, path, stored.notes, series or frame)
 
 
-def _part_in(file: Path, listing: MaskHeader, drawn: Sequence[int], value: int) -> MaskHeader:
+def _part_in(file: Path, info: MaskInfo, drawn: Sequence[int], value: int) -> MaskInfo:
     """The one structure that `file` adds to its folder, as `value`."""
-    listed = {each.value: each for each in listing.structures}
+    listed = {each.value: each for each in info.structures}
     # A script that splits a mask copies the whole header into each file, and draws each structure as 1.
     alike = [key for key, each in listed.items() if name_key(each.name) == name_key(stem(file))]
     candidates = [*(key for key in drawn if key in listed and key != 1), *alike]
-    known = [*listed] or [*listing.provenance.authors]
+    known = [*listed] or [*info.provenance.authors]
     key = next(iter(known if len(known) == 1 else [*candidates, *drawn]), None)
     own = listed.get(key or 0)
     named = own and own.has_name and own.name != own.color
-    return listing.part(key, replace(own, value=value) if own and named else Structure.named(value, stem(file)))
+    return info.part(key, replace(own, value=value) if own and named else Structure.named(value, stem(file)))
 
 
-def _read_folder(folder: Path, choice: ReadOptions) -> StoredImage:
-    layers, source = None, choice.grid.dicom_source if choice.grid else None
+def _read_folder(folder: Path, options: ReadOptions) -> Mask:
+    """One mask from a file for each structure, on the scan's grid or else the first file's."""
+    merger, source = None, options.grid.dicom_source if options.grid else None
     for value, file in enumerate(image_files(folder), 1):
-        stored = _read(file, choice)
-        if not choice.ignore_identity:
-            check_identity(file, stored.provenance.dicom, source)
-        if stored.provenance.dicom and not (source and source.identity):
-            source = DicomSource(file, identity=stored.provenance.dicom)
-        labels, values = clean_labels(file, stored.voxels)
+        mask = _read(file, options).mask
+        if not options.ignore_identity:
+            check_identity(file, mask.provenance.dicom, source)
+        if mask.provenance.dicom and not (source and source.identity):
+            source = DicomSource(file, identity=mask.provenance.dicom)
+        labels, values = clean_labels(file, mask.labels)
         if len(values) > 1:
             raise CausaugError(f"{file} has {len(values)} values, but in a folder of structures each file holds one.")
-        layers = layers or StructureMerger(folder, choice.grid or stored.geometry)
+        merger = merger or StructureMerger(folder, options.grid or mask.geometry)
+        mask = align(replace(mask, labels=labels, path=file), merger.geometry) if values else mask
+        number = merger.declare(_part_in(file, MaskInfo(mask.structures, mask.provenance), values, value))
         if values:
-            stored = StoredImage.of_mask(align(replace(stored.mask, labels=labels, path=file), layers.geometry))
-        number = layers.declare(_part_in(file, stored.listing, values, value))
-        if values:
-            layers.draw(number, stored.voxels != 0)
-    assert layers
-    return layers.merged()
+            merger.draw(number, mask.labels != 0)
+    assert merger
+    return merger.merged()
 
 
-def _read_listing(path: Path) -> MaskHeader:
+def _read_info(path: Path) -> MaskInfo:
     file_format = _reader_of(path, as_labels=True)
     with reading(path, f"a {file_format.name} file"):
-        listing: MaskHeader = file_format.load().read_listing(path)
-    return listing
+        info: MaskInfo = file_format.load().read_info(path)
+    return info
 
 
 def read_provenance(path: str | Path) -> Provenance:
     """The provenance that `read_mask` would give, from the header alone."""
     path = Path(path)
     if not (path.is_dir() and (files := image_files(path))):
-        return _read_listing(path).provenance
+        return _read_info(path).provenance
     parts = []
     for value, file in enumerate(files, 1):
-        listing = _read_listing(file)
+        info = _read_info(file)
         # Only the voxels tell which of several is drawn.
-        several = listing.provenance.authors and (len(listing.structures) or len(listing.provenance.authors)) > 1
+        several = info.provenance.authors and (len(info.structures) or len(info.provenance.authors)) > 1
         drawn = clean_labels(file, _read(file, ReadOptions(as_labels=True)).voxels)[1] if several else []
-        parts.append(_part_in(file, listing, drawn, value))
+        parts.append(_part_in(file, info, drawn, value))
     return joined(parts).provenance
 
 
@@ -202,40 +205,35 @@ def read_mask(path: str | Path, scan: Scan | None = None, *, ignore_identity: bo
     Structures are named by the file's own header, or else by the dataset.json beside its `labels` folder.
     """
     path = Path(path)
-    choice = ReadOptions(as_labels=True, grid=scan.geometry if scan else None, ignore_identity=ignore_identity)
-    stored = _read_folder(path, choice) if path.is_dir() and image_files(path) else _read(path, choice)
-    source = (choice.grid or stored.geometry).dicom_source
+    options = ReadOptions(as_labels=True, grid=scan.geometry if scan else None, ignore_identity=ignore_identity)
+    mask = _read_folder(path, options) if path.is_dir() and image_files(path) else _read(path, options).mask
+    source = (options.grid or mask.geometry).dicom_source
     try:
-        check_identity(path, stored.provenance.dicom, source)
+        check_identity(path, mask.provenance.dicom, source)
     except OtherPatient as error:
         if not ignore_identity:
             raise
-        adopted = Provenance(stored.provenance.authors, scan.id if scan else "", source.identity if source else None)
-        stored = replace(stored, provenance=adopted, notes=(*stored.notes, f"{error.cause}."))
-    labels, values = clean_labels(path, stored.voxels)
-    known = stored.structures
+        adopted = Provenance(mask.provenance.authors, scan.id if scan else "", source.identity if source else None)
+        mask = replace(mask, provenance=adopted, notes=(*mask.notes, f"{error.cause}."))
+    labels, structures = _named_labels(path, mask.labels, mask.structures)
+    mask = replace(mask, labels=labels, structures=structures, path=path, scan_path=scan.path if scan else None)
+    return align(mask, scan.geometry, str(scan.path or "its scan")) if scan else mask
+
+
+def _named_labels(path: Path, voxels: Array, known: Sequence[Structure]) -> tuple[Array, tuple[Structure, ...]]:
+    """Clean labels, and a structure for each value: from the file's `known` ones, or else from dataset.json."""
+    labels, values = clean_labels(path, voxels)
     if len(known) > MAX_STRUCTURES:  # The table of a whole atlas.
-        known = tuple(each for each in known if each.value in values)
-    by_colour = bool(known) and all(each.name == each.color for each in known)
-    if by_colour or not known:
+        known = [each for each in known if each.value in values]
+    if all(each.name == each.color for each in known):
         listed = read_dataset_json(dataset_json_of(path)).structures
-        if by_colour and listed and not len(listed) == len(known) == 1:
+        if known and listed and not len(listed) == len(known) == 1:
             raise CausaugError(
                 f"{path} is in colour, but dataset.json numbers its structures; save the mask with those numbers, or "
                 "remove dataset.json."
             )
         known = listed or known
-        if len(known) == 1 and values in ([1], [255]) and values != [known[0].value]:
-            # Programs disagree on whether "inside" is 1 or 255.
-            labels, values = (labels != 0) * np.array(known[0].value, np.min_scalar_type(known[0].value)), []
-    mask = Mask(
-        labels,
-        stored.geometry,
-        name_values(values, known),
-        path,
-        stored.notes,
-        stored.layers,
-        stored.provenance,
-        scan.path if scan else None,
-    )
-    return align(mask, scan.geometry, str(scan.path or "its scan")) if scan else mask
+        binary = len(known) == len(values) == 1 and Structure.named(values[0]).is_binary_foreground
+        if binary and values != [known[0].value]:
+            labels, values = (labels != 0) * np.array(known[0].value, label_type(known)), []
+    return labels, name_values(values, known)

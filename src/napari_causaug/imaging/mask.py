@@ -61,10 +61,31 @@ class Structure:
 
     @property
     def has_name(self) -> bool:
+        """False for `label N`, which stands in where a file gives no name."""
         return self.name != f"label {self.value}"
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether its value is all that tells it from others."""
+        return not (self.has_name or self.id)
+
+    @property
+    def is_binary_foreground(self) -> bool:
+        """Whether it may be the inside of a binary mask, which some programs save as 1 and others as 255."""
+        return self.is_anonymous and self.value in (1, 255)
+
+    @property
+    def rgb(self) -> bytes:
+        """Its colour as red, green and blue, each from 0 to 255."""
+        return bytes.fromhex(self.color[1:])
+
+    def in_color(self, rgb: Iterable[int]) -> "Structure":
+        """The inverse of `rgb`."""
+        return replace(self, color=f"#{bytes(rgb).hex()}")
 
 
 def free_value(structures: Sequence[Structure], ignore: int | None = None) -> int:
+    """The lowest label value that no structure has, and that is not `ignore`."""
     return min(set(range(1, len(structures) + 3)) - {ignore, *(each.value for each in structures)})
 
 
@@ -96,6 +117,7 @@ class Mask:
         return region
 
     def mapped(self, change: Callable[[Array], Array], geometry: Geometry) -> "Mask":
+        """On another grid, with `change` applied to its labels and to each of its layers."""
         return replace(self, labels=change(self.labels), layers=tuple(map(change, self.layers)), geometry=geometry)
 
     def counts(self) -> dict[str, int]:
@@ -109,12 +131,8 @@ class Mask:
 
     def drawn_only(self) -> "Mask":
         """Without the structures that are listed but not drawn."""
-        return replace(
-            self,
-            structures=tuple(
-                each for each, count in zip(self.structures, self.counts().values(), strict=True) if count
-            ),
-        )
+        counts = self.counts()
+        return replace(self, structures=tuple(each for each in self.structures if counts[each.name]))
 
     def sizes(self) -> tuple[dict[str, float], str]:
         """Each structure's size, and the unit: mL for volumes, mm² or pixels for 2D images."""

@@ -17,25 +17,15 @@ def namesake(structure: Structure, others: Sequence[Structure]) -> Structure | N
     return next(by_id, None) or next((other for other in others if name_key(other.name) == key), None)
 
 
-def _is_known(structure: Structure) -> bool:
-    return structure.has_name or bool(structure.id)
-
-
 def counterpart(structure: Structure, others: Sequence[Structure], *, alone: bool = False) -> Structure | None:
     """The one of `others` that means `structure`. `alone` says that its mask holds no other."""
     if match := namesake(structure, others):
         return match
     for other in others:
-        if other.value == structure.value and not (_is_known(other) and _is_known(structure)):
+        if other.value == structure.value and (other.is_anonymous or structure.is_anonymous):
             return other
-    # Programs disagree on whether "inside" is 1 or 255.
-    if (
-        alone
-        and len(others) == 1
-        and any(not _is_known(each) and each.value in (1, 255) for each in (structure, *others))
-    ):
-        return others[0]
-    return None
+    binary = alone and len(others) == 1 and (structure.is_binary_foreground or others[0].is_binary_foreground)
+    return others[0] if binary else None
 
 
 def relabel(mask: Mask, meanings: Mapping[int, Structure]) -> Mask:
@@ -61,7 +51,7 @@ def renumber(mask: Mask, structures: Sequence[Structure], ignore: int | None = N
     for each in own:
         if match := counterpart(each, structures, alone=len(own) == 1):
             meanings[each.value] = match
-        elif not _is_known(each):
+        elif each.is_anonymous:
             listed = ", ".join(f"{known.name} = {known.value}" for known in structures)
             raise CausaugError(
                 f"{mask.path or 'The mask'} has the value {each.value}, which is no listed structure ({listed})."

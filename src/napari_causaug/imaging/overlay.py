@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image
 
 from napari_causaug.files import atomic
 from napari_causaug.imaging.geometry import PLANE_AXES, Array
@@ -21,15 +21,11 @@ def overlay(image: Array, classes: Array | None, structures: Sequence[Structure]
     picture = np.repeat(image[..., None], 3, axis=2)
     if classes is None:
         return picture
-    colors = np.array([(0, 0, 0), *(ImageColor.getrgb(each.color) for each in structures)])
+    colors = np.array([(0, 0, 0), *(tuple(each.rgb) for each in structures)])
     classes = np.where(classes > len(structures), 0, classes)
     around = np.pad(classes, 1, "edge")
-    edge = (
-        (around[:-2, 1:-1] != classes)
-        | (around[2:, 1:-1] != classes)
-        | (around[1:-1, :-2] != classes)
-        | (around[1:-1, 2:] != classes)
-    )
+    neighbours = (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:])
+    edge = np.any([each != classes for each in neighbours], axis=0)
     share = ((classes > 0) * np.where(edge, 1, fill))[..., None]
     return np.asarray(picture * (1 - share) + colors[classes] * share, np.uint8)
 

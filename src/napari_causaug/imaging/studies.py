@@ -1,25 +1,26 @@
-"""Which scans a tree of DICOM files holds, from their headers alone."""
+"""Which paths in a tree of DICOM files each stand for one scan.
+
+This goes by folders and ids, and keeps a few words of each header, so that a cohort of any size fits in memory.
+When one of these paths is read, `formats.dicom_series` sorts its slices by position.
+"""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
 
 from napari_causaug.errors import reading
-
-_MIN_VOLUME_SLICES = 3
-_RADIOGRAPHS = ("CR", "DX", "MG", "RF", "XA", "RG")
-T = TypeVar("T")
+from napari_causaug.grouping import group_by
+from napari_causaug.imaging.formats.dicom_files import MIN_VOLUME_SLICES, DicomKind, kind_of, read_header
 
 
 @dataclass(frozen=True)
 class DicomFile:
-    """What one file is part of. A `picture` has no position, and a `slice` may be a whole multi-frame volume."""
+    """What one file is, and what it is part of. `study` has the ids of the patient and of the study."""
 
     path: Path
-    kind: Literal["slice", "localiser", "radiograph", "picture", "mask", "other"]
+    kind: DicomKind
     study: tuple[str, str]
     series: str
     frames: int
@@ -27,70 +28,48 @@ class DicomFile:
 
 def describe(path: Path) -> DicomFile | None:
     """None if the file is not DICOM."""
-    from napari_causaug.imaging.formats.dicom_series import read_header  # Slow to import.
-
     with warnings.catch_warnings(action="ignore", category=UserWarning), reading(path, "a DICOM file"):
         if (header := read_header(path)) is None:
             return None
-        modality, stored_as = header.get("Modality"), header.file_meta.get("MediaStorageSOPClassUID")
-        placed = header.get("ImagePositionPatient") or "PerFrameFunctionalGroupsSequence" in header
-        kind: Literal["slice", "localiser", "radiograph", "picture", "mask", "other"]
-        if modality in ("SEG", "RTSTRUCT"):
-            kind = "mask"
-        elif modality == "RTDOSE" or "PixelData" not in header:
-            if modality != "RTDOSE" and (stored_as is None or "Image Storage" in stored_as.name):
-                raise EOFError
-            kind = "other"
-        elif modality in _RADIOGRAPHS:
-            kind = "radiograph"
-        else:
-            kind = "localiser" if "LOCALIZER" in (header.get("ImageType") or ()) else "slice" if placed else "picture"
         study = str(header.get("PatientID")), str(header.get("StudyInstanceUID"))
-        return DicomFile(
-            path, kind, study, str(header.get("SeriesInstanceUID")), int(header.get("NumberOfFrames") or 1)
-        )
+        series, frames = str(header.get("SeriesInstanceUID")), int(header.get("NumberOfFrames") or 1)
+        return DicomFile(path, kind_of(header), study, series, frames)
 
 
-def grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """The things that share a key, in the order of their first."""
-    groups = defaultdict(list)
-    for each in things:
-        groups[key(each)].append(each)
-    return list(groups.values())
+def _volumes(files: Iterable[DicomFile]) -> set[str]:
+    """The ids of the series that have a volume's worth of these slices."""
+    series = group_by(files, lambda each: each.series)
+    return {uid for uid, own in series.items() if sum(each.frames for each in own) >= MIN_VOLUME_SLICES}
 
 
-def _volumes(files: Iterable[DicomFile]) -> list[list[DicomFile]]:
-    series = grouped((each for each in files if each.kind == "slice"), lambda each: each.series)
-    return [own for own in series if sum(each.frames for each in own) >= _MIN_VOLUME_SLICES]
-
-
-def _wanted(files: Sequence[DicomFile], notes: list[str]) -> list[DicomFile]:
-    """Without the localisers and screenshots that come with slices."""
+def _by_folder(files: Sequence[DicomFile], notes: list[str]) -> Iterable[list[DicomFile]]:
+    """The images of each folder, without the localisers and screenshots that come with slices."""
     sliced = {each.study for each in files if each.kind == "slice"}
-    left = {
-        each.path: each
+    left = dict.fromkeys(
+        each.path
         for each in files
         if (each.kind == "localiser" and sliced)
         or (each.kind == "picture" and each.frames == 1 and each.study in sliced)
-    }
+    )
     if left:
         notes.append(f"Left out {len(left)} localisers or screenshots, such as {next(iter(left))}.")
-    return [each for each in files if each.kind not in ("mask", "other") and each.path not in left]
+    images = (each for each in files if each.kind not in ("mask", "other") and each.path not in left)
+    return group_by(images, lambda each: each.path.parent).values()
 
 
 def _by_file(files: Sequence[DicomFile]) -> list[list[DicomFile]]:
     """The scans among files of one folder. Any one file of a series opens all of it."""
     scans = [[each] for each in files if each.kind != "slice"]
-    for study in grouped((each for each in files if each.kind == "slice"), lambda each: each.study):
-        series = grouped(study, lambda each: each.path if each.frames > 1 else each.series)
+    for study in group_by((each for each in files if each.kind == "slice"), lambda each: each.study).values():
+        series = group_by(study, lambda each: each.path if each.frames > 1 else each.series).values()
         # Some anonymisers give every slice a series of its own.
-        scans += [study] if len(study) >= _MIN_VOLUME_SLICES and not _volumes(study) else series
+        scans += [study] if len(study) >= MIN_VOLUME_SLICES and not _volumes(study) else series
     return scans
 
 
 def loose_scans(files: Sequence[DicomFile], notes: list[str]) -> list[list[DicomFile]]:
     """The files of each scan, among files that were named one by one."""
-    return [scan for own in grouped(_wanted(files, notes), lambda each: each.path.parent) for scan in _by_file(own)]
+    return [scan for own in _by_folder(files, notes) for scan in _by_file(own)]
 
 
 def scans_under(
@@ -101,52 +80,42 @@ def scans_under(
     A lone study stays whole, for the user to pick from. Among several, each folder of a volume is a scan, unless
     `whole_studies`. `alone` says that `root` holds nothing but DICOM, so that it can stand for a lone study.
     """
-    left: list[str] = []
-    parts: list[list[DicomFile]] = []
-    singles: list[DicomFile] = []
-    folders: list[list[DicomFile]] = []
-    for own in grouped(_wanted(files, left), lambda each: each.path.parent):
+    left, singles, folders = list[str](), list[Path](), list[list[DicomFile]]()
+    for own in _by_folder(files, left):
         if all(each.kind == "slice" and each.study == own[0].study for each in own):
             folders.append(own)
         else:
-            singles += [scan[0] for scan in _by_file(own)]
-    studies = grouped(folders, lambda own: own[0].study)
+            singles += [scan[0].path for scan in _by_file(own)]
+    studies = group_by(folders, lambda own: own[0].study).values()
     lone = len(studies) + len(singles) == 1
     if lone and alone:
         return [root]  # The reader says what it leaves.
     notes += left
-    held = _holders(root, [[each] for each in singles] + [[own[0] for own in study] for study in studies])
-    for study in studies:
-        volumes = [{series[0].series for series in _volumes(own)} for own in study]
+    # From here on, a folder is known by its first file.
+    firsts, parts = [[own[0].path for own in study] for study in studies], list[list[Path]]()
+    held = _scans_held(root, singles, firsts)
+    for study, paths in zip(studies, firsts, strict=True):
+        volumes = list(map(_volumes, study))
         apart = sum(map(bool, volumes)) > 1 and sum(map(len, volumes)) == len(set.union(*volumes))
-        firsts = [own[0] for own in study]
-        if len(held[_around(firsts)]) > 1 or (apart and not (lone or whole_studies)):
-            parts += [[first] for first in firsts]
-        else:
-            parts.append(firsts)
-    held = _holders(root, [[each] for each in singles] + parts)
-    scans = [each.path for each in singles]
+        split = held[_around(paths)] > 1 or (apart and not (lone or whole_studies))
+        parts += [[path] for path in paths] if split else [paths]
+    held, scans = _scans_held(root, singles, parts), list(singles)
     for part in parts:
         folder = _around(part)
-        if len(held[folder]) > 1:
-            scans.append(part[0].path)
-            continue
-        while root not in (folder, folder.parent) and len(held[folder.parent]) == 1:
+        while root not in (folder, folder.parent) and held[folder.parent] == 1:
             folder = folder.parent
-        scans.append(folder)
+        scans.append(part[0] if held[folder] > 1 else folder)
     return scans
 
 
-def _holders(root: Path, scans: Sequence[Sequence[DicomFile]]) -> dict[Path, set[int]]:
-    """For each folder down from `root`, the numbers of the scans in it."""
-    held = defaultdict(set)
-    for number, files in enumerate(scans):
-        for each in files:
-            for folder in each.path.parents[: len(each.path.parts) - len(root.parts)]:
-                held[folder].add(number)
+def _scans_held(root: Path, singles: Sequence[Path], parts: Sequence[Sequence[Path]]) -> Counter[Path]:
+    """For each folder down from `root`, how many scans have a file in it."""
+    held = Counter[Path]()
+    for paths in (*([path] for path in singles), *parts):
+        held.update({folder for path in paths for folder in path.parents[: len(path.parts) - len(root.parts)]})
     return held
 
 
-def _around(files: Sequence[DicomFile]) -> Path:
+def _around(files: Sequence[Path]) -> Path:
     """The deepest folder that holds them all."""
-    return next(folder for folder in files[0].path.parents if all(each.path.is_relative_to(folder) for each in files))
+    return next(folder for folder in files[0].parents if all(each.is_relative_to(folder) for each in files))

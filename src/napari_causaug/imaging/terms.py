@@ -4,3 +4,5 @@ from typing import Literal
 
 Plane = Literal["acquired", "axial", "coronal", "sagittal"]
 Modality = Literal["CT", "MRI", "X-ray", "other"]
+READABLE = "DICOM, NIfTI, NRRD, MetaImage, TIFF, PNG or JPEG"
+"""The formats of scans, as messages list them."""

@@ -1,15 +1,23 @@
 """Writing scans and masks, whatever their format."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import atomic, file_name
 from napari_causaug.gate import Gate
+from napari_causaug.imaging.formats.dicom_files import holds_mask, read_header
 from napari_causaug.imaging.formats.stored import StoredImage
 from napari_causaug.imaging.io import DICOM_MASKS, FORMATS, STL, Format
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.scan import Scan
+
+
+def _is_dicom_image(path: Path) -> bool:
+    with suppress(CausaugError):
+        return (header := read_header(path)) is not None and not holds_mask(header)
+    return False
 
 
 def writable_format(path: Path) -> Format:
@@ -21,7 +29,7 @@ def writable_format(path: Path) -> Format:
     if path.is_dir():
         raise CausaugError(f"{path} is a folder; name a file.")
     # Any file of a series stands for all the others, so none of them is ever replaced.
-    if known is DICOM_MASKS and path.is_file() and DICOM_MASKS.load().is_image(path):
+    if known is DICOM_MASKS and path.is_file() and _is_dicom_image(path):
         raise CausaugError(f"{path} is a DICOM image; choose another output.")
     return known
 
@@ -64,7 +72,7 @@ def write_mask_through(gate: Gate, mask: Mask, path: Path, source: Path | None =
     paths = mask_files(path, drawn)
     gate.check(*paths, source=source)
     parts = (StoredImage(mask.region(each.value), mask.geometry) for each in drawn)
-    for own, stored in zip(paths, parts if len(paths) > 1 else [StoredImage.of_mask(mask)], strict=True):
+    for own, stored in zip(paths, parts if len(paths) > 1 else [StoredImage.of(mask)], strict=True):
         with gate.writing(own, source) as draft:
             file_format.load().write(draft, stored)
     return paths
@@ -74,10 +82,10 @@ def write_scan(scan: Scan, path: str | Path, gate: Gate | None = None, source: P
     """Write `scan` on its own grid, through `gate` if its place was checked earlier."""
     writer = writable_format(Path(path)).load()
     with (gate or Gate("scan", [scan.path])).writing(Path(path), source) as draft:
-        writer.write(draft, StoredImage(scan.voxels, scan.geometry))
+        writer.write(draft, StoredImage.of(scan))
 
 
-def write_own(path: Path, stored: StoredImage) -> None:
+def write_own(path: Path, image: Scan | Mask) -> None:
     """Write a file that the product keeps for itself, such as a project's copy of a scan."""
     with atomic(path) as draft:
-        writable_format(path).load().write(draft, stored)
+        writable_format(path).load().write(draft, StoredImage.of(image))

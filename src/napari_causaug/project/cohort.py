@@ -10,7 +10,8 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.files import file_name
 from napari_causaug.gate import PROJECT_FILE, project_around
 from napari_causaug.imaging.case_names import distinct_names
-from napari_causaug.imaging.finding import READABLE, FolderContents, FoundImage, find
+from napari_causaug.imaging.finding import FolderContents, FoundImage, find
+from napari_causaug.imaging.terms import READABLE
 
 
 def _is_project(path: Path) -> bool:

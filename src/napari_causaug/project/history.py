@@ -8,7 +8,6 @@ from itertools import count
 from pathlib import Path
 
 from napari_causaug.files import atomic
-from napari_causaug.imaging.formats.stored import StoredImage
 from napari_causaug.imaging.identity import Authorship
 from napari_causaug.imaging.mask import Mask, free_value, label_type
 from napari_causaug.imaging.writing import write_own
@@ -44,7 +43,7 @@ def keep(mask: Path, stored: StoredMask | None) -> Path:
     names = (f"{now}{f'-{number}' * (number > 1)} {mask.name}" for number in count(1))
     kept = next(path for name in names if not (path := mask.parent.parent / FOLDER / name).exists())
     if stored:
-        write_own(kept, StoredImage.of_mask(_with_removed(stored)))
+        write_own(kept, _with_removed(stored))
     else:
         with atomic(kept) as draft:
             shutil.copyfile(mask, draft)

@@ -15,12 +15,13 @@ from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
 from napari_causaug.files import file_name
 from napari_causaug.hashing import content_key
 from napari_causaug.imaging.case_names import distinct_names
-from napari_causaug.imaging.finding import READABLE, FoundImage, find, scan_unless_mask
+from napari_causaug.imaging.finding import FoundImage, find, scan_unless_mask
 from napari_causaug.imaging.formats.stored import SeveralScans
 from napari_causaug.imaging.identity import OtherPatient
 from napari_causaug.imaging.io import read_provenance, stem
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.terms import READABLE
 from napari_causaug.project.arrivals import AT_ONCE, Arrival, at_once, take
 from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.matching import Matcher, structure_named_by

@@ -14,7 +14,6 @@ from napari_causaug.files import file_name
 from napari_causaug.hashing import content_key, digest, new_id
 from napari_causaug.imaging.align import align
 from napari_causaug.imaging.case_names import folded
-from napari_causaug.imaging.formats.stored import StoredImage
 from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.identity import Authorship, OtherPatient, check_identity
 from napari_causaug.imaging.io import stem
@@ -157,7 +156,7 @@ class Store:
 
     def put_scan(self, case: ProjectCase, scan: Scan) -> None:
         """Never as a copy of the file, whose header may name the patient."""
-        write_own(case.scan, StoredImage(scan.voxels, scan.geometry))
+        write_own(case.scan, scan)
         source = scan.geometry.dicom_source
         CaseRecord(
             scan=scan.id,
@@ -285,7 +284,7 @@ class Store:
                 history.keep(path, None)
             # Approvals are left to the record, but a copy of the file must still show as a prediction.
             header = replace(made, authors={value: made.authors[value] for value in made.unapproved})
-            write_own(path, StoredImage.of_mask(replace(mask, layers=(), provenance=header)))
+            write_own(path, replace(mask, layers=(), provenance=header))
         version, state = content_key(path), state_of(mask)
         revision = max(record.revision, entry.revision) + ((name, state) != (entry.mask, entry.state))
         update: dict[str, Any] = {

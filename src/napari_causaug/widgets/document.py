@@ -11,7 +11,6 @@ import numpy as np
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import file_name, state_folder
 from napari_causaug.hashing import content_key, new_id
-from napari_causaug.imaging.formats.stored import StoredImage
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.identity import Authorship
 from napari_causaug.imaging.io import stem
@@ -151,7 +150,7 @@ class Document:
         name = f"{file_name(stem(self.scan.path) if self.scan.path else 'scan')} {time.strftime('%Y-%m-%d %H%M%S')}"
         suffix = ".nii.gz" if mask.geometry.has_position or not mask.geometry.is_flat else ".png"
         path = self.recovery_file or state_folder("unsaved-masks") / f"{name} {new_id()[:4]}{suffix}"
-        write_own(path, StoredImage.of_mask(mask))
+        write_own(path, mask)
         self.recovery_file = path
 
     def forget_recovery(self, saved: Mask | None = None) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.finding import READABLE, find, is_mask
+from napari_causaug.imaging.finding import find, is_mask
+from napari_causaug.imaging.terms import READABLE
 
 
 def things_in(paths: Sequence[Path]) -> list[Path]:

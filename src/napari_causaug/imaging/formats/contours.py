@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.grouping import group_by
 from napari_causaug.imaging.formats import slabs
-from napari_causaug.imaging.formats.layers import StructureMerger
-from napari_causaug.imaging.formats.listing import MaskHeader
-from napari_causaug.imaging.formats.stored import StoredImage, check_size
+from napari_causaug.imaging.formats.mask_info import MaskInfo
+from napari_causaug.imaging.formats.merging import StructureMerger
+from napari_causaug.imaging.formats.stored import check_size
 from napari_causaug.imaging.geometry import Array, Geometry
+from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.outlines import filled, joined_up
 from napari_causaug.imaging.resampling import resampled, restacked
 
@@ -24,6 +26,8 @@ _MAX_DIRECTIONS = 16
 
 @dataclass(frozen=True, eq=False)
 class Contour:
+    """One closed outline, as (points, 3) in LPS mm."""
+
     structure: int
     """Its place in the list of structures."""
     points: Array
@@ -70,11 +74,8 @@ def _by_direction(path: Path, contours: Sequence[Contour], grid: Geometry) -> It
 
 def _by_stack(contours: Sequence[Contour], normal: Array, tolerance: float) -> list[list[Contour]]:
     """Structures that were drawn between each other's planes come from different series."""
-    drawn = defaultdict(list)
-    for each in contours:
-        drawn[each.structure].append(each)
     stacks: list[tuple[Array, list[Contour]]] = []
-    for own in sorted(drawn.values(), key=len, reverse=True):
+    for own in sorted(group_by(contours, lambda each: each.structure).values(), key=len, reverse=True):
         heights = np.array([each.points.mean(axis=0) @ normal for each in own])
         for planes, stack in stacks:
             apart = np.abs(heights[:, None] - planes).min(axis=1)
@@ -111,13 +112,8 @@ def _edges(heights: Array, normal: Array, grid: Geometry | None, drawn_on: Drawn
 
 
 def _stack_on(
-    path: Path,
-    parts: Sequence[MaskHeader],
-    contours: Sequence[Contour],
-    normal: Array,
-    grid: Geometry,
-    drawn_on: DrawnOn,
-) -> tuple[StoredImage, bool]:
+    path: Path, parts: Sequence[MaskInfo], contours: Sequence[Contour], normal: Array, grid: Geometry, drawn_on: DrawnOn
+) -> tuple[Mask, bool]:
     """One stack of contours on `grid`, and whether some lie beyond it."""
     heights, which = slabs.levels(np.array([each.points.mean(axis=0) @ normal for each in contours]), _tolerance(grid))
     axis = slabs.axis_along(grid, normal, 1e-6)
@@ -135,9 +131,9 @@ def _stack_on(
     planes = np.sort((edges - normal @ turned.affine[:3, 3]) / (normal @ turned.affine[:3, 0]))
     inside = (planes[:, 1] > -0.49) & (planes[:, 0] < turned.shape[0] - 0.51)
     places, to_index = np.cumsum(inside) - 1, np.linalg.inv(turned.affine)
-    layers = StructureMerger(path, replace(turned, shape=(max(1, int(inside.sum())), *turned.shape[1:])))
+    merger = StructureMerger(path, replace(turned, shape=(max(1, int(inside.sum())), *turned.shape[1:])))
     for part in parts:
-        layers.declare(part)
+        merger.declare(part)
     drawn = defaultdict(list)
     for each, level in zip(contours, which, strict=True):
         if inside[level]:
@@ -145,14 +141,14 @@ def _stack_on(
     for (number, place), own in drawn.items():
         polygons = [each.points @ to_index[1:3, :3].T + to_index[1:3, 3] for each in own]
         fill = filled if any(each.cancels for each in own) else joined_up
-        layers.draw(number, fill(polygons, turned.shape[1:])[None], (place, 0, 0))
-    mask = restacked(layers.merged().mask, planes[inside] if inside.any() else planes[:1], turned)
+        merger.draw(number, fill(polygons, turned.shape[1:])[None], (place, 0, 0))
+    mask = restacked(merger.merged(), planes[inside] if inside.any() else planes[:1], turned)
     if axis is not None:
         mask = mask if turned is coarse else resampled(mask, coarse)
         mask = mask.mapped(lambda labels: labels.swapaxes(0, axis), grid)
-        return StoredImage.of_mask(mask, mask.notes), not inside.all()
+        return mask, not inside.all()
     index = (points - grid.affine[:3, 3]) @ np.linalg.inv(grid.affine[:3, :3]).T
-    return StoredImage.of_mask(resampled(mask, grid), mask.notes), bool(((index < -1) | (index > grid.shape)).any())
+    return resampled(mask, grid), bool(((index < -1) | (index > grid.shape)).any())
 
 
 def _follow_pixels(points: Array, grid: Geometry) -> bool:
@@ -177,8 +173,8 @@ def _tolerance(grid: Geometry) -> float:
 
 
 def on_grid(
-    path: Path, parts: Sequence[MaskHeader], contours: Sequence[Contour], grid: Geometry, drawn_on: DrawnOn
-) -> StoredImage:
+    path: Path, parts: Sequence[MaskInfo], contours: Sequence[Contour], grid: Geometry, drawn_on: DrawnOn
+) -> Mask:
     """The structures `parts` on `grid`. Each contour stands for the whole thickness of the slice that it lies in."""
     if not grid.has_position:
         raise CausaugError(f"{path} holds outlines in the patient, but this scan has no position; use its own series.")
@@ -188,14 +184,14 @@ def on_grid(
         for stack in _by_stack(parallel, normal, _tolerance(grid))
     ]
     if len(stacks) == 1:
-        stored = stacks[0][0]
+        mask = stacks[0][0]
     else:
-        layers = StructureMerger(path, grid)
-        for number in map(layers.declare, parts):
+        merger = StructureMerger(path, grid)
+        for number in map(merger.declare, parts):
             for each, _ in stacks:
-                layers.draw(number, each.mask.region(each.structures[number].value))
-        stored = layers.merged()
-    if stacks and not stored.voxels.any():
+                merger.draw(number, each.region(each.structures[number].value))
+        mask = merger.merged()
+    if stacks and not mask.labels.any():
         raise CausaugError(f"{path} does not overlap its scan; check that they belong together.")
     cut = (f"{path.name} reaches beyond the scan, and was cut to it.",) * any(beyond for _, beyond in stacks)
-    return replace(stored, notes=stored.notes + cut)
+    return replace(mask, notes=mask.notes + cut)

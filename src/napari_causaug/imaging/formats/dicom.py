@@ -13,9 +13,9 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 from napari_causaug.errors import CausaugError, Progress, reading
 from napari_causaug.imaging.formats.dicom_codecs import plugin_for
 from napari_causaug.imaging.formats.dicom_frames import DicomFrame, is_magnified
-from napari_causaug.imaging.formats.dicom_series import DicomSeries, heights, read_header
-from napari_causaug.imaging.formats.dicom_source import opened
-from napari_causaug.imaging.formats.stored import ReadOptions, StoredImage, check_size, grey
+from napari_causaug.imaging.formats.dicom_series import DicomSeries, heights
+from napari_causaug.imaging.formats.dicom_source import series_at
+from napari_causaug.imaging.formats.stored import ReadOptions, StoredImage, check_size, grey, pick
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.identity import DicomSource
 from napari_causaug.imaging.terms import Modality
@@ -28,25 +28,23 @@ _ON_GRID_STEPS = 0.1
 """A slice this near to a grid plane lies on it: scanners round positions."""
 
 
-def study_of(path: Path) -> object:
-    header = read_header(path)
-    return header and header.get("StudyInstanceUID")
-
-
-def place_series(path: Path, series: DicomSeries, choice: ReadOptions) -> tuple[Geometry, Array]:
-    """The series' grid, and each slice's place along its first axis."""
+def place_series(path: Path, series: DicomSeries, number: int | None = None) -> tuple[Geometry, Array]:
+    """The series' grid, and each slice's place along its first axis. `number` is which of those at `path` it is."""
     first = series.frames[0]
     geometry, places = (_unplaced_geometry(first), np.zeros(1)) if first.position is None else _geometry(path, series)
     check_size(path, geometry.shape)
     planes = tuple(places.round().astype(int).tolist()) if len(places) != geometry.shape[0] else ()
-    source = DicomSource(path.absolute(), choice.series, series.identity)
+    source = DicomSource(path.absolute(), number, series.identity)
     return replace(geometry, dicom_source=source, acquired_planes=planes), places
 
 
-def read(path: Path, choice: ReadOptions) -> StoredImage:
-    with opened(path, choice) as (series, notes):
-        geometry, places = place_series(path, series, choice)
-        voxels = voxels_of(series, geometry, places, choice.progress)
+def read(path: Path, options: ReadOptions) -> StoredImage:
+    """The series that `options` picks, in its physical unit, with a note on whatever had to be assumed."""
+    with series_at(path, options.progress) as (candidates, count):
+        series = candidates[pick(path, "series", options.series, [each.describe() for each in candidates])]
+        geometry, places = place_series(path, series, options.series)
+        voxels = voxels_of(series, geometry, places, options.progress)
+    notes = [f"Took {series.describe()} from {path.name}, and left {count - 1} other series."] if count > 1 else []
     if len(voxels) != len(places) or np.abs(places - np.arange(len(places))).max() > 0:
         steps = np.diff(heights(series.frames))
         widest = int(steps.argmax())
@@ -59,10 +57,11 @@ def read(path: Path, choice: ReadOptions) -> StoredImage:
     if is_magnified(series.header):
         sizes = "sizes are magnified" if geometry.has_size else "sizes are in pixels"
         notes.append(f"{path.name} gives its pixel size on the detector, and no magnification, so {sizes}.")
-    return StoredImage(voxels, geometry, _MODALITIES.get(series.header.get("Modality")), notes=tuple(notes))
+    return StoredImage(voxels, geometry, notes=tuple(notes), modality=_MODALITIES.get(series.header.get("Modality")))
 
 
 def slice_affine(frame: DicomFrame, directions: Array, origin: Array, step: Array | None = None) -> Array:
+    """From (slice, row, column) to LPS mm. Without a `step`, slices lie 1 mm apart along their normal."""
     along_row, down_column = directions
     between_rows, between_columns = frame.spacing or (1.0, 1.0)
     affine = np.eye(4)

@@ -17,10 +17,12 @@ _CODECS = {
 
 
 def is_available(syntax: str) -> bool:
+    """pydicom's question to a plugin: whether it decodes this transfer syntax."""
     return syntax in _CODECS
 
 
 def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
+    """One frame's pixels, little-endian, in as many bits as the header allocates."""
     import imagecodecs
 
     pixels = getattr(imagecodecs, _CODECS[runner.transfer_syntax])(encoded)

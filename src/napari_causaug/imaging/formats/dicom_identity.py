@@ -10,6 +10,11 @@ from napari_causaug.hashing import digest
 from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.identity import DicomIdentity
 
+PATIENT_AND_STUDY = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "StudyID"),
+    *("AccessionNumber", "ReferringPhysicianName", "PositionReferenceIndicator"),
+)
+"""What a DICOM mask repeats of its series. Each must be there, but may be empty."""
 _PLAIN = re.compile(rb"[\w .^-]+\0?")
 
 

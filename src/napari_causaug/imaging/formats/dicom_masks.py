@@ -11,11 +11,11 @@ import pydicom
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.formats import dicom_own, dicom_seg, rtstruct
 from napari_causaug.imaging.formats.dicom import place_series
+from napari_causaug.imaging.formats.dicom_files import holds_mask, read_header
 from napari_causaug.imaging.formats.dicom_identity import of_mask
 from napari_causaug.imaging.formats.dicom_reference import on_source
-from napari_causaug.imaging.formats.dicom_series import read_header
-from napari_causaug.imaging.formats.dicom_source import files_in, listed
-from napari_causaug.imaging.formats.listing import MaskHeader, joined
+from napari_causaug.imaging.formats.dicom_source import files_in, series_at
+from napari_causaug.imaging.formats.mask_info import MaskInfo, joined
 from napari_causaug.imaging.formats.stored import ReadOptions, StoredImage
 from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.identity import check_identity
@@ -23,69 +23,52 @@ from napari_causaug.imaging.identity import check_identity
 _READERS = {"SEG": dicom_seg, "RTSTRUCT": rtstruct}
 
 
-def _mask_files(path: Path) -> list[tuple[Path, pydicom.Dataset]]:
-    headers = [(file, read_header(file)) for file in (files_in(path) if path.is_dir() else [path])]
-    return [(file, header) for file, header in headers if header is not None and header.get("Modality") in _READERS]
-
-
-def holds_mask(path: Path) -> bool:
-    return bool(_mask_files(path))
-
-
-def is_image(path: Path) -> bool:
-    with suppress(CausaugError):
-        return read_header(path) is not None and not holds_mask(path)
-    return False
-
-
-def read(path: Path, choice: ReadOptions) -> StoredImage:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return _read(path, choice)
-
-
-def read_listing(path: Path) -> MaskHeader:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        _, header = _only_mask(path)
-        listing = joined(_READERS[header.Modality].parts(header))
-        return replace(listing, provenance=replace(listing.provenance, dicom=of_mask(header)))
-
-
 def _only_mask(path: Path) -> tuple[Path, pydicom.Dataset]:
-    found = _mask_files(path)
-    if len(found) != 1:
-        cause = (
-            f"holds {len(found)} DICOM masks; choose one of the files"
-            if found
-            else "is not a mask: use DICOM-SEG, RTSTRUCT, NIfTI, NRRD, MetaImage, TIFF or PNG"
-        )
-        raise CausaugError(f"{path} {cause}.")
+    headers = ((file, read_header(file)) for file in (files_in(path) if path.is_dir() else [path]))
+    found = [(file, header) for file, header in headers if header and holds_mask(header)]
+    if len(found) > 1:
+        raise CausaugError(f"{path} holds {len(found)} DICOM masks; choose one of the files.")
+    if not found:
+        raise CausaugError(f"{path} is not a mask: use DICOM-SEG, RTSTRUCT, NIfTI, NRRD, MetaImage, TIFF or PNG.")
     return found[0]
 
 
 def _grid_beside(file: Path, header: pydicom.Dataset) -> Geometry:
     """That of the series which the outlines refer to, or else of the only one in their folder."""
-    with suppress(CausaugError), listed(file.parent, ReadOptions()) as (candidates, _):
-        own = [number for number, each in enumerate(candidates, 1) if each.identity.series == of_mask(header).series]
-        if len(candidates) == 1 or len(own) == 1:
-            number = own[0] if len(candidates) > 1 else None
-            return place_series(file.parent, candidates[(number or 1) - 1], ReadOptions(number))[0]
+    with suppress(CausaugError), series_at(file.parent) as (candidates, _):
+        if len(candidates) == 1:
+            return place_series(file.parent, candidates[0])[0]
+        own = [at for at, each in enumerate(candidates) if each.identity.series == of_mask(header).series]
+        if len(own) == 1:
+            return place_series(file.parent, candidates[own[0]], own[0] + 1)[0]
     raise CausaugError(f"{file} holds outlines only, and its scan is not alone beside it; give the scan too (--scan).")
 
 
-def _read(path: Path, choice: ReadOptions) -> StoredImage:
-    file, header = _only_mask(path)
-    grid = choice.grid or (_grid_beside(file, header) if header.Modality == "RTSTRUCT" else None)
-    # The tags count, and not what the product noted: an anonymiser changes them in the series and the mask alike.
-    identity = of_mask(header)
-    if grid and not choice.ignore_identity:
-        check_identity(file, identity, grid.dicom_source)
-    stored: StoredImage = _READERS[header.Modality].read(file, header, grid)
-    return replace(stored, provenance=replace(stored.provenance, dicom=identity))
+def read(path: Path, options: ReadOptions) -> StoredImage:
+    """A SEG on a grid of its own, or an RTSTRUCT on its scan's. `path` may be a folder that holds just one."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        file, header = _only_mask(path)
+        grid = options.grid or (_grid_beside(file, header) if header.Modality == "RTSTRUCT" else None)
+        # The tags count, and not what the product noted: an anonymiser changes them in the series and the mask alike.
+        identity = of_mask(header)
+        if grid and not options.ignore_identity:
+            check_identity(file, identity, grid.dicom_source)
+        mask = _READERS[header.Modality].read(file, header, grid)
+    return StoredImage.of(replace(mask, provenance=replace(mask.provenance, dicom=identity)))
+
+
+def read_info(path: Path) -> MaskInfo:
+    """The segments or ROIs, and the identity of the series that they were drawn on."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        _, header = _only_mask(path)
+        info = joined(_READERS[header.Modality].parts(header))
+        return replace(info, provenance=replace(info.provenance, dicom=of_mask(header)))
 
 
 def write(path: Path, stored: StoredImage) -> None:
+    """An RTSTRUCT if the name asks for one, or else a SEG. The mask's series must still be where it was read."""
     kind = rtstruct if path.name.lower().endswith(rtstruct.SUFFIXES) else dicom_seg
-    with on_source(stored) as (series, mask):
+    with on_source(stored.mask) as (series, mask):
         dataset = kind.build(series, mask)
         dicom_own.note_slices(dataset, series)
         content = io.BytesIO()

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pydicom
 
-from napari_causaug.imaging.formats import own_header
+from napari_causaug.imaging.formats import mask_info
 from napari_causaug.imaging.formats.dicom_series import DicomSeries
-from napari_causaug.imaging.formats.listing import MaskHeader
+from napari_causaug.imaging.formats.mask_info import MaskInfo
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.identity import Authorship, Provenance
 from napari_causaug.imaging.mask import Mask, Structure
@@ -36,26 +36,28 @@ def _noted(item: pydicom.Dataset, element: int) -> str:
 
 
 def note_structure(item: pydicom.Dataset, mask: Mask, structure: Structure) -> None:
-    _note(item, _STRUCTURE, own_header.encode_part(MaskHeader(mask.structures, mask.provenance), structure))
+    """Keep the structure's whole name, id and author in its segment's or ROI's `item`."""
+    _note(item, _STRUCTURE, mask_info.encode_part(MaskInfo(mask.structures, mask.provenance), structure))
 
 
 def is_own(item: pydicom.Dataset) -> bool:
+    """Whether the product wrote this segment or ROI."""
     return bool(_noted(item, _STRUCTURE))
 
 
-def noted_structure(item: pydicom.Dataset, structure: Structure) -> MaskHeader:
+def noted_structure(item: pydicom.Dataset, structure: Structure) -> MaskInfo:
     """`structure`, which a segment's or an ROI's `item` describes, with its id and author."""
-    own = own_header.decode(_noted(item, _STRUCTURE))
+    own = mask_info.decode(_noted(item, _STRUCTURE))
     if own.structures:
         whole = own.structures[0].name
         return own.only_as(replace(structure, name=whole) if long_string(whole) == structure.name else structure)
     # Anonymisers remove private elements, and a prediction must still be known.
     name = str(item.get("SegmentAlgorithmName") or item.get("ROIGenerationDescription") or "")
     if not name.startswith(_PREDICTED_BY):
-        return MaskHeader((structure,))
+        return MaskInfo((structure,))
     edited = (item.get("SegmentAlgorithmType") or item.get("ROIGenerationAlgorithm")) != "AUTOMATIC"
     author = Authorship("predicted", name.removeprefix(_PREDICTED_BY).strip(), edited)
-    return MaskHeader((structure,), Provenance({structure.value: author}))
+    return MaskInfo((structure,), Provenance({structure.value: author}))
 
 
 def algorithm(author: Authorship | None) -> tuple[str, str]:

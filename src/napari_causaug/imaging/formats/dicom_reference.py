@@ -9,18 +9,13 @@ from pydicom.uid import CTImageStorage, MRImageStorage, generate_uid
 
 from napari_causaug.errors import CausaugError, first_line, silent
 from napari_causaug.imaging.formats.dicom import place_series, voxels_of
+from napari_causaug.imaging.formats.dicom_identity import PATIENT_AND_STUDY
 from napari_causaug.imaging.formats.dicom_series import DicomSeries
-from napari_causaug.imaging.formats.dicom_source import listed
-from napari_causaug.imaging.formats.stored import ReadOptions, StoredImage
+from napari_causaug.imaging.formats.dicom_source import series_at
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.identity import DicomSource
 from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.mask import Mask
-
-_MAY_BE_EMPTY = (
-    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "StudyID"),
-    *("AccessionNumber", "ReferringPhysicianName", "PositionReferenceIndicator"),
-)
 
 
 def _complete(series: DicomSeries) -> None:
@@ -28,14 +23,12 @@ def _complete(series: DicomSeries) -> None:
     first = series.header
     seed = [str(first.get(keyword)) for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")]
     shared = ["StudyInstanceUID", *["FrameOfReferenceUID"] * (series.frames[0].position is not None)]
-    for header in (frame.header for frame in series.frames):
-        for keyword in _MAY_BE_EMPTY:
+    made_up = {keyword: generate_uid(entropy_srcs=[keyword, *seed]) for keyword in (*shared, "SeriesInstanceUID")}
+    for header in series.headers:
+        for keyword in PATIENT_AND_STUDY:
             header.setdefault(keyword, "")
-        for keyword in shared:
-            setattr(header, keyword, first.get(keyword) or generate_uid(entropy_srcs=[keyword, *seed]))
-        header.SeriesInstanceUID = header.get("SeriesInstanceUID") or generate_uid(
-            entropy_srcs=["SeriesInstanceUID", *seed]
-        )
+        for keyword, uid in made_up.items():
+            setattr(header, keyword, (first if keyword in shared else header).get(keyword) or uid)
         by_modality = MRImageStorage if header.get("Modality") == "MR" else CTImageStorage
         header.SOPClassUID = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID") or by_modality
         header.SOPInstanceUID = (
@@ -63,7 +56,7 @@ def _is_copy(copy: Path, voxels: Array) -> bool:
 
 def _same(source: DicomSource, series: DicomSeries, drawn: Geometry) -> tuple[Geometry, Array] | None:
     """The grid and the slices' places, if `series` is the one that the mask on `drawn` was made on."""
-    grid, places = place_series(source.path, series, ReadOptions())
+    grid, places = place_series(source.path, series)
     if not (grid.matches(drawn) if grid.has_position and drawn.has_position else grid.shape == drawn.shape):
         return None
     if source.identity:
@@ -72,20 +65,20 @@ def _same(source: DicomSource, series: DicomSeries, drawn: Geometry) -> tuple[Ge
 
 
 @contextmanager
-def on_source(stored: StoredImage) -> Iterator[tuple[DicomSeries, Mask]]:
+def on_source(mask: Mask) -> Iterator[tuple[DicomSeries, Mask]]:
     """The source series, and the mask with one slice for each of its frames."""
-    source = stored.geometry.dicom_source
+    source = mask.geometry.dicom_source
     if source is None:
         raise CausaugError(
             "A DICOM mask refers to its DICOM series; give that series as the scan (--scan), or save as .nii.gz."
         )
     if not source.path.exists():
         raise CausaugError(f"{source.path}, which a DICOM mask refers to, is gone; put it back, or save as .nii.gz.")
-    with listed(source.path, ReadOptions()) as (candidates, _):
+    with series_at(source.path) as (candidates, _):
         # Its number shifts when the folder gains a series, but only an identity or a copy can find it again.
         chosen = candidates[(source.series or 1) - 1 :][:1]
         for series in dict.fromkeys(chosen + (candidates if source.identity or source.copy else [])):
-            if found := _same(source, series, stored.geometry):
+            if found := _same(source, series, mask.geometry):
                 break
         else:
             raise CausaugError(
@@ -95,7 +88,7 @@ def on_source(stored: StoredImage) -> Iterator[tuple[DicomSeries, Mask]]:
         grid, places = found
         _complete(series)
         try:
-            yield series, stored.mask.mapped(lambda labels: labels[places.round().astype(int)], grid)
+            yield series, mask.mapped(lambda labels: labels[places.round().astype(int)], grid)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise CausaugError(
                 f"{source.path} lacks what a DICOM mask must refer to ({first_line(error)}); save as .nii.gz."

@@ -1,4 +1,7 @@
-"""DICOM-SEG, written through highdicom."""
+"""DICOM-SEG, written through highdicom.
+
+It is read with pydicom, since highdicom's `get_volume` takes only frames that lie at regular steps.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,9 +19,9 @@ from napari_causaug.imaging.formats.dicom import place_series, slice_affine
 from napari_causaug.imaging.formats.dicom_frames import DicomFrame, frames_of
 from napari_causaug.imaging.formats.dicom_identity import is_drawn_on
 from napari_causaug.imaging.formats.dicom_series import SAME_SLICE_MM, DicomSeries
-from napari_causaug.imaging.formats.layers import StructureMerger
-from napari_causaug.imaging.formats.listing import MaskHeader
-from napari_causaug.imaging.formats.stored import ReadOptions, StoredImage, check_size
+from napari_causaug.imaging.formats.mask_info import MaskInfo
+from napari_causaug.imaging.formats.merging import StructureMerger
+from napari_causaug.imaging.formats.stored import check_size
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.mask import Mask, Structure, name_key
 from napari_causaug.imaging.resampling import ON_PLANE_STEPS, restacked
@@ -32,7 +35,7 @@ _SNOMED = {
     "lung left": ("44029006", "Left lung"),
 }
 _TISSUE = ("85756007", "Tissue")
-_ANATOMICAL_STRUCTURE = ("123037004", "Anatomical Structure")
+_ANATOMY = ("123037004", "Anatomical Structure")
 _PARALLEL_MM = 0.5
 
 
@@ -69,7 +72,7 @@ def _stack(
     """A regular grid through the frames, each frame's slab, and the slabs' edges along that grid's first axis."""
     first = frames[0]
     if first.directions is None:
-        flat = replace(place_series(path, DicomSeries([first]), ReadOptions())[0], dicom_source=None)
+        flat = replace(place_series(path, DicomSeries([first]))[0], dicom_source=None)
         return flat, np.zeros(len(frames), int), np.array([[-0.5, 0.5]])
     normal = np.cross(*first.directions)
     normal /= np.linalg.norm(normal)
@@ -98,29 +101,29 @@ def _structure(segment: pydicom.Dataset) -> Structure:
     kind = segment.get("SegmentedPropertyTypeCodeSequence") or [pydicom.Dataset()]
     structure = Structure.named(int(segment.SegmentNumber), segment.get("SegmentLabel") or kind[0].get("CodeMeaning"))
     if lab := segment.get("RecommendedDisplayCIELabValue"):
-        return replace(structure, color="#" + bytes(CIELabColor.from_dicom_value(lab).to_rgb(clip=True)).hex())
+        return structure.in_color(CIELabColor.from_dicom_value(lab).to_rgb(clip=True))
     return structure
 
 
-def parts(header: pydicom.Dataset) -> list[MaskHeader]:
+def parts(header: pydicom.Dataset) -> list[MaskInfo]:
     """Each segment but a label map's background."""
     return [dicom_own.noted_structure(each, _structure(each)) for each in header.SegmentSequence if each.SegmentNumber]
 
 
-def read(path: Path, header: pydicom.Dataset, grid: Geometry | None) -> StoredImage:
+def read(path: Path, header: pydicom.Dataset, grid: Geometry | None) -> Mask:
+    """The segments on a regular grid through the frames. The scan's `grid` only tells how thick these are."""
     geometry, planes, edges = _stack(path, header, list(frames_of(path, header)), grid)
-    layers = StructureMerger(path, replace(geometry, shape=(len(edges), *geometry.shape[1:])))
-    numbers = {part.structures[0].value: layers.declare(part) for part in parts(header)}
+    merger = StructureMerger(path, replace(geometry, shape=(len(edges), *geometry.shape[1:])))
+    numbers = {part.structures[0].value: merger.declare(part) for part in parts(header)}
     half = header.MaximumFractionalValue / 2 if header.SegmentationType == "FRACTIONAL" else 0
     for index, (plane, pixels) in enumerate(zip(planes, iter_pixels(header, raw=True), strict=True)):
         if header.SegmentationType == "LABELMAP":
             for value in numbers.keys() & np.unique(pixels).tolist():
-                layers.draw(numbers[value], pixels[None] == value, (plane, 0, 0))
+                merger.draw(numbers[value], pixels[None] == value, (plane, 0, 0))
         else:
             value = _group(header, index, "SegmentIdentificationSequence").ReferencedSegmentNumber
-            layers.draw(numbers[value], pixels[None] > half, (plane, 0, 0))
-    mask = restacked(layers.merged().mask, edges, geometry)
-    return StoredImage.of_mask(mask, mask.notes)
+            merger.draw(numbers[value], pixels[None] > half, (plane, 0, 0))
+    return restacked(merger.merged(), edges, geometry)
 
 
 def _state_measures(header: pydicom.Dataset, series: DicomSeries, grid: Geometry) -> None:
@@ -155,40 +158,41 @@ def _own_planes(series: DicomSeries, grid: Geometry) -> dict[str, Any]:
     }
 
 
-def build(series: DicomSeries, mask: Mask) -> pydicom.Dataset:
+def _segment(number: int, structure: Structure, mask: Mask, release: str) -> Any:
     import highdicom
     from pydicom.sr.coding import Code
+
+    code = _SNOMED.get(name_key(structure.name))
+    category, kind = (Code(value, "SCT", text) for value, text in ((_ANATOMY, code) if code else (_TISSUE, _TISSUE)))
+    made, by = dicom_own.algorithm(mask.provenance.authors.get(structure.value))
+    family = Code("123110", "DCM", "Artificial Intelligence") if by else Code("261665006", "SCT", "Unknown")
+    algorithm = highdicom.AlgorithmIdentificationSequence(by or "unknown", family, release if by else "unknown")
+    segment = highdicom.seg.SegmentDescription(
+        number,
+        dicom_own.long_string(structure.name),
+        category,
+        kind,
+        # The standard has no word for an unknown origin; this one claims neither a person nor a program alone.
+        made or "SEMIAUTOMATIC",
+        None if made == "MANUAL" else algorithm,
+        display_color=highdicom.color.CIELabColor.from_rgb(*structure.rgb),
+    )
+    dicom_own.note_structure(segment, mask, structure)
+    return segment
+
+
+def build(series: DicomSeries, mask: Mask) -> pydicom.Dataset:
+    """A binary SEG of `mask`, which has one slice for each frame of `series`."""
+    import highdicom
 
     structures = mask.structures
     if not mask.labels.any():
         raise CausaugError("The mask is empty, and a DICOM-SEG cannot be; save it as .nii.gz.")
     release = version("napari-causaug")
     numbers = np.zeros(max(each.value for each in structures) + 1, np.uint8)
-    segments = []
-    for number, each in enumerate(structures, 1):
-        numbers[each.value], code = number, _SNOMED.get(name_key(each.name))
-        category, kind = (
-            Code(value, "SCT", meaning)
-            for value, meaning in ((_ANATOMICAL_STRUCTURE, code) if code else (_TISSUE, _TISSUE))
-        )
-        color = highdicom.color.CIELabColor.from_rgb(*bytes.fromhex(each.color[1:]))
-        # The standard has no word for an unknown origin; this one claims neither a person nor a program alone.
-        made, by = dicom_own.algorithm(mask.provenance.authors.get(each.value))
-        family = Code("123110", "DCM", "Artificial Intelligence") if by else Code("261665006", "SCT", "Unknown")
-        algorithm = highdicom.AlgorithmIdentificationSequence(by or "unknown", family, release if by else "unknown")
-        segments.append(
-            highdicom.seg.SegmentDescription(
-                number,
-                dicom_own.long_string(each.name),
-                category,
-                kind,
-                made or "SEMIAUTOMATIC",
-                None if made == "MANUAL" else algorithm,
-                display_color=color,
-            )
-        )
-        dicom_own.note_structure(segments[-1], mask, each)
-    sources = list({frame.path: frame.header for frame in series.frames}.values())
+    numbers[[each.value for each in structures]] = range(1, len(structures) + 1)
+    segments = [_segment(number, each, mask, release) for number, each in enumerate(structures, 1)]
+    sources = series.headers
     pixels = np.stack([mask.region(each.value) for each in structures], axis=3) if mask.layers else numbers[mask.labels]
     placed = _own_planes(series, mask.geometry) if series.frames[0].is_derived else {}
     if len(sources) == 1 and not placed:

@@ -1,33 +1,34 @@
-"""Sorting DICOM files into scans, from their headers alone."""
+"""Sorting DICOM files into scans, from their headers alone.
 
-import gzip
-import io
+SimpleITK's series reader goes by SeriesInstanceUID, which anonymisers reuse or redraw, and stacks echoes and
+contrast phases into one volume.
+"""
+
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.errors import InvalidDicomError
 
-from napari_causaug.errors import CausaugError, Progress, reading
+from napari_causaug.errors import Progress, reading
+from napari_causaug.grouping import group_by
+from napari_causaug.imaging.formats.dicom_files import MIN_VOLUME_SLICES, holds_image, is_localiser, read_header
 from napari_causaug.imaging.formats.dicom_frames import DicomFrame, frames_of
 from napari_causaug.imaging.formats.dicom_identity import of_images, patient_of, text_of
-from napari_causaug.imaging.formats.stored import DICOM_START_BYTES, GZIP_MAGIC, MAX_VOXELS, starts_like_dicom
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.identity import DicomIdentity
 
 SAME_SLICE_MM = 0.01
 _SAME_DIRECTION = 1e-3
-_NOT_SCANS = {"RTDOSE", "RTSTRUCT", "RTPLAN", "SEG", "SR", "PR", "KO", "DOC", "REG"}
 _TELLING_APART = ("EchoNumbers", "EchoTime", "ImageType", "TemporalPositionIdentifier", "AcquisitionNumber")
 _ALIKE_IN_ONE_SCAN = (
     *("Modality", "SeriesDescription", "ImageType", "ConvolutionKernel", "ContrastBolusAgent", "SliceThickness"),
     *("ScanningSequence", "EchoTime", "RepetitionTime", "InversionTime", "FlipAngle"),
 )
-_MIN_VOLUME_SLICES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,53 +40,34 @@ class DicomSeries:
 
     @property
     def header(self) -> pydicom.Dataset:
+        """That of the first slice."""
         return self.frames[0].header
+
+    @property
+    def headers(self) -> list[pydicom.Dataset]:
+        """One for each of its files."""
+        return list({frame.path: frame.header for frame in self.frames}.values())
 
     @cached_property
     def identity(self) -> DicomIdentity:
-        return of_images(list({frame.path: frame.header for frame in self.frames}.values()))
+        """Hashes of the ids that all its files share."""
+        return of_images(self.headers)
 
     @property
     def by_uid(self) -> dict[str, list[DicomFrame]]:
         """Its frames by their DICOM series, of which there may be several."""
-        return _grouped(self.frames, lambda frame: text_of(frame.header, "SeriesInstanceUID"))
-
-    @property
-    def is_localiser(self) -> bool:
-        return "LOCALIZER" in (self.header.get("ImageType") or ())
+        return _grouped(self.frames, lambda frame: _series_uid(frame.header))
 
     def describe(self) -> str:
+        """A line for the user to pick it by. It does not name the patient."""
         header = self.header
         words = [header.get("Modality"), header.get("SeriesDescription"), self.part]
         size = f"{len(self.frames)} x {self.frames[0].shape[0]} x {self.frames[0].shape[1]}"
         return " ".join(str(word) for word in [*words, size] if word)
 
 
-def read_header(path: Path) -> pydicom.Dataset | None:
-    """The header, or None if the file is not DICOM. Pixels stay on disk until they are asked for."""
-    with reading(path, "a DICOM file"):
-        with path.open("rb") as stream:
-            start = stream.read(DICOM_START_BYTES)
-        if not starts_like_dicom(start):
-            if path.name.lower().endswith((".dcm", ".dcm.gz")):
-                raise InvalidDicomError
-            return None
-        if start.startswith(GZIP_MAGIC) and start[128:132] != b"DICM":
-            header = pydicom.dcmread(_unpacked(path), force=True)
-        else:
-            header = pydicom.dcmread(path, defer_size=4096, force=True)
-        header.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
-        return header
-
-
-def _unpacked(path: Path) -> io.BytesIO:
-    content = io.BytesIO()
-    with gzip.open(path) as stream:
-        while content.write(stream.read(1 << 20)):
-            if content.tell() > 2 * MAX_VOXELS:
-                raise CausaugError(f"{path} unpacks to over {2 * MAX_VOXELS >> 30} GB; unpack it first.")
-    content.seek(0)
-    return content
+def _series_uid(header: pydicom.Dataset) -> str:
+    return text_of(header, "SeriesInstanceUID")
 
 
 def read_frames(files: Sequence[Path], progress: Progress) -> list[DicomFrame]:
@@ -94,24 +76,14 @@ def read_frames(files: Sequence[Path], progress: Progress) -> list[DicomFrame]:
     for done, path in enumerate(files):
         progress(done / len(files), "Reading DICOM headers")
         header = read_header(path)
-        if header is None or header.get("Modality") in _NOT_SCANS:
-            continue
         with reading(path, "a DICOM image"):
-            if "PixelData" not in header:
-                kind = header.file_meta.get("MediaStorageSOPClassUID")
-                if kind is None or "Image Storage" in kind.name:
-                    raise EOFError
+            if header is None or not holds_image(header):
                 continue
             for frame in frames_of(path, header):
                 # Some anonymisers give every slice the same id, so the position counts too.
                 place = None if frame.position is None else frame.position.tobytes()
-                identity = (
-                    text_of(header, "SOPInstanceUID") or path,
-                    text_of(header, "SeriesInstanceUID"),
-                    text_of(header, "InstanceNumber"),
-                    patient_of(header),
-                )
-                frames.setdefault((*identity, frame.index, place), frame)
+                ids = (text_of(header, "SOPInstanceUID") or path, _series_uid(header), patient_of(header))
+                frames.setdefault((*ids, text_of(header, "InstanceNumber"), frame.index, place), frame)
     return list(frames.values())
 
 
@@ -123,6 +95,10 @@ def heights(frames: Sequence[DicomFrame]) -> Array:
 
 def _sorted(frames: Sequence[DicomFrame]) -> list[DicomFrame]:
     return [frames[index] for index in np.argsort(heights(frames), kind="stable")]
+
+
+def _as_acquired(frames: Iterable[DicomFrame]) -> list[DicomFrame]:
+    return sorted(frames, key=lambda frame: (int(frame.header.get("InstanceNumber") or 0), frame.index))
 
 
 def _stacks(frames: Iterable[DicomFrame], origin: Callable[[pydicom.Dataset], object]) -> list[list[DicomFrame]]:
@@ -142,27 +118,24 @@ def _stacks(frames: Iterable[DicomFrame], origin: Callable[[pydicom.Dataset], ob
 
 
 def _grouped(frames: Iterable[DicomFrame], label: Callable[[DicomFrame], str]) -> dict[str, list[DicomFrame]]:
-    parts: dict[str, list[DicomFrame]] = defaultdict(list)
-    for frame in frames:
-        parts[label(frame)].append(frame)
-    return dict(sorted(parts.items(), key=lambda item: (len(item[0]), item[0])))
+    """In the order of their labels, with 9 before 10."""
+    return dict(sorted(group_by(frames, label).items(), key=lambda item: (len(item[0]), item[0])))
 
 
 def _by_patient(stack: list[DicomFrame]) -> list[list[DicomFrame]]:
     """Anonymisers may give all patients one series id, or each slice of a series a patient of its own."""
-    parts: dict[str, list[DicomFrame]] = defaultdict(list)
-    for frame in stack:
-        parts[patient_of(frame.header) or text_of(frame.header, "StudyInstanceUID")].append(frame)
+    parts = group_by(stack, lambda frame: patient_of(frame.header) or text_of(frame.header, "StudyInstanceUID"))
     return [stack] if len(parts) == len(stack) and _is_even(stack) else list(parts.values())
 
 
 def _repeats(frames: Sequence[DicomFrame]) -> bool:
+    """Whether two of them lie at one height."""
     return bool((np.diff(np.sort(heights(frames))) < SAME_SLICE_MM).any())
 
 
 def _is_even(frames: Sequence[DicomFrame]) -> bool:
     """Whether these are a volume's worth of slices in one line, at one step."""
-    if len(frames) < _MIN_VOLUME_SLICES or _repeats(frames):
+    if len(frames) < MIN_VOLUME_SLICES or _repeats(frames):
         return False
     steps = np.diff([frame.position for frame in _sorted(frames)], axis=0)
     return bool(np.abs(steps - steps.mean(axis=0)).max() < 0.1 * np.linalg.norm(steps.mean(axis=0)))
@@ -194,7 +167,7 @@ def _chained(runs: dict[str, list[DicomFrame]], *, evenly: bool = False) -> dict
 
 def _sweeps(stack: list[DicomFrame]) -> dict[str, list[DicomFrame]]:
     """In the order that they were taken in, cut wherever the table went back."""
-    order = sorted(stack, key=lambda frame: (int(frame.header.get("InstanceNumber") or 0), frame.index))
+    order = _as_acquired(stack)
     rising = np.diff(heights(order)) > 0
     parts = np.split(np.arange(len(order)), np.flatnonzero(rising != (rising.mean() > 0.5)) + 1)
     return {str(number): _sorted([order[index] for index in part]) for number, part in enumerate(parts, 1)}
@@ -237,14 +210,9 @@ def _split(stack: list[DicomFrame]) -> list[DicomSeries]:
         return passes
     if not _repeats(stack):
         return [DicomSeries(stack)]
-    place = np.concatenate([[0], np.cumsum(np.diff(heights(stack)) >= SAME_SLICE_MM)])
-    parts: dict[int, list[DicomFrame]] = defaultdict(list)
-    for at in range(place[-1] + 1):
-        same = [stack[index] for index in np.flatnonzero(place == at)]
-        same.sort(key=lambda frame: (int(frame.header.get("InstanceNumber") or 0), frame.index))
-        for number, frame in enumerate(same, 1):
-            parts[number].append(frame)
-    return [DicomSeries(part, f"pass {number}") for number, part in parts.items()]
+    places = np.split(np.array(stack, object), np.flatnonzero(np.diff(heights(stack)) >= SAME_SLICE_MM) + 1)
+    turns = zip_longest(*map(_as_acquired, places))
+    return [DicomSeries(list(filter(None, turn)), f"pass {number}") for number, turn in enumerate(turns, 1)]
 
 
 def _protocol(header: pydicom.Dataset) -> tuple[str, ...]:
@@ -264,7 +232,7 @@ def _rejoined(stacks: list[list[DicomFrame]]) -> list[list[DicomFrame]]:
     for stack in _stacks(single, lambda header: (_protocol(header), shared(header))):
         numbers = _grouped(stack, lambda frame: text_of(frame.header, "SeriesNumber"))
         for part in [stack] if len(numbers) == len(stack) and _is_even(stack) else numbers.values():
-            one_visit = any(shared(part[0].header)) and len(part) >= _MIN_VOLUME_SLICES
+            one_visit = any(shared(part[0].header)) and len(part) >= MIN_VOLUME_SLICES
             result += [part] if one_visit or _is_even(part) else [[frame] for frame in part]
     return result
 
@@ -284,30 +252,17 @@ def _across_series(series: list[DicomSeries]) -> list[DicomSeries]:
     return result
 
 
-def sort_into_series(frames: Iterable[DicomFrame]) -> list[DicomSeries]:
+def sort_into_series(frames: Sequence[DicomFrame]) -> list[DicomSeries]:
     """The scans that these frames form. Ids only hint at that: positions decide, and two patients are never joined."""
-    frames = list(frames)
-    stacks = [
-        part
-        for stack in _stacks(frames, lambda each: text_of(each, "SeriesInstanceUID"))
-        for part in _by_patient(stack)
-    ]
+    stacks = [part for stack in _stacks(frames, _series_uid) for part in _by_patient(stack)]
     series = [part for stack in _rejoined(stacks) for part in _split(stack)]
     series = _across_series(series) if len(series) > 1 else series
     # Users pick by number, so the order depends on the files alone.
-    first_seen: dict[object, int] = {}
-    for number, frame in enumerate(frames):
-        first_seen.setdefault(text_of(frame.header, "SeriesInstanceUID"), number)
-    return sorted(
-        series,
-        key=lambda each: (
-            int(each.header.get("SeriesNumber") or 0),
-            first_seen[text_of(each.header, "SeriesInstanceUID")],
-        ),
-    )
+    order = {uid: at for at, uid in enumerate(dict.fromkeys(_series_uid(frame.header) for frame in frames))}
+    return sorted(series, key=lambda each: (int(each.header.get("SeriesNumber") or 0), order[_series_uid(each.header)]))
 
 
 def plausible(series: Sequence[DicomSeries]) -> list[DicomSeries]:
     """The series that a user may have meant: volumes if there are any, and localisers last of all."""
-    proper = [each for each in series if not each.is_localiser] or list(series)
-    return [each for each in proper if len(each.frames) >= _MIN_VOLUME_SLICES] or proper
+    proper = [each for each in series if not is_localiser(each.header)] or list(series)
+    return [each for each in proper if len(each.frames) >= MIN_VOLUME_SLICES] or proper

@@ -5,20 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from napari_causaug.errors import CausaugError, part_of
+from napari_causaug.errors import CausaugError, Progress, part_of, silent
 from napari_causaug.files import is_hidden
 from napari_causaug.imaging.formats.archive import unpacked
-from napari_causaug.imaging.formats.dicom_series import (
-    DicomSeries,
-    plausible,
-    read_frames,
-    read_header,
-    sort_into_series,
-)
-from napari_causaug.imaging.formats.stored import MAX_FILES, ReadOptions, pick
+from napari_causaug.imaging.formats.dicom_files import read_header
+from napari_causaug.imaging.formats.dicom_series import DicomSeries, plausible, read_frames, sort_into_series
+from napari_causaug.imaging.formats.stored import MAX_FILES
+from napari_causaug.imaging.terms import READABLE
 
 
 def files_in(folder: Path, *, nested: bool = True) -> list[Path]:
+    """All but hidden files, sorted. Links to folders are not followed."""
     files, waiting = list[Path](), [folder]
     while waiting:
         for path in waiting.pop().iterdir():
@@ -34,46 +31,29 @@ def files_in(folder: Path, *, nested: bool = True) -> list[Path]:
 
 
 @contextmanager
-def opened(path: Path, choice: ReadOptions) -> Iterator[tuple[DicomSeries, list[str]]]:
-    """The chosen series, whose files can be read inside the block, and what to tell the user."""
-    with listed(path, choice) as (candidates, found):
-        chosen = candidates[pick(path, "series", choice.series, [each.describe() for each in candidates])]
-        took = f"Took {chosen.describe()} from {path.name}, and left {len(found) - 1} other series."
-        yield chosen, [took] if len(found) > 1 else []
-
-
-@contextmanager
-def listed(path: Path, choice: ReadOptions) -> Iterator[tuple[list[DicomSeries], list[DicomSeries]]]:
-    """The series that a user may pick from, and all that there are."""
+def series_at(path: Path, progress: Progress = silent) -> Iterator[tuple[list[DicomSeries], int]]:
+    """The series that a user may pick from, and how many there are in all. Their files last as long as the block."""
     packed = path.suffix.lower() == ".zip" and path.is_file()
     # Scanners break the standard's rules on text in ways that do not touch the image.
     with (
         warnings.catch_warnings(action="ignore", category=UserWarning),
-        unpacked(path, choice.progress) if packed else nullcontext(path) as place,
+        unpacked(path, progress) if packed else nullcontext(path) as place,
     ):
-        yield _find(place, choice)
+        yield _find(place, part_of(progress, 0, 0.5))
 
 
-def _find(path: Path, choice: ReadOptions) -> tuple[list[DicomSeries], list[DicomSeries]]:
-    listing = part_of(choice.progress, 0, 0.5)
+def _find(path: Path, progress: Progress) -> tuple[list[DicomSeries], int]:
     if path.is_dir() or path.name.upper() == "DICOMDIR":
-        found = sort_into_series(read_frames(files_in(path if path.is_dir() else path.parent), listing))
+        found = sort_into_series(read_frames(files_in(path if path.is_dir() else path.parent), progress))
         if not found:
             raise CausaugError(f"{path} holds no DICOM images.")
-        candidates = plausible(found)
-    else:
-        frames = read_frames([path], listing)
-        if not frames:
-            header = read_header(path)
-            kind = (
-                f"it is DICOM of the kind {header.get('Modality')}"
-                if header
-                else "use DICOM, NIfTI, NRRD, MetaImage, TIFF, PNG or JPEG"
-            )
-            raise CausaugError(f"{path} is not a scan: {kind}.")
-        if len(frames) == 1 and frames[0].position is not None:
-            frames += read_frames([file for file in files_in(path.parent, nested=False) if file != path], listing)
-        candidates = found = [
-            each for each in sort_into_series(frames) if any(frame.path == path for frame in each.frames)
-        ]
-    return candidates, found
+        return plausible(found), len(found)
+    frames = read_frames([path], progress)
+    if not frames:
+        header = read_header(path)
+        kind = f"it is DICOM of the kind {header.get('Modality')}" if header else f"use {READABLE}"
+        raise CausaugError(f"{path} is not a scan: {kind}.")
+    if len(frames) == 1 and frames[0].position is not None:
+        frames += read_frames([file for file in files_in(path.parent, nested=False) if file != path], progress)
+    found = [each for each in sort_into_series(frames) if any(frame.path == path for frame in each.frames)]
+    return found, len(found)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_causaug.imaging.formats import itk_text, label_tables, own_grid, own_header, slicer
-from napari_causaug.imaging.formats.listing import MaskHeader, joined
+from napari_causaug.imaging.formats import itk_text, label_tables, mask_info, own_grid, slicer
+from napari_causaug.imaging.formats.mask_info import MaskInfo, joined
 from napari_causaug.imaging.formats.stored import (
     DEFLATE_MAX_RATIO,
     ReadOptions,
@@ -16,7 +16,6 @@ from napari_causaug.imaging.formats.stored import (
     check_size,
     mm_per,
     no_sides_note,
-    pick_frame,
 )
 from napari_causaug.imaging.geometry import Array, Geometry
 
@@ -46,7 +45,8 @@ def _geometry(shape: tuple[int, ...], affine: Array, header: dict[str, str], dim
     )
 
 
-def read(path: Path, choice: ReadOptions) -> StoredImage:
+def read(path: Path, options: ReadOptions) -> StoredImage:
+    """One volume of the file, or all layers of a Slicer segmentation."""
     import SimpleITK as sitk  # Slow to import, and needed for nothing else.
 
     header, reader = itk_text.read_fields(path), sitk.ImageFileReader()
@@ -58,7 +58,7 @@ def read(path: Path, choice: ReadOptions) -> StoredImage:
     claimed = 0 if path.suffix.lower() in _DETACHED_HEADERS else math.prod(size[:3]) * frames
     check_size(path, [*size[:3], frames] if frames > 1 else size, claimed, path.stat().st_size * DEFLATE_MAX_RATIO)
     segmented = slicer.has_segments(header)
-    frame = 0 if segmented else pick_frame(path, choice, frames)
+    frame = 0 if segmented else options.pick_frame(path, frames)
     image = reader.Execute()
     shape = (*size[:3], 1)[:3][::-1]
     voxels = sitk.GetArrayFromImage(image)
@@ -71,25 +71,27 @@ def read(path: Path, choice: ReadOptions) -> StoredImage:
     affine[:axes, 3] = image.GetOrigin()[:axes]
     geometry = _geometry(shape, affine, header, dimension)
     if segmented:
-        stored = slicer.read_segments(path, header, voxels, geometry)
+        stored = StoredImage.of(slicer.read_segments(path, header, voxels, geometry))
     else:
-        stored = StoredImage(np.ascontiguousarray(voxels[..., frame]), geometry).listed_as(_listing(header))
+        stored = StoredImage(np.ascontiguousarray(voxels[..., frame]), geometry, _info(header))
     if dimension > 2 and not geometry.has_sides:
         stored = replace(stored, notes=(*stored.notes, no_sides_note(path)))
     return own_grid.restored(header.get(own_grid.KEY), stored)
 
 
-def _listing(header: dict[str, str]) -> MaskHeader:
+def _info(header: dict[str, str]) -> MaskInfo:
     if slicer.has_segments(header):
         return joined(list(slicer.segments(header)))
-    return own_header.decode(header[own_header.KEY]) if own_header.KEY in header else label_tables.of_mitk(header)
+    return mask_info.decode(header[mask_info.KEY]) if mask_info.KEY in header else label_tables.of_mitk(header)
 
 
-def read_listing(path: Path) -> MaskHeader:
-    return _listing(itk_text.read_fields(path))
+def read_info(path: Path) -> MaskInfo:
+    """From the text header, without loading SimpleITK."""
+    return _info(itk_text.read_fields(path))
 
 
 def write(path: Path, stored: StoredImage) -> None:
+    """Compressed, in the format of the suffix. Only `.seg.nrrd` keeps structures that overlap."""
     written = geometry = stored.geometry
     if geometry.second_affine is not None and geometry.nifti_fields.get("sform_code") != _SCANNER_SFORM:
         written = replace(geometry, affine=geometry.second_affine)  # That is where ITK's programs put the scan.
@@ -97,6 +99,6 @@ def write(path: Path, stored: StoredImage) -> None:
     if path.name.lower().endswith(".seg.nrrd"):
         voxels = np.stack(stored.layers, axis=3) if stored.layers else voxels
         keys |= slicer.segment_fields(stored)
-    elif own := own_header.encode(stored.listing):
-        keys[own_header.KEY] = own
+    elif own := mask_info.encode(stored.info):
+        keys[mask_info.KEY] = own
     (itk_text.write_metaimage if itk_text.is_metaimage(path) else itk_text.write_nrrd)(path, voxels, written, keys)

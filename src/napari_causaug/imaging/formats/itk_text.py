@@ -21,6 +21,7 @@ _GZIP, _ZLIB = 31, 15
 
 
 def is_metaimage(path: Path) -> bool:
+    """Whether the name says MetaImage, and not NRRD."""
     return path.suffix.lower() in (".mha", ".mhd")
 
 

@@ -13,8 +13,8 @@ from isal import igzip
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import analyze_pair
-from napari_causaug.imaging.formats import label_tables, own_grid, own_header
-from napari_causaug.imaging.formats.listing import MaskHeader
+from napari_causaug.imaging.formats import label_tables, mask_info, own_grid
+from napari_causaug.imaging.formats.mask_info import MaskInfo
 from napari_causaug.imaging.formats.stored import (
     DEFLATE_MAX_RATIO,
     ReadOptions,
@@ -22,7 +22,6 @@ from napari_causaug.imaging.formats.stored import (
     check_size,
     grey,
     no_sides_note,
-    pick_frame,
 )
 from napari_causaug.imaging.geometry import Array, Geometry
 
@@ -68,18 +67,20 @@ def _header(path: Path) -> Any:
         return kind.from_fileobj(stream)
 
 
-def _listing(header: Any) -> MaskHeader:
-    if own := _own_text(header, own_header.KEY):
-        return own_header.decode(own)
+def _info(header: Any) -> MaskInfo:
+    if own := _own_text(header, mask_info.KEY):
+        return mask_info.decode(own)
     tables = [each.content for each in getattr(header, "extensions", ()) if b"<LabelTable" in each.content]
-    return label_tables.of_caret(tables[0].decode(errors="replace")) if tables else MaskHeader()
+    return label_tables.of_caret(tables[0].decode(errors="replace")) if tables else MaskInfo()
 
 
-def read_listing(path: Path) -> MaskHeader:
-    return _listing(_header(_files(path)[0]))
+def read_info(path: Path) -> MaskInfo:
+    """From the header's extensions: the product's own, or else a Caret label table."""
+    return _info(_header(_files(path)[0]))
 
 
-def read(path: Path, choice: ReadOptions) -> StoredImage:
+def read(path: Path, options: ReadOptions) -> StoredImage:
+    """One volume of the file, scaled by its slope and intercept, and placed by its sform or else its qform."""
     header_file, voxel_file = _files(path)
     header, packed = _header(header_file), voxel_file.name.lower().endswith(".gz")
     with _opened(voxel_file) as stream:
@@ -88,8 +89,8 @@ def read(path: Path, choice: ReadOptions) -> StoredImage:
         frame_bytes = math.prod(shape) * header.get_data_dtype().itemsize
         room = voxel_file.stat().st_size * (DEFLATE_MAX_RATIO if packed else 1)
         check_size(path, shape, frame_bytes * frames, room)
-        stream.seek(header.get_data_offset() + frame_bytes * pick_frame(path, choice, frames))
-        voxels = _read_voxels(stream, shape[::-1], header.get_data_dtype(), choice)
+        stream.seek(header.get_data_offset() + frame_bytes * options.pick_frame(path, frames))
+        voxels = _read_voxels(stream, shape[::-1], header.get_data_dtype(), options)
         stream.read(1)  # At the end of the stream, this checks gzip's checksum.
     if voxels.dtype.names:
         voxels = grey(path, voxels.view(np.uint8).reshape(*voxels.shape, -1))
@@ -100,16 +101,16 @@ def read(path: Path, choice: ReadOptions) -> StoredImage:
         voxels += intercept
     is_nifti = isinstance(header, nibabel.Nifti1Header)
     geometry = _geometry(header, voxels.shape) if is_nifti else _analyze_geometry(header_file, header, voxels.shape)
-    stored = StoredImage(voxels, geometry, notes=() if geometry.has_sides else (no_sides_note(path),))
-    return own_grid.restored(_own_text(header, own_grid.KEY), stored).listed_as(_listing(header))
+    stored = StoredImage(voxels, geometry, _info(header), () if geometry.has_sides else (no_sides_note(path),))
+    return own_grid.restored(_own_text(header, own_grid.KEY), stored)
 
 
-def _read_voxels(stream: Any, shape: tuple[int, ...], dtype: np.dtype[Any], choice: ReadOptions) -> Array:
+def _read_voxels(stream: Any, shape: tuple[int, ...], dtype: np.dtype[Any], options: ReadOptions) -> Array:
     """Read in chunks, straight into the array: no second copy, and Cancel works midway."""
     voxels = np.empty(shape, dtype)
     raw = voxels.reshape(-1).view(np.uint8)
     for start in range(0, len(raw), _CHUNK_BYTES):
-        choice.progress(start / len(raw), "Reading the scan")
+        options.progress(start / len(raw), "Reading the scan")
         chunk = raw[start : start + _CHUNK_BYTES]
         if stream.readinto(chunk.data) != len(chunk):
             raise EOFError
@@ -117,6 +118,7 @@ def _read_voxels(stream: Any, shape: tuple[int, ...], dtype: np.dtype[Any], choi
 
 
 def _in_lps(affine: Array, shape: tuple[int, ...], unit_mm: float = 1) -> Array:
+    """From nibabel's RAS affine, fastest axis first, to that of a `Geometry`."""
     affine = (_RAS_TO_LPS @ affine)[:, _REVERSE_AXES]
     if shape[0] == 1 and not affine[:3, 0].any():
         normal = np.cross(affine[:3, 2], affine[:3, 1])
@@ -172,6 +174,7 @@ def _place(header: Any, geometry: Geometry, *, has_size: bool) -> None:
 
 
 def write(path: Path, stored: StoredImage) -> None:
+    """NIfTI-1. The slices of a tilted gantry go on a wider, right-angled grid, which `read` takes back."""
     geometry, sheared = stored.geometry, _is_sheared(stored.geometry)
     # A NIfTI scan's header is repeated, so that every program treats the two alike.
     fields = {} if sheared and geometry.dicom_source else geometry.nifti_fields
@@ -181,7 +184,7 @@ def write(path: Path, stored: StoredImage) -> None:
     if fields and fields["dim"][0] == 2:
         array = array[..., 0]
     image: Any = nibabel.Nifti1Image(array, None, dtype=array.dtype)
-    header, notes = image.header, {own_header.KEY: own_header.encode(stored.listing)}
+    header, notes = image.header, {mask_info.KEY: mask_info.encode(stored.info)}
     if fields:
         for name in _PLACING_FIELDS:
             header[name] = fields[name]

@@ -15,20 +15,16 @@ from napari_causaug.imaging.formats import dicom_own
 from napari_causaug.imaging.formats.contours import Contour, DrawnOn, on_grid
 from napari_causaug.imaging.formats.dicom import slice_affine
 from napari_causaug.imaging.formats.dicom_frames import DicomFrame
-from napari_causaug.imaging.formats.dicom_identity import is_drawn_on, referenced_series
+from napari_causaug.imaging.formats.dicom_identity import PATIENT_AND_STUDY, is_drawn_on, referenced_series
 from napari_causaug.imaging.formats.dicom_series import DicomSeries
-from napari_causaug.imaging.formats.listing import MaskHeader
-from napari_causaug.imaging.formats.stored import StoredImage
+from napari_causaug.imaging.formats.mask_info import MaskInfo
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.outlines import outlines
 
 SUFFIXES = (".rtstruct.dcm", ".rt.dcm")
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
-_FROM_SOURCE = (
-    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate", "StudyTime"),
-    *("StudyID", "AccessionNumber", "ReferringPhysicianName", "FrameOfReferenceUID", "PositionReferenceIndicator"),
-)
+_FROM_SOURCE = (*PATIENT_AND_STUDY, "StudyInstanceUID", "FrameOfReferenceUID")
 
 
 def _points(contour: pydicom.Dataset) -> Array:
@@ -37,23 +33,25 @@ def _points(contour: pydicom.Dataset) -> Array:
     return np.array(raw.rstrip(b" \0").split(b"\\") if isinstance(raw, bytes) else raw, float).reshape(-1, 3)
 
 
-def _rois(header: pydicom.Dataset) -> Iterator[tuple[MaskHeader, pydicom.Dataset, bool]]:
+def _rois(header: pydicom.Dataset) -> Iterator[tuple[MaskInfo, pydicom.Dataset, bool]]:
     """Each ROI, the item with its contours, and whether the product wrote it."""
     described = {each.ROINumber: each for each in header.StructureSetROISequence}
     for value, roi in enumerate(header.ROIContourSequence, 1):
         item = described.get(roi.ReferencedROINumber, pydicom.Dataset())
         structure = Structure.named(value, item.get("ROIName"))
         if color := roi.get("ROIDisplayColor"):
-            structure = replace(structure, color="#" + bytes(map(int, color)).hex())
+            structure = structure.in_color(map(int, color))
         yield dicom_own.noted_structure(item, structure), roi, dicom_own.is_own(item)
 
 
-def parts(header: pydicom.Dataset) -> list[MaskHeader]:
+def parts(header: pydicom.Dataset) -> list[MaskInfo]:
+    """Each ROI, also those that are only points or lines."""
     return [part for part, _, _ in _rois(header)]
 
 
-def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> StoredImage:
-    listed, contours = list[MaskHeader](), list[Contour]()
+def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> Mask:
+    """The ROIs that have closed outlines, filled on `grid`."""
+    listed, contours = list[MaskInfo](), list[Contour]()
     for part, roi, own in _rois(header):
         closed = [
             Contour(len(listed), points, kind.endswith("XOR"), float(each.get("ContourSlabThickness") or 0))
@@ -65,9 +63,9 @@ def read(path: Path, header: pydicom.Dataset, grid: Geometry) -> StoredImage:
             contours += closed
     images = sum(len(each.get("ContourImageSequence") or ()) for each in referenced_series(header))
     drawn_on = DrawnOn(is_drawn_on(header, grid), images, dicom_own.noted_slices(header))
-    stored = on_grid(path, listed, contours, grid, drawn_on)
+    mask = on_grid(path, listed, contours, grid, drawn_on)
     same = _has_slices_at(grid, drawn_on.positions)
-    return stored if same else replace(stored, provenance=stored.provenance.without_slices())
+    return mask if same else replace(mask, provenance=mask.provenance.without_slices())
 
 
 def _has_slices_at(grid: Geometry, positions: Array) -> bool:
@@ -78,9 +76,11 @@ def _has_slices_at(grid: Geometry, positions: Array) -> bool:
 
 
 def _item(**fields: Any) -> pydicom.Dataset:
+    """A dataset of these elements, but for those that are None."""
     item = pydicom.Dataset()
     for keyword, value in fields.items():
-        setattr(item, keyword, value)
+        if value is not None:
+            setattr(item, keyword, value)
     return item
 
 
@@ -92,6 +92,7 @@ def _reference(frame: DicomFrame) -> pydicom.Dataset:
 
 
 def _contours(frame: DicomFrame, region: Array) -> list[pydicom.Dataset]:
+    """The outlines of `region`, a (rows, columns) mask of `frame`, in LPS mm."""
     if frame.directions is None or frame.position is None or frame.assumed:
         raise CausaugError(
             "An RTSTRUCT needs slices with positions, which this image lacks; save it as DICOM-SEG or PNG."
@@ -117,6 +118,7 @@ def _approval(mask: Mask) -> dict[str, str]:
 
 
 def build(series: DicomSeries, mask: Mask) -> pydicom.Dataset:
+    """An RTSTRUCT of `mask`, which has one slice for each frame of `series`."""
     source, now = series.header, datetime.now()
     rois, contours, observations = [], [], []
     for number, each in enumerate(mask.structures, 1):
@@ -132,16 +134,12 @@ def build(series: DicomSeries, mask: Mask) -> pydicom.Dataset:
                 ReferencedFrameOfReferenceUID=source.FrameOfReferenceUID,
                 ROIName=dicom_own.long_string(each.name),
                 ROIGenerationAlgorithm=made,
-                **({"ROIGenerationDescription": by} if by else {}),
+                ROIGenerationDescription=by or None,
             )
         )
         dicom_own.note_structure(rois[-1], mask, each)
         contours.append(
-            _item(
-                ReferencedROINumber=number,
-                ROIDisplayColor=list(bytes.fromhex(each.color[1:])),
-                **({"ContourSequence": drawn} if drawn else {}),
-            )
+            _item(ReferencedROINumber=number, ROIDisplayColor=list(each.rgb), ContourSequence=drawn or None)
         )
         observations.append(
             _item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType="ORGAN", ROIInterpreter="")
@@ -178,7 +176,6 @@ def build(series: DicomSeries, mask: Mask) -> pydicom.Dataset:
         RTROIObservationsSequence=observations,
     )
     dataset.file_meta = pydicom.FileMetaDataset()
-    dataset.file_meta.TransferSyntaxUID = (
-        ImplicitVRLittleEndian  # Explicit lengths end at 64 kB, short of a long outline.
-    )
+    # Explicit lengths end at 64 kB, short of a long outline.
+    dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
     return dataset

@@ -13,6 +13,7 @@ _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused
 
 
 def write(path: Path, stored: StoredImage) -> None:
+    """The surface around all voxels that are not 0."""
     box, affine = bounding_box(stored.voxels != 0), stored.geometry.affine
     if box is None or stored.geometry.voxel_ml is None:
         raise CausaugError(

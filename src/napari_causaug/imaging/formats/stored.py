@@ -1,27 +1,22 @@
 """What every format's reader returns, and the limits that all of them keep."""
 
 import math
-import zlib
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from napari_causaug.errors import CausaugError, Progress, silent
-from napari_causaug.imaging.formats.listing import MaskHeader
+from napari_causaug.imaging.formats.mask_info import MaskInfo
 from napari_causaug.imaging.geometry import Array, Geometry
-from napari_causaug.imaging.identity import Provenance
-from napari_causaug.imaging.mask import Mask, Structure
+from napari_causaug.imaging.mask import Mask
+from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
 
 MAX_VOXELS = 512 * 512 * 8192
 MAX_SIDE = 16384
 MAX_FILES = 100_000
-DICOM_START_BYTES = 1024
-"""Enough to tell a DICOM file, also through gzip."""
-GZIP_MAGIC = b"\x1f\x8b"
 DEFLATE_MAX_RATIO = 1032
 """No deflate stream grows more than this, so a header that claims more is lying."""
 _MM_PER_UNIT = {
@@ -45,33 +40,36 @@ class ReadOptions:
     """The scan's, for a mask that has no grid of its own."""
     ignore_identity: bool = False
 
+    def pick_frame(self, path: Path, frames: int) -> int:
+        """The index of the volume to read, of a file that has this many."""
+        return 0 if frames == 1 else pick(path, "frame", self.frame, [f"frame {n + 1}" for n in range(frames)])
+
 
 @dataclass(frozen=True)
 class StoredImage:
-    """A file's voxels, before they are taken as a scan or as a mask."""
+    """A file's voxels, slowest axis first, before they are taken as a scan or as a mask."""
 
     voxels: Array
     geometry: Geometry
-    modality: Modality | None = None
-    structures: tuple[Structure, ...] = ()
+    info: MaskInfo = field(default_factory=MaskInfo)
     notes: tuple[str, ...] = ()
     layers: tuple[Array, ...] = ()
-    provenance: Provenance = field(default_factory=Provenance)
+    modality: Modality | None = None
 
     @classmethod
-    def of_mask(cls, mask: Mask, notes: tuple[str, ...] = ()) -> "StoredImage":
-        return cls(mask.labels, mask.geometry, None, mask.structures, notes, mask.layers, mask.provenance)
-
-    @property
-    def listing(self) -> MaskHeader:
-        return MaskHeader(self.structures, self.provenance)
-
-    def listed_as(self, listing: MaskHeader) -> "StoredImage":
-        return replace(self, structures=listing.structures, provenance=listing.provenance)
+    def of(cls, image: Scan | Mask) -> "StoredImage":
+        """What a file keeps of a scan or a mask."""
+        if isinstance(image, Scan):
+            return cls(image.voxels, image.geometry)
+        return cls(
+            image.labels, image.geometry, MaskInfo(image.structures, image.provenance), image.notes, image.layers
+        )
 
     @property
     def mask(self) -> Mask:
-        return Mask(self.voxels, self.geometry, self.structures, None, self.notes, self.layers, self.provenance)
+        """The voxels taken as labels, unchecked."""
+        info = self.info
+        return Mask(self.voxels, self.geometry, info.structures, None, self.notes, self.layers, info.provenance)
 
 
 class SeveralScans(CausaugError):
@@ -97,12 +95,6 @@ def pick(path: Path, option: str, number: int | None, descriptions: Sequence[str
     return number - 1
 
 
-def pick_frame(path: Path, choice: ReadOptions, frames: int) -> int:
-    if frames == 1:
-        return 0
-    return pick(path, "frame", choice.frame, [f"frame {number + 1}" for number in range(frames)])
-
-
 def check_size(path: Path, shape: Sequence[int], claimed_bytes: int = 0, available_bytes: int = 0) -> None:
     """Refuse, before anything is allocated, a scan that is too large or larger than its file."""
     size = " x ".join(map(str, shape))
@@ -116,6 +108,7 @@ def check_size(path: Path, shape: Sequence[int], claimed_bytes: int = 0, availab
 
 
 def no_sides_note(path: Path) -> str:
+    """The warning for a volume whose header does not say where the patient's left is."""
     return f"{path.name} has no orientation in its header, so left and right may be swapped."
 
 
@@ -123,14 +116,6 @@ def mm_per(unit: str) -> float | None:
     """The length of a unit as headers spell it; None for one that is no length, such as `pixel`."""
     word = unit.strip(' "').lower().replace("\\u00b5", "u").replace("\u00b5", "u").replace("\u03bc", "u")
     return _MM_PER_UNIT.get(word.removesuffix("s").replace("metre", "meter"))
-
-
-def starts_like_dicom(start: bytes) -> bool:
-    """Old exports have no preamble, and start with a tag of group 2 or 8."""
-    if start.startswith(GZIP_MAGIC):
-        with suppress(zlib.error):
-            start = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, DICOM_START_BYTES)
-    return start[128:132] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
 
 
 def grey(path: Path, colour: Array) -> Array:

@@ -1,16 +1,16 @@
 """Structures that were stored apart, and may overlap, merged into one label map."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.formats.listing import MaskHeader, joined
-from napari_causaug.imaging.formats.stored import StoredImage
+from napari_causaug.imaging.formats.mask_info import MaskInfo, joined
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.labels import MAX_STRUCTURES
-from napari_causaug.imaging.mask import label_type
+from napari_causaug.imaging.mask import Mask, label_type
 from napari_causaug.imaging.resize import Box, bounding_box
 
 _OVERLAPS_NAMED = 6
@@ -21,10 +21,10 @@ class StructureMerger:
 
     def __init__(self, path: Path, geometry: Geometry) -> None:
         self.path, self.geometry = path, geometry
-        self._listed: list[MaskHeader] = []
+        self._listed: list[MaskInfo] = []
         self._regions: list[list[tuple[Box, Array]]] = []
 
-    def declare(self, part: MaskHeader) -> int:
+    def declare(self, part: MaskInfo) -> int:
         """Add the one structure of `part`, which stays apart from all others whatever its name. Returns its number."""
         if len(self._listed) == MAX_STRUCTURES:
             raise CausaugError(f"{self.path} holds over {MAX_STRUCTURES} structures; export fewer.")
@@ -40,9 +40,10 @@ class StructureMerger:
             )
             self._regions[number].append((placed, region[box].copy()))
 
-    def merged(self) -> StoredImage:
-        listing = joined(self._listed)
-        structures = listing.structures
+    def merged(self) -> Mask:
+        """The mask of all structures, with layers and a note if some overlap."""
+        info = joined(self._listed)
+        structures = info.structures
         names, overlaps = {each.value: each.name for each in structures}, dict[str, None]()
         labels, layers = np.zeros(self.geometry.shape, label_type(structures)), list[Array]()
         by_size = sorted(
@@ -55,8 +56,9 @@ class StructureMerger:
                 covered = set(np.unique(under[under != 0]).tolist()) - {each.value}
                 overlaps |= {f"{each.name} over {names[value]}": None for value in sorted(covered)}
                 labels[box][region] = each.value
+        mask = Mask(labels, self.geometry, structures, provenance=info.provenance)
         if not overlaps:
-            return StoredImage(labels, self.geometry).listed_as(listing)
+            return mask
         for each, parts in by_size:
             free = (layer for layer in layers if not any(layer[box][region].any() for box, region in parts))
             if (layer := next(free, None)) is None:
@@ -65,4 +67,4 @@ class StructureMerger:
                 layer[box][region] = each.value
         listed = ", ".join(list(overlaps)[:_OVERLAPS_NAMED]) + ", ..." * (len(overlaps) > _OVERLAPS_NAMED)
         note = f"Structures of {self.path.name} overlap, and a label map keeps the smaller one: {listed}."
-        return StoredImage(labels, self.geometry, notes=(note,), layers=tuple(layers)).listed_as(listing)
+        return replace(mask, notes=(note,), layers=tuple(layers))
