@@ -7,6 +7,8 @@ from napari_causaug.imaging.terms import Plane
 
 @dataclass(frozen=True)
 class Preset:
+    """What `causaug new --preset` writes into a project."""
+
     anatomy: str
     plane: Plane
     structures: tuple[str, ...]

@@ -1,5 +1,7 @@
 """Every setting, declared once. Options, forms and the project file derive from these models."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -14,7 +16,23 @@ DEFAULT_MINUTES = 10.0
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
-_PRECISION_HELP = "The type to compute in; auto takes the fastest that the device has."
+_Device = Annotated[Device, Field(description="Where to compute; auto takes a GPU if there is one.")]
+_Precision = Annotated[
+    Precision, Field(description="The type to compute in; auto takes the fastest that the device has.")
+]
+_Plane = Annotated[Plane, Field(description="The plane in which scans are sliced.")]
+
+
+@dataclass(frozen=True, eq=False)
+class _Choices:
+    """Help that lists other packages' names too. cyclopts reads it only for a command that has the option."""
+
+    text: str
+    names: Iterable[str]
+
+    @property
+    def description(self) -> str:
+        return f"{self.text}: {', '.join(self.names)}."
 
 
 def explain(error: ValidationError) -> str:
@@ -27,6 +45,8 @@ def explain(error: ValidationError) -> str:
 
 
 class Settings(BaseModel):
+    """Frozen and checked. It remembers which values were given, so that files hold only those."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, validate_by_name=True)
 
     @classmethod
@@ -75,8 +95,8 @@ class LoopSettings(Settings):
     checkpoint_every: Annotated[int, Field(ge=1)] | None = Field(
         None, description="Steps between checkpoints, if not by the clock."
     )
-    device: Device = Field("auto", description="Where to compute; auto takes a GPU if there is one.")
-    precision: Precision = Field("auto", description=_PRECISION_HELP)
+    device: _Device = "auto"
+    precision: _Precision = "auto"
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
@@ -86,18 +106,19 @@ class LoopSettings(Settings):
 
     @property
     def seconds(self) -> float | None:
+        """The budget in time, or None if it is one of steps."""
         return None if self.steps else 60 * (self.minutes or DEFAULT_MINUTES)
 
 
 class TrainSettings(LoopSettings):
     """Training a segmenter. Any method's or style's name is valid, so that files open without its package."""
 
-    method: str = Field("causal", description=f"How to learn: {', '.join(METHODS.built_in)}.")
-    style: tuple[str, ...] = Field(
-        ("tissue",), min_length=1, description=f"How slices are restyled: {', '.join(STYLES.built_in)}."
+    method: Annotated[str, _Choices("How to learn", METHODS)] = Field("causal", description="How to learn.")
+    style: Annotated[tuple[str, ...], _Choices("How slices are restyled", STYLES)] = Field(
+        ("tissue",), min_length=1, description="How slices are restyled."
     )
     recipe: Literal["fast", "paper"] = Field("fast", description="The network and its schedule.")
-    plane: Plane = Field("acquired", description="The plane in which scans are sliced.")
+    plane: _Plane = "acquired"
     start_from: str | None = Field(
         None, alias="from", description="A model to improve: a ready model's name, or a file."
     )
@@ -167,6 +188,7 @@ class TrainSettings(LoopSettings):
 
     @property
     def used(self) -> dict[str, Any]:
+        """Leaves out the loss weights, styles and style score that the method does not heed."""
         idle = {name for name in self.identity if name.endswith("_weight")} - {*self.method_entry.weights}
         if not self.takes_style_set:
             idle.add("min_style_score")
@@ -188,7 +210,7 @@ class ControlSettings(LoopSettings):
     """Training a ControlNet."""
 
     base: str | None = Field(None, description=_BASE_HELP)
-    plane: Plane = Field("acquired", description="The plane in which scans are sliced.")
+    plane: _Plane = "acquired"
     anatomy: str = Field("", description="What the scans show, for prompts: abdomen, lumbar spine, chest.")
 
 
@@ -213,11 +235,12 @@ class SamplerSettings(Settings):
     batch: Annotated[int, Field(ge=1, le=4096)] | None = Field(
         None, description="Images at once. Lower it if memory runs out."
     )
-    device: Device = Field("auto", description="Where to compute; auto takes a GPU if there is one.")
-    precision: Precision = Field("auto", description=_PRECISION_HELP)
+    device: _Device = "auto"
+    precision: _Precision = "auto"
 
     @property
     def used(self) -> dict[str, Any]:
+        """Each image has its own seed, so the batch does not shape it."""
         return {name: value for name, value in self.identity.items() if name != "batch"}
 
 
