@@ -5,6 +5,7 @@ import pytest
 import torch
 from phantoms import body
 
+from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.plan.catalog import instant_styles
 from napari_causaug.plan.settings import TrainSettings
@@ -20,8 +21,9 @@ from napari_causaug.segmenter.recipes import FAST
 from napari_causaug.segmenter.sampler import kinds_of
 from napari_causaug.segmenter.styles import bezier, gin, ipa, restyle
 from napari_causaug.segmenter.styles.location_scale import location_scale
+from napari_causaug.segmenter.styles.tissue import Scanner
 from napari_causaug.training.muon import Muon
-from napari_causaug.training.randomness import StepRandom
+from napari_causaug.training.randomness import Chance, StepRandom, Uniform
 
 IMAGE, LABELS = body(shape=(12, 96, 96))
 IMAGES = torch.tensor(np.interp(IMAGE[5:9, None], (-200, 250), (0, 1)), dtype=torch.float32)
@@ -153,3 +155,23 @@ def test_muon_steps_equally_far_in_every_direction(shape):
     strengths = torch.linalg.svdvals(weight.detach())
     assert strengths.max() / strengths.min() < 2
     assert (weight * gradient).sum() < 0
+
+
+def test_a_named_range_steers_its_style():
+    flat = torch.full_like(IMAGES, 0.5)
+    off, on = (Scanner(biased=Chance(chance), bias=Uniform(0.3, 0.3))(flat, rng()) for chance in (0, 1))
+    assert off.std() < 1e-4
+    assert on.std((1, 2, 3)).min() > 0.03
+
+
+def test_a_wrong_range_is_refused_with_its_value():
+    with pytest.raises(ValueError, match="not from 2 to 1"):
+        Uniform(2, 1)
+    with pytest.raises(ValueError, match="from 0 to 1, not 50"):
+        Chance(50)
+
+
+def test_a_style_that_returns_no_images_is_named(monkeypatch):
+    monkeypatch.setattr(gin, "gin", lambda batch, rng: batch.images[:, 0])
+    with pytest.raises(CausaugError, match="The style gin must return"):
+        restyle(["gin"], BATCH, rng())

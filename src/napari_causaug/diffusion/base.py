@@ -58,15 +58,10 @@ def locate(name: str) -> Path:
     if not is_hub_name(name):
         raise CausaugError(f"The base model {name} is not starter, a folder or a hub name.")
     try:
-        sizes = {
-            each.rfilename: each.size or 0
-            for each in huggingface_hub.model_info(name, files_metadata=True, timeout=20).siblings or ()
-        }
-        files = [
-            file
-            for pattern in ("tokenizer/*", "scheduler/*", *(f"{part}/config.json" for part in _PARTS))
-            for file in fnmatch.filter(sizes, pattern)
-        ]
+        listed = huggingface_hub.model_info(name, files_metadata=True, timeout=20).siblings or ()
+        sizes = {each.rfilename: each.size or 0 for each in listed}
+        patterns = ("tokenizer/*", "scheduler/*", *(f"{part}/config.json" for part in _PARTS))
+        files = [file for pattern in patterns for file in fnmatch.filter(sizes, pattern)]
         for part in _PARTS:
             weights = [file for file in fnmatch.filter(sizes, f"{part}/*") if file.count(".") == 1]
             files += fnmatch.filter(weights, "*.safetensors") or fnmatch.filter(weights, "*.bin")
@@ -98,12 +93,16 @@ class Base:
                 self.folder, subfolder=part, local_files_only=True, use_safetensors=safe, **options
             )
 
+    def _network(self, kind: Any, part: str, dtype: torch.dtype) -> Any:
+        return self._load(kind, part, dtype=dtype).to(self.device, memory_format=torch.channels_last)
+
     @cached_property
     def card(self) -> BaseCard | None:
         """None unless the base is a compact one."""
         return BaseCard.read(self.folder / CARD) if (self.folder / CARD).is_file() else None
 
     def config(self, part: str, kind: Any) -> dict[str, Any]:
+        """A part's configuration, as the diffusers class `kind` reads it, without loading its weights."""
         with reading(self.folder, _EXPECTED):
             return dict(kind.load_config(self.folder, subfolder=part, local_files_only=True))
 
@@ -114,6 +113,7 @@ class Base:
 
     @cached_property
     def resolution(self) -> int:
+        """The side of its images, in pixels."""
         unet = self.config("unet", diffusers.UNet2DConditionModel)
         if unet.get("addition_embed_type") or unet["in_channels"] != unet["out_channels"]:
             raise CausaugError(
@@ -127,17 +127,14 @@ class Base:
         return kind.from_config(self.config("scheduler", kind))
 
     def unet(self, dtype: torch.dtype) -> Any:
-        return self._load(diffusers.UNet2DConditionModel, "unet", dtype=dtype).to(
-            self.device, memory_format=torch.channels_last
-        )
+        """A new copy at each call, since a stage may train it."""
+        return self._network(diffusers.UNet2DConditionModel, "unet", dtype)
 
     @cached_property
     def vae(self) -> Any:
-        # Stable Diffusion's autoencoder overflows in fp16.
+        """The autoencoder. It is never in fp16, in which Stable Diffusion's overflows."""
         dtype = torch.float32 if self.dtype == torch.float16 else self.dtype
-        return self._load(diffusers.AutoencoderKL, "vae", dtype=dtype).to(
-            self.device, memory_format=torch.channels_last
-        )
+        return self._network(diffusers.AutoencoderKL, "vae", dtype)
 
     @cached_property
     def _text(self) -> tuple[Any, Any]:
@@ -145,12 +142,15 @@ class Base:
         return self._load(transformers.CLIPTokenizer, "tokenizer"), encoder
 
     def unknown_words(self, prompt: str) -> list[str]:
+        """The words that a compact base was not trained on. Stable Diffusion takes any."""
         return [word for word in words_of(prompt) if word not in self.card.words] if self.card else []
 
     def prompt_for(self, plane: str, anatomy: str, names: Sequence[str], modality: str = "") -> str:
+        """A slice's prompt, without the structures' names if the base does not know them all."""
         return slice_prompt(plane, anatomy, [] if self.unknown_words(" ".join(names)) else names, modality)
 
     def name_unknown_words(self, prompts: Sequence[str]) -> None:
+        """Tell the user which words of the prompts will have no effect."""
         if self.card and (unknown := dict.fromkeys(word for prompt in prompts for word in self.unknown_words(prompt))):
             _log.info(
                 f"This base model ignores words that it does not know: {', '.join(unknown)}. It knows: "
@@ -159,7 +159,7 @@ class Base:
 
     @torch.no_grad()
     def embed(self, prompts: Sequence[str]) -> Tensor:
-        """Each distinct prompt passes through the text encoder once."""
+        """(prompt, token, width). Each distinct prompt passes through the text encoder once."""
         for prompt in prompts:
             if prompt not in self._embeddings:
                 tokenizer, encoder = self._text

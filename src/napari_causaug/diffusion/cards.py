@@ -45,6 +45,7 @@ class TunedCard(Versioned):
 
     @classmethod
     def of_folder(cls, folder: Path, kind: str) -> "TunedCard":
+        """The card in `folder`, which must be the output of the stage `kind`: adapt or control."""
         if not (folder / CARD).is_file() or (card := cls.read(folder / CARD)).kind != kind:
             raise CausaugError(f"{folder} is not the output of `causaug diffusion {kind}`.")
         return card
@@ -112,6 +113,7 @@ def drawing_of(settings: SamplerSettings, controlnet: Path) -> Drawing:
 
 
 def words_of(prompt: str) -> list[str]:
+    """In lower case, with X-ray as one word however it is spelt."""
     return re.findall(r"x-?ray|[^\W_]+", prompt.lower().replace("xray", "x-ray"))
 
 

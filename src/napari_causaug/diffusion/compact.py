@@ -15,6 +15,7 @@ _TOKENS = 12
 
 
 def new_autoencoder(resolution: int) -> Any:
+    """Untrained. Its latents have 4 channels, and sides that are `SHRINK` times shorter than `resolution`."""
     return diffusers.AutoencoderKL(
         down_block_types=("DownEncoderBlock2D",) * 3,
         up_block_types=("UpDecoderBlock2D",) * 3,
@@ -26,6 +27,7 @@ def new_autoencoder(resolution: int) -> Any:
 
 
 def new_unet(resolution: int) -> Any:
+    """Untrained, for the latents of images of this side. It attends to the prompt only at its lowest level."""
     return diffusers.UNet2DConditionModel(
         sample_size=resolution // SHRINK,
         down_block_types=("DownBlock2D", "DownBlock2D", "CrossAttnDownBlock2D"),

@@ -20,12 +20,19 @@ _ENCODED_PIXELS = 400_000
 
 
 @dataclass(frozen=True)
-class Noised:
+class NoisyBatch:
+    """What a U-Net is given in one step, and what it should answer."""
+
     latents: Tensor
+    """(sample, channel, row, column), with noise."""
     times: Tensor
+    """(sample,): each one's timestep."""
     text: Tensor
+    """(sample, token, width): the prompts' embeddings."""
     target: Tensor
+    """The noise or the velocity, like `latents`."""
     condition: Tensor | None = None
+    """For a ControlNet: the `one_hot` masks, at the images' resolution."""
 
 
 def cache_latents(base: Base, picture: Callable[[int], Array], count: int, progress: Progress) -> Tensor:
@@ -38,6 +45,8 @@ def cache_latents(base: Base, picture: Callable[[int], Array], count: int, progr
 
 
 class Noiser:
+    """The forward process: makes a `NoisyBatch` of clean latents, on the base's own noise schedule."""
+
     def __init__(self, base: Base) -> None:
         self.base, self.scheduler = base, base.scheduler(diffusers.DDPMScheduler)
         self.predicts = self.scheduler.config.prediction_type
@@ -46,12 +55,13 @@ class Noiser:
 
     def __call__(
         self, latents: Tensor, prompts: Sequence[str], rng: StepRandom, condition: Tensor | None = None
-    ) -> Noised:
+    ) -> NoisyBatch:
+        """Each sample gets a timestep of its own."""
         latents, noise = latents.float(), rng.normal(tuple(latents.shape[1:]))
         times = rng.integers(self.scheduler.config.num_train_timesteps)
         target = noise if self.predicts == "epsilon" else self.scheduler.get_velocity(latents, noise, times)
         noisy = self.scheduler.add_noise(latents, noise, times).contiguous(memory_format=torch.channels_last)
-        return Noised(noisy, times, self.base.embed(prompts), target, condition)
+        return NoisyBatch(noisy, times, self.base.embed(prompts), target, condition)
 
 
 def one_hot(classes: Array, structures: int, device: torch.device) -> Tensor:
@@ -61,19 +71,17 @@ def one_hot(classes: Array, structures: int, device: torch.device) -> Tensor:
 
 
 class Denoiser(nn.Module):
+    """A U-Net, perhaps steered by a ControlNet, as the learner of an `Objective`."""
+
     def __init__(self, unet: Any, controlnet: Any = None) -> None:
         super().__init__()
         self.unet, self.controlnet = unet, controlnet
 
-    def forward(self, batch: Noised) -> Tensor:
+    def forward(self, batch: NoisyBatch) -> Tensor:
+        """The mean squared error from the target."""
         down = middle = None
         if self.controlnet is not None:
             down, middle = self.controlnet(batch.latents, batch.times, batch.text, batch.condition, return_dict=False)
-        guess = self.unet(
-            batch.latents,
-            batch.times,
-            batch.text,
-            down_block_additional_residuals=down,
-            mid_block_additional_residual=middle,
-        )
-        return functional.mse_loss(guess.sample.float(), batch.target)
+        residuals = {"down_block_additional_residuals": down, "mid_block_additional_residual": middle}
+        prediction = self.unet(batch.latents, batch.times, batch.text, **residuals).sample
+        return functional.mse_loss(prediction.float(), batch.target)

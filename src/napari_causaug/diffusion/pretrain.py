@@ -17,7 +17,7 @@ from torch.nn import functional
 from napari_causaug.diffusion import compact
 from napari_causaug.diffusion.base import Base, as_rgb, frozen_type
 from napari_causaug.diffusion.cards import CARD, BaseCard, words_of
-from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noised, Noiser, cache_latents
+from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noiser, NoisyBatch, cache_latents
 from napari_causaug.errors import part_of
 from napari_causaug.files import atomic
 from napari_causaug.hashing import content_key, digest
@@ -43,7 +43,7 @@ _BALANCE = 0.25
 """A caption is drawn in proportion to its number of slices to this power."""
 
 
-class _Pictures:
+class _CaptionedSlices:
     """Slices at about the model's resolution, each in several slightly different frames."""
 
     def __init__(self, scans: Sequence[tuple[Path, str]], resolution: int, run: Run) -> None:
@@ -59,8 +59,8 @@ class _Pictures:
             chosen = np.unique(np.linspace(0, len(images) - 1, per_scan).round().astype(int))
             self.slices += [(images[index].copy(), frame, caption) for index in chosen]
         self.count = max(len(self.slices), min(len(self.slices) * _VIEWS_PER_SLICE, MAX_LATENTS))
-        counts = Counter(caption for *_, caption in self.slices)
-        weights = np.array([counts[self.caption(index)] ** (_BALANCE - 1) for index in range(self.count)])
+        self.counts = Counter(caption for *_, caption in self.slices)
+        weights = np.array([self.counts[self.caption(index)] ** (_BALANCE - 1) for index in range(self.count)])
         self.weights = weights / weights.sum()
 
     def caption(self, index: int) -> str:
@@ -95,39 +95,36 @@ def _budgets(settings: PretrainSettings) -> tuple[PretrainSettings, PretrainSett
     if settings.steps:
         return settings.changed(steps=(settings.steps + 1) // 2), settings
     minutes = settings.minutes or DEFAULT_MINUTES
-    return settings.changed(minutes=_AUTOENCODER_SHARE * minutes), settings.changed(
-        minutes=(1 - _AUTOENCODER_SHARE) * minutes
+    first, second = (
+        settings.changed(minutes=share * minutes) for share in (_AUTOENCODER_SHARE, 1 - _AUTOENCODER_SHARE)
     )
+    return first, second
 
 
 def _learn_autoencoder(
-    pictures: _Pictures, key: str, settings: PretrainSettings, accelerator: Accelerator, run: Run
+    pictures: _CaptionedSlices, key: str, settings: PretrainSettings, accelerator: Accelerator, run: Run
 ) -> Any:
     autoencoder = compact.new_autoencoder(settings.resolution).to(accelerator.device, memory_format=torch.channels_last)
     crop = min(_CROP, settings.resolution)
 
     def batch(rng: StepRandom) -> tuple[Tensor, Tensor]:
         top, left = rng.shared.integers(settings.resolution - crop + 1, size=2)
-        images = np.stack(
-            [pictures.picture(index)[top : top + crop, left : left + crop] for index in pictures.choose(rng)]
-        )
-        return as_rgb(torch.from_numpy(images).to(rng.device)), rng.normal(
-            (4, crop // compact.SHRINK, crop // compact.SHRINK)
-        )
+        images = np.stack([pictures.picture(index) for index in pictures.choose(rng)])
+        pixels = as_rgb(torch.from_numpy(images[:, top : top + crop, left : left + crop]).to(rng.device))
+        return pixels, rng.normal((4, crop // compact.SHRINK, crop // compact.SHRINK))
 
-    optimizer = Muon(autoencoder.parameters(), 5e-3, decay=0.01)
-    task = Objective(
-        "Learning the autoencoder",
-        digest(key, "autoencoder"),
-        _Reconstruction(autoencoder),
-        optimizer,
-        8,
-        batch,
-        warm_then_decay,
+    objective = Objective(
+        name="Learning the autoencoder",
+        key=digest(key, "autoencoder"),
+        learner=_Reconstruction(autoencoder),
+        optimizer=Muon(autoencoder.parameters(), 5e-3, decay=0.01),
+        batch_size=8,
+        batch=batch,
+        rate=warm_then_decay,
         closing_seconds=0,
         max_gradient_norm=1,
     )
-    Loop(task, settings, accelerator, run).learn()
+    Loop(objective, settings, accelerator, run).learn()
     with torch.no_grad():
         some = np.stack([pictures.picture(index) for index in range(0, pictures.count, max(1, pictures.count // 64))])
         latents = autoencoder.encode(as_rgb(torch.from_numpy(some).to(accelerator.device))).latent_dist.mean
@@ -138,13 +135,10 @@ def _learn_autoencoder(
 def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, output: Path, run: Run) -> None:
     """Learn an autoencoder and then a U-Net from (scan, caption) pairs, and save a base model."""
     accelerator = start_accelerator(settings)
-    pictures = _Pictures(scans, settings.resolution, run)
+    pictures = _CaptionedSlices(scans, settings.resolution, run)
     key = digest([(content_key(path), caption) for path, caption in scans], settings.identity)
     words = sorted({word for _, caption in scans for word in words_of(caption)})
-    data = ", ".join(
-        f'{count} slices of "{caption}"'
-        for caption, count in Counter(caption for *_, caption in pictures.slices).items()
-    )
+    data = ", ".join(f'{count} slices of "{caption}"' for caption, count in pictures.counts.items())
     card = BaseCard(words=tuple(words), resolution=settings.resolution, data=data)
     torch.manual_seed(settings.seed)
     unet = compact.new_unet(settings.resolution)
@@ -164,11 +158,10 @@ def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, outp
     base = Base(untrained, accelerator.device, frozen_type(accelerator.device, settings.precision))
     latents, noiser = cache_latents(base, pictures.picture, pictures.count, run.progress), Noiser(base)
 
-    def batch(rng: StepRandom) -> Noised:
+    def batch(rng: StepRandom) -> NoisyBatch:
         chosen = pictures.choose(rng)
-        kept = (rng.shared.random((rng.batch, 64)) > _WORD_DROPOUT) & (
-            rng.shared.random((rng.batch, 1)) > _CAPTION_DROPOUT
-        )
+        kept = rng.shared.random((rng.batch, 64)) > _WORD_DROPOUT
+        kept &= rng.shared.random((rng.batch, 1)) > _CAPTION_DROPOUT
         prompts = [
             " ".join(word for word, keep in zip(words_of(pictures.caption(index)), row, strict=False) if keep)
             for index, row in zip(chosen, kept[rng.rows], strict=True)
@@ -178,10 +171,10 @@ def pretrain(scans: Sequence[tuple[Path, str]], settings: PretrainSettings, outp
     unet.to(accelerator.device, memory_format=torch.channels_last)
     optimizer = Muon(unet.parameters(), settings.learning_rate or 3e-3, decay=0.03)
     size = settings.batch or (128 if accelerator.device.type == "cuda" else 24)
-    task = Objective(
+    objective = Objective(
         "Learning to draw", key, Denoiser(unet), optimizer, size, batch, warm_then_decay, max_gradient_norm=1
     )
-    loop = Loop(task, _budgets(settings)[1], accelerator, run)
+    loop = Loop(objective, _budgets(settings)[1], accelerator, run)
     spent = loop.learn()
     if accelerator.is_main_process:
         made = settings.identity | {"unet_steps": spent.steps, "precision": spent.precision}

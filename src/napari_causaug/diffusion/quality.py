@@ -14,6 +14,7 @@ _SHIFT_OF_SIDE = 1 / 32
 
 
 def fault(image: Array) -> Literal["blank", "not finite"] | None:
+    """Why an image from 0 to 1 is of no use at all, if it is not."""
     if not np.isfinite(image).all():
         return "not finite"
     return "blank" if image.std() < _BLANK_DEVIATION else None
@@ -25,23 +26,16 @@ def mask_score(image: Array, classes: Array) -> float:
     0 means no stronger, and 1 that the image has edges there and nowhere near. The mean over structures.
     """
     sigma, step = len(image) / 128, max(1, round(len(image) * _SHIFT_OF_SIDE))
-    edges = np.pad(
-        np.gradient(ndimage.gaussian_filter(image.astype(np.float32), sigma)),
-        [(0, 0), *[(2 * step, 2 * step)] * 2],
-        "edge",
-    )
+    edges = np.gradient(ndimage.gaussian_filter(image.astype(np.float32), sigma))
+    padded = np.pad(edges, [(0, 0), *[(2 * step, 2 * step)] * 2], "edge")
     scores = []
     for value in np.unique(classes[classes > 0]):
         normals = np.array(np.gradient((classes == value).astype(np.float32)))
         rows, columns = np.nonzero(normals.any(axis=0))
-        strength = {
-            shift: np.abs(
-                (
-                    edges[:, rows + (shift[0] + 2) * step, columns + (shift[1] + 2) * step] * normals[:, rows, columns]
-                ).sum(axis=0)
-            ).sum()
-            for shift in product(_SHIFTS, repeat=2)
-        }
+        strength = {}
+        for down, right in product(_SHIFTS, repeat=2):
+            shifted = padded[:, rows + (down + 2) * step, columns + (right + 2) * step]
+            strength[down, right] = np.abs((shifted * normals[:, rows, columns]).sum(axis=0)).sum()
         own = strength.pop((0, 0))
         scores.append(max(0.0, 1 - np.mean(list(strength.values())) / own) if own else 0.0)
     return round(float(np.mean(scores)), 3) if scores else 0.0

@@ -15,12 +15,13 @@ from napari_causaug.imaging.geometry import Array
 from napari_causaug.plan.settings import SamplerSettings
 from napari_causaug.training.devices import find_device, precision
 
+_MUST_MATCH = ("block_out_channels", "cross_attention_dim")
 _GUIDANCE_EVERY = 3
 """The fast sampler renews the prompt's pull after this many steps, since it changes slowly."""
 
 
 class DiffusionSampler:
-    """StepRandom images from masks.
+    """Draws images from masks.
 
     The `paper` sampler equals diffusers' ControlNet pipeline. The `fast` one runs the ControlNet once for
     both guidance branches, reuses the guidance for a few steps, and computes in half precision.
@@ -36,15 +37,10 @@ class DiffusionSampler:
         self.base = Base(locate(base_name(settings.base or self.card.base, device)), device, self.dtype)
         self.unet = self.base.unet(self.dtype)
         with reading(controlnet, "a ControlNet"):
-            self.controlnet = diffusers.ControlNetModel.from_pretrained(
-                controlnet, dtype=self.dtype, use_safetensors=True
-            )
-        if any(
-            self.controlnet.config[name] != self.unet.config[name]
-            for name in ("block_out_channels", "cross_attention_dim")
-        ):
+            network = diffusers.ControlNetModel.from_pretrained(controlnet, dtype=self.dtype, use_safetensors=True)
+        if any(network.config[name] != self.unet.config[name] for name in _MUST_MATCH):
             raise CausaugError(f"{controlnet} was trained for {self.card.base}, and does not fit this base model.")
-        self.controlnet.to(device, memory_format=torch.channels_last)
+        self.controlnet = network.to(device, memory_format=torch.channels_last)
         # The mask does not change between steps, so it is embedded once, outside the ControlNet.
         self._embed_mask = self.controlnet.controlnet_cond_embedding
         self.controlnet.controlnet_cond_embedding = nn.Identity()
@@ -58,9 +54,8 @@ class DiffusionSampler:
         scheduler = base.scheduler(diffusers.UniPCMultistepScheduler)
         scheduler.set_timesteps(self.settings.sampling_steps, base.device)
         shape = (1, self.unet.config.in_channels, *(side // base.shrink for side in classes.shape[1:]))
-        latents = torch.cat([torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds]).to(
-            base.device
-        )
+        noise = [torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds]
+        latents = torch.cat(noise).to(base.device)
         mask = self._embed_mask(one_hot(classes, len(self.card.structures), base.device).to(self.dtype))
         text, empty = (base.embed(each).to(self.dtype) for each in (prompts, [""] * len(prompts)))
         both, pull = torch.cat([empty, text]), torch.zeros(())
@@ -73,14 +68,13 @@ class DiffusionSampler:
                 down, middle = self.controlnet(noisy, time, text, mask, return_dict=False)
             *skips, bottom = (_twice(each) if guided and fast else each for each in (*down, middle))
             inputs = (_twice(noisy), time, both) if guided else (noisy, time, text)
-            guess = self.unet(
+            prediction = self.unet(
                 *inputs, down_block_additional_residuals=skips, mid_block_additional_residual=bottom
             ).sample.float()
             if guided:
-                unprompted, guess = guess.chunk(2)
-                pull = (self.guidance - 1) * (guess - unprompted)
-            guess = guess + pull
-            latents = scheduler.step(guess, time, latents).prev_sample
+                unprompted, prediction = prediction.chunk(2)
+                pull = (self.guidance - 1) * (prediction - unprompted)
+            latents = scheduler.step(prediction + pull, time, latents).prev_sample
         return base.decode(latents)
 
 

@@ -1,6 +1,6 @@
 """The two stages that learn from the source scans: DreamBooth, and then a ControlNet against its result.
 
-The adapted U-Net soaks up the source's look, so the ControlNet has only the mask's geometry left to learn.
+The adapted U-Net soaks up the source's style, so the ControlNet has only the mask's geometry left to learn.
 Neither sees a modality in its prompts.
 """
 
@@ -16,7 +16,7 @@ from napari_causaug.data.case import Dataset
 from napari_causaug.diffusion import compact
 from napari_causaug.diffusion.base import Base, base_name, frozen_type, locate
 from napari_causaug.diffusion.cards import CARD, TunedCard
-from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noised, Noiser, cache_latents, one_hot
+from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noiser, NoisyBatch, cache_latents, one_hot
 from napari_causaug.diffusion.pairs import Pairs
 from napari_causaug.errors import reading
 from napari_causaug.hashing import digest, network_key
@@ -58,6 +58,7 @@ class _Tuning:
         torch.manual_seed(settings.seed)
 
     def learn(self, denoiser: Denoiser, parent: str, result: Callable[[], Any]) -> None:
+        """Train, and save what `result` returns. `parent` identifies the weights that it starts from."""
         pairs, base, settings = self.pairs, self.base, self.settings
         structures = pairs.prepared.structures
         count = min(len(pairs.places) * _VIEWS_PER_SLICE, MAX_LATENTS, (settings.steps or MAX_LATENTS) * self.batch)
@@ -67,23 +68,20 @@ class _Tuning:
         del base.vae
         noiser, prompts = Noiser(base), [pairs.prompt(place) for place in places]
 
-        def batch(rng: StepRandom) -> Noised:
+        def batch(rng: StepRandom) -> NoisyBatch:
             chosen = rng.shared.integers(count, size=rng.batch)[rng.rows].tolist()
             condition = None
             if denoiser.controlnet is not None:
-                condition = one_hot(
-                    np.stack([pairs.classes(places[index]) for index in chosen]), len(structures), rng.device
-                )
+                classes = np.stack([pairs.classes(places[index]) for index in chosen])
+                condition = one_hot(classes, len(structures), rng.device)
             return noiser(latents[chosen], [prompts[index] for index in chosen], rng, condition)
 
         if not base.card and (self.device.type != "cuda" or torch.cuda.mem_get_info(self.device)[1] < _SMALL_GPU_BYTES):
             for network in denoiser.children():
                 network.enable_gradient_checkpointing()  # type: ignore[operator]
-        weights, rate = (
-            [each for each in denoiser.parameters() if each.requires_grad],
-            settings.learning_rate or self.rate,
-        )
-        task = Objective(
+        weights = [each for each in denoiser.parameters() if each.requires_grad]
+        rate = settings.learning_rate or self.rate
+        objective = Objective(
             name={"adapt": "DreamBooth", "control": "ControlNet"}[self.kind],
             key=digest(self.kind, pairs.prepared.key, settings.identity, parent),
             learner=denoiser.train(),
@@ -93,13 +91,10 @@ class _Tuning:
             rate=warm_then_decay if base.card else lambda share: 1.0,
             max_gradient_norm=1,
         )
-        loop = Loop(task, settings, self.accelerator, self.run)
+        loop = Loop(objective, settings, self.accelerator, self.run)
         spent = loop.learn()
         if self.accelerator.is_main_process:
-            plane, made = (
-                pairs.prepared.slicing.plane,
-                settings.identity | {"steps": spent.steps, "precision": spent.precision},
-            )
+            made = settings.identity | {"steps": spent.steps, "precision": spent.precision}
             with loop.writing(self.output) as draft:
                 network = result().to(memory_format=torch.contiguous_format)
                 network.register_to_config(_name_or_path="")
@@ -108,7 +103,7 @@ class _Tuning:
                     kind=self.kind,
                     base=self.base_name,
                     structures=structures,
-                    plane=plane,
+                    plane=pairs.prepared.slicing.plane,
                     anatomy=settings.anatomy,
                     training=made,
                 ).write(draft / CARD)

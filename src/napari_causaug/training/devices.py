@@ -15,6 +15,7 @@ _GLIBC_TRIM_THRESHOLD, _GLIBC_MMAP_MAX = -1, -4
 
 
 def find_device(wanted: Device) -> str:
+    """The kind of device to use: for auto, the best that torch finds."""
     found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if wanted == "auto":
         return next(name for name, present in found.items() if present)
@@ -36,6 +37,7 @@ def precision(device: str, wanted: Precision = "auto") -> str:
 
 
 def start_accelerator(settings: LoopSettings) -> Accelerator:
+    """Join the process group, if there is one, on the device and in the precision that `settings` ask for."""
     device = find_device(settings.device)
     chosen = precision(device, settings.precision)
     if device == "cuda" and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > (found := torch.cuda.device_count()):

@@ -31,7 +31,7 @@ _CHECKPOINT_SECONDS = 30.0
 _REVIEW_SECONDS = 20.0
 _PREFETCHES = ("cuda",)
 """Here the next batch is read during a step. A CPU has no core to spare for that."""
-_CHORE_SHARE = 0.015
+_PERIODIC_SHARE = 0.015
 """Checkpoints and reviews each get this share of the time at most, however large the model."""
 
 
@@ -58,17 +58,22 @@ class Objective:
 
 @dataclass(frozen=True)
 class Spent:
+    """What a finished run took, earlier starts included."""
+
     steps: int
     seconds: float
     precision: str
 
 
 def warm_then_decay(share: float) -> float:
-    """A short rise, a plateau, and a straight fall to nearly 0."""
+    """A short rise, a plateau, and a straight fall to nearly 0.
+
+    torch's and MONAI's schedules count steps, whose number a budget in minutes does not tell beforehand.
+    """
     return min(0.05 + share / 0.04, 1.0, (1.005 - share) / 0.7)
 
 
-class _Chore:
+class _Periodic:
     """Work that is due every so often, but the less often the longer it takes."""
 
     def __init__(self, seconds: float) -> None:
@@ -82,19 +87,19 @@ class _Chore:
     def do(self, work: Callable[[], None]) -> None:
         began = time.monotonic()
         work()
-        self._next = time.monotonic() + max(self._seconds, (time.monotonic() - began) / _CHORE_SHARE)
+        self._next = time.monotonic() + max(self._seconds, (time.monotonic() - began) / _PERIODIC_SHARE)
 
 
 class Loop:
-    def __init__(self, task: Objective, settings: LoopSettings, accelerator: Accelerator, run: Run) -> None:
-        if task.batch_size % accelerator.num_processes:
-            raise CausaugError(
-                f"A batch of {task.batch_size} cannot be shared by {accelerator.num_processes} processes; change the "
-                "batch."
-            )
-        self.task, self.settings, self.accelerator, self.run = task, settings, accelerator, run
-        self.peak_rates = [group["lr"] for group in task.optimizer.param_groups]
-        self.learner, self.optimizer = accelerator.prepare(task.learner, task.optimizer)
+    """Trains an `Objective` on every rank. Only the main process records, validates and saves."""
+
+    def __init__(self, objective: Objective, settings: LoopSettings, accelerator: Accelerator, run: Run) -> None:
+        if objective.batch_size % accelerator.num_processes:
+            size, ranks = objective.batch_size, accelerator.num_processes
+            raise CausaugError(f"A batch of {size} cannot be shared by {ranks} processes; change the batch.")
+        self.objective, self.settings, self.accelerator, self.run = objective, settings, accelerator, run
+        self.peak_rates = [group["lr"] for group in objective.optimizer.param_groups]
+        self.learner, self.optimizer = accelerator.prepare(objective.learner, objective.optimizer)
         self.step, self.share, self.earlier_seconds = 0, 0.0, 0.0
         self.losses: list[Tensor] = []
         self._reader = ThreadPoolExecutor(1) if accelerator.device.type in _PREFETCHES else None
@@ -102,13 +107,14 @@ class Loop:
 
     @property
     def seconds(self) -> float:
+        """The time spent so far, earlier starts included."""
         return self.earlier_seconds + time.monotonic() - self.run.started
 
     def learn(self) -> Spent:
         """Resume if there is a checkpoint, and spend the budget. On `Cancelled`, a checkpoint is saved first."""
         self._resume(self.run.checkpoint)
-        settings, leader = self.settings, self.accelerator.is_main_process
-        recording, saving, reviewing = (_Chore(_RECORD_SECONDS), _Chore(_CHECKPOINT_SECONDS), _Chore(_REVIEW_SECONDS))
+        settings, is_main = self.settings, self.accelerator.is_main_process
+        recording, saving, reviewing = map(_Periodic, (_RECORD_SECONDS, _CHECKPOINT_SECONDS, _REVIEW_SECONDS))
         first_share, first_second = self.share, self.seconds
         while self.share < 1:
             self._take_step()
@@ -116,17 +122,15 @@ class Loop:
                 self.share = self.step / settings.steps
             else:
                 assert settings.seconds
-                left = max(
-                    settings.seconds - self.task.closing_seconds - first_second,
-                    settings.seconds / 4 * (1 - first_share),
-                )
+                left = settings.seconds - self.objective.closing_seconds - first_second
+                left = max(left, settings.seconds / 4 * (1 - first_share))  # Even if preparing took the whole budget.
                 self.share = first_share + (1 - first_share) * (self.seconds - first_second) / left
-            stop = leader and self._asked_to_stop()
+            stop = is_main and self._asked_to_stop()
             if self.accelerator.num_processes > 1:
-                # The leader's clock and stop button hold for all.
-                word = torch.tensor([self.share, stop], dtype=torch.float64, device=self.accelerator.device)
-                self.share, stop = total(word * leader).tolist()
-            if not leader:
+                # The main process's clock and stop button hold for all.
+                shared = torch.tensor([self.share, stop], dtype=torch.float64, device=self.accelerator.device)
+                self.share, stop = total(shared * is_main).tolist()
+            if not is_main:
                 self.losses.clear()
             elif stop or (self.step % settings.checkpoint_every == 0 if settings.checkpoint_every else saving.due):
                 saving.do(self._save)
@@ -136,7 +140,7 @@ class Loop:
                 reviewing.do(self._review)
             if stop:
                 raise Cancelled
-        if leader:
+        if is_main:
             self._record()
         return Spent(self.step, self.seconds, precision(self.accelerator.device.type, settings.precision))
 
@@ -161,29 +165,23 @@ class Loop:
 
     @torch.no_grad()
     def _draw(self, step: int) -> tuple[int, Any]:
-        accelerator = self.accelerator
-        rng = StepRandom(
-            self.settings.seed,
-            step,
-            self.task.batch_size,
-            accelerator.device,
-            accelerator.process_index,
-            accelerator.num_processes,
-        )
-        return int(rng.shared.integers(2**62)), self.task.batch(rng)
+        """A seed for torch's own generator, and this rank's part of the step's batch."""
+        place = (self.accelerator.device, self.accelerator.process_index, self.accelerator.num_processes)
+        rng = StepRandom(self.settings.seed, step, self.objective.batch_size, *place)
+        return int(rng.shared.integers(2**62)), self.objective.batch(rng)
 
     def _take_step(self) -> None:
-        task, accelerator = self.task, self.accelerator
+        objective, accelerator = self.objective, self.accelerator
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
-            group["lr"] = peak * task.rate(self.share)
+            group["lr"] = peak * objective.rate(self.share)
         seed, batch = self._coming.result() if self._coming else self._draw(self.step)
         if self._reader:
             self._coming = self._reader.submit(self._draw, self.step + 1)
         torch.manual_seed(seed)  # For layers that draw by themselves.
         loss = self.learner(batch)
         accelerator.backward(loss)
-        if task.max_gradient_norm:
-            accelerator.clip_grad_norm_(self.learner.parameters(), task.max_gradient_norm)
+        if objective.max_gradient_norm:
+            accelerator.clip_grad_norm_(self.learner.parameters(), objective.max_gradient_norm)
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.losses.append(loss.detach())  # Read later: reading now would make a GPU wait.
@@ -191,7 +189,7 @@ class Loop:
 
     def _asked_to_stop(self) -> bool:
         try:
-            self.run.progress(min(self.share, 1), self.task.name)
+            self.run.progress(min(self.share, 1), self.objective.name)
         except Cancelled:
             return True
         return False
@@ -208,10 +206,10 @@ class Loop:
         self.run.record({"step": self.step, "seconds": self.seconds, "loss": loss})
 
     def _review(self) -> None:
-        self.task.learner.eval()
+        self.objective.learner.eval()
         with torch.no_grad():
-            metrics = self.task.review()
-        self.task.learner.train()
+            metrics = self.objective.review()
+        self.objective.learner.train()
         if metrics:
             self.run.record({"step": self.step, "seconds": self.seconds, **metrics})
 
@@ -221,13 +219,14 @@ class Loop:
 
     def _state(self) -> dict[str, Any]:
         scaler = self.accelerator.scaler
-        frozen = {name for name, weights in self.task.learner.named_parameters() if not weights.requires_grad}
+        learner = self.objective.learner
+        frozen = {name for name, weights in learner.named_parameters() if not weights.requires_grad}
         return {
             "version": _CHECKPOINT_VERSION,
-            "key": self.task.key,
+            "key": self.objective.key,
             "place": (self.step, self.share, self.seconds),
-            "learner": {name: values for name, values in self.task.learner.state_dict().items() if name not in frozen},
-            "optimizer": self.task.optimizer.state_dict(),
+            "learner": {name: values for name, values in learner.state_dict().items() if name not in frozen},
+            "optimizer": self.objective.optimizer.state_dict(),
             "scaler": scaler.state_dict() if scaler else None,
         }
 
@@ -243,12 +242,12 @@ class Loop:
         if not (self.run.resumes and checkpoint.is_file()):
             return
         state = torch.load(checkpoint, "cpu", weights_only=True)
-        if state.get("key") != self.task.key:
+        if state.get("key") != self.objective.key:
             if self.accelerator.is_main_process:
                 _log.info("This starts again from step 0, since the checkpoint is of other data or settings.")
             return
         self.step, self.share, self.earlier_seconds = state["place"]
-        self.task.learner.load_state_dict(state["learner"], strict=False)
-        self.task.optimizer.load_state_dict(state["optimizer"])
+        self.objective.learner.load_state_dict(state["learner"], strict=False)
+        self.objective.optimizer.load_state_dict(state["optimizer"])
         if self.accelerator.scaler and state["scaler"]:
             self.accelerator.scaler.load_state_dict(state["scaler"])

@@ -12,6 +12,8 @@ from napari_causaug.files import atomic
 
 @dataclass(frozen=True)
 class Run:
+    """The folder and callbacks of one run of a stage, so that a stage need know nothing of jobs."""
+
     folder: Path
     """Holds the checkpoint and the preview."""
     progress: Progress = silent
@@ -33,8 +35,10 @@ class Run:
 
     @property
     def checkpoint(self) -> Path:
+        """Only the latest is kept."""
         return self.folder / "checkpoint.pt"
 
     @property
     def preview(self) -> Path:
+        """A picture of how far training has come, for the viewer."""
         return self.folder / "preview.png"
