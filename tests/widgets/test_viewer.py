@@ -189,26 +189,29 @@ def test_the_whole_story(open_desk, tmp_path):
     desk.canvas.labels.undo()
     assert np.array_equal(desk.canvas.labels.data, sparse)
 
+    at = crosshair(desk.canvas)[0]
     desk.click(desk.styles.preview_button)
     desk.wait(lambda: desk.styles.gallery.count() == 4)
-    first = desk.styles.variants[2].pixels
+    first = desk.state.variants.tiles[2].voxels
     desk.click(desk.styles.seed_button)
     desk.wait(lambda: desk.styles.gallery.count() == 4)
-    assert not np.array_equal(first, desk.styles.variants[2].pixels)
+    assert not np.array_equal(first, desk.state.variants.tiles[2].voxels)
     desk.styles.open_variant(desk.styles.gallery.item(2))
     assert desk.viewer.layers["tissue"].data.shape == (1, 48, 56)
+    assert np.allclose(desk.viewer.layers["tissue"].translate[0], desk.viewer.dims.point[0])
+    assert desk.canvas.image.world_to_data(desk.viewer.layers["tissue"].translate)[0] == pytest.approx(at)
 
-    for name, value in (("steps", "120"), ("batch", "4")):
+    for name, value in (("steps", 120), ("batch", 4)):
         desk.train.expert.fields[name].value = value
     desk.click(desk.train.start_button)
     assert [case.state for case in desk.state.cases] == ["partly drawn"] * 2
-    desk.styles.previews.close()
+    desk.state.variants.previews.close()
     desk.viewer.close()
 
     desk = open_desk()
     desk.cases.bring_up("Jobs")
     desk.click(desk.jobs.use_button)
-    assert desk.jobs.loss.values
+    assert desk.jobs.loss.curve.xData.tolist() == list(desk.state.jobs.overview.loss) != []
     image, labels = bodies[2]
     desk.drop(desk.segment, save_nifti(tmp_path / "mri.nii.gz", as_other_modality(image)))
     assert dice(desk.canvas.labels.data[6:16] == 1, labels[6:16] == 1) > 75
@@ -233,27 +236,28 @@ def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_pa
     desk.drop(desk.cases, project.folder)
     browser = desk.styles.browser
     desk.click(browser.buttons[0])
-    assert browser.entries[0].score == min(each.score for each in project.styles.entries())
+    worst = desk.state.style_page.tiles[0].entry
+    assert worst.score == min(each.score for each in project.styles.entries())
     browser.gallery.item(0).setCheckState(Qt.CheckState.Unchecked)
-    assert project.styles.rejected() == {browser.entries[0].id}
+    assert project.styles.rejected() == {worst.id}
 
     before = project.styles.entries()
     project.set_split("case4", "train")
     desk.train.styles.choose(["diffusion"])
-    for name, value in (("steps", "1"), ("batch", "2")):
+    for name, value in (("steps", 1), ("batch", 2)):
         desk.train.expert.fields[name].value = value
     desk.click(desk.train.start_button)
     assert "used as it is" in desk.train.activity.message.text()
     assert Job(desk.state.job).wait().state == "done"
     assert {job.spec.work.stage for job in Job.all_in(project.folder)} == {"generate", "train"}
-    assert (project.styles.entries(), project.styles.rejected()) == (before, {browser.entries[0].id})
+    assert (project.styles.entries(), project.styles.rejected()) == (before, {worst.id})
     desk.click(desk.styles.make_button)
     assert "generate runs, because" in desk.styles.activity.dialog.text()
     desk.answer(desk.styles, "Cancel")
     assert len(list(Job.all_in(project.folder))) == 2
 
 
-def test_the_viewer_never_loads_torch():
+def test_the_viewer_never_loads_torch_nor_pyqtgraph_without_a_curve():
     code = """if True:
         import sys, napari
         from qtpy.QtWidgets import QApplication
@@ -266,7 +270,7 @@ def test_the_viewer_never_loads_torch():
             action()
             while panels[panel].activity.busy:
                 QApplication.processEvents()
-        print(panels["Styles"].gallery.count(), "torch" in sys.modules)
+        print(panels["Styles"].gallery.count(), bool({"torch", "pyqtgraph"} & {*sys.modules}))
         viewer.close()
     """
     assert (

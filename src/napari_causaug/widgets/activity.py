@@ -8,33 +8,40 @@ from functools import partial
 from typing import Any, TypeVar
 
 from qtpy.QtCore import QObject, Qt, Signal
-from qtpy.QtWidgets import QDialog, QProgressBar, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QDialog, QProgressBar, QWidget
 
 from napari_causaug.errors import Cancelled, CausaugError, first_line, silent
-from napari_causaug.widgets.parts import ask_folder, button, row, text
+from napari_causaug.widgets.parts import ask_folder, button, column, row, text
 from napari_causaug.widgets.questions import QUESTIONS, dialog_for
 from napari_causaug.widgets.task import Message, NeedsFolder, Task
 
 T = TypeVar("T")
 
 
-class Courier(QObject):
-    """Carries calls from any thread to the event loop, for as long as its parent lives."""
+class Dispatcher(QObject):
+    """Carries calls from any thread to the event loop, for as long as its parent lives.
+
+    Its threads are daemons. A busy `thread_worker` of superqt or napari would keep the window from closing.
+    """
 
     _arrived = Signal(object)
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
+        self._polling: set[object] = set()
         self._arrived.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     def _deliver(self, call: Callable[[], object]) -> None:
         call()
 
     def send(self, call: Callable[..., object], *arguments: object) -> None:
+        """Have the event loop make this call, later."""
         with suppress(RuntimeError):  # The window has closed.
             self._arrived.emit(partial(call, *arguments))
 
     def fetch(self, work: Callable[[], T], then: Callable[[T], object], failed: Callable[[Exception], object]) -> None:
+        """Do `work` on a new thread; the event loop then gets its result or its error."""
+
         def run() -> None:
             try:
                 self.send(then, work())
@@ -55,6 +62,17 @@ class Courier(QObject):
 
         self.fetch(lambda: task.work(silent), finish, failed)
 
+    def poll(self, make: Callable[[], Task], failed: Callable[[Exception], object]) -> None:
+        """Run the task that `make` gives, unless its last one is still under way."""
+
+        def fail(error: Exception) -> None:
+            self._polling.discard(make)
+            failed(error)
+
+        if make not in self._polling:
+            self._polling.add(make)
+            self.run(make(), fail, lambda: self._polling.discard(make))
+
 
 class Activity(QWidget):
     """One piece of work at a time. A new one cancels the one before, whose result is then dropped."""
@@ -64,29 +82,30 @@ class Activity(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.courier = Courier(self)
+        self.dispatcher = Dispatcher(self)
         self._current: threading.Event | None = None
         self.bar, self.message = QProgressBar(), text()
         self.cancel_button = button("Cancel", self.cancel)
         self.dialog: QDialog | None = None
         """The last question."""
         self._progress_row = row(self.bar, self.cancel_button)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (self._progress_row, self.message):
-            layout.addWidget(widget)
-            widget.hide()
+        column(self._progress_row, self.message, on=self)
+        self._progress_row.hide()
+        self.message.hide()
 
     @property
     def busy(self) -> bool:
+        """Whether a task is under way. An open question is not one."""
         return self._current is not None
 
     def tell(self, *sentences: str, alarm: bool = False) -> None:
+        """Replace the message; with no sentence, hide it."""
         self.message.setText("\n".join(filter(None, sentences)))
         self.message.setStyleSheet("border-left: 3px solid #e5534b; padding-left: 4px" if alarm else "")
         self.message.setVisible(any(sentences))
 
     def cancel(self) -> None:
+        """Drop the task under way. Its work ends at its next report of progress."""
         if self._current:
             self._current.set()
             self._end()
@@ -115,7 +134,7 @@ class Activity(QWidget):
             if cancelled.is_set():
                 raise Cancelled
             if shown != (shown := (round(100 * share), activity)):
-                self.courier.send(show, *shown)
+                self.dispatcher.send(show, *shown)
 
         def finish(result: object) -> None:
             if self._current is not cancelled:
@@ -150,10 +169,11 @@ class Activity(QWidget):
             else:
                 self.report(error)
 
-        self.courier.fetch(lambda: task.work(progress), finish, fail)
+        self.dispatcher.fetch(lambda: task.work(progress), finish, fail)
         task.meanwhile()
 
     def report(self, error: Exception) -> None:
+        """Tell a user's mistake in its sentence, and raise anything else again."""
         self.tell(str(error) if isinstance(error, CausaugError) else f"{first_line(error)}.", alarm=True)
         if not isinstance(error, CausaugError | OSError):
             raise error  # A fault of ours: napari shows it with its traceback.

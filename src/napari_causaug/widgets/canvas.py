@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QCoreApplication, QObject, QTimer
+from superqt.utils import qthrottled
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.widgets import layers
-from napari_causaug.widgets.activity import Courier
+from napari_causaug.widgets.activity import Dispatcher
 from napari_causaug.widgets.document import Document
 from napari_causaug.widgets.layers import KEY
 from napari_causaug.widgets.radiology import go_to, plane_on_screen, show_plane, show_upright
 from napari_causaug.widgets.state import ViewerState
+from napari_causaug.widgets.variants import Variant
 
 _SAVE_MS = 500
 _WATCH_MS = 1500
@@ -40,16 +42,14 @@ class Canvas(QObject):
 
     def __init__(self, viewer: Any, window: QObject) -> None:
         super().__init__(window)
-        self.viewer, self.state, self.courier = viewer, ViewerState(), Courier(self)
+        self.viewer, self.state, self.dispatcher = viewer, ViewerState(), Dispatcher(self)
         self._layers: dict[str, Any] = {}
         """By role: image, labels, uncertainty, difference and variant."""
         self._shown: dict[str, object] = {}
         """For each role, what its layer was last made to show."""
         self._document: Document | None = None
-        self._watching = False
-        self._saving, watch = QTimer(self), QTimer(self)
-        self._saving.setSingleShot(True)
-        self._saving.timeout.connect(lambda: self.courier.run(self.state.autosave(), self.state.trouble.emit))
+        self._save_soon = qthrottled(self._save, _SAVE_MS, leading=False, parent=self)
+        watch = QTimer(self)
         watch.timeout.connect(self._watch)
         watch.start(_WATCH_MS)
         self.state.changed.connect(self._sync)
@@ -64,6 +64,7 @@ class Canvas(QObject):
 
     @classmethod
     def of(cls, viewer: Any) -> "Canvas":
+        """The viewer's own, made when its first panel opens."""
         viewer = getattr(viewer, "__wrapped__", viewer)
         window = viewer.window._qt_window
         found: Canvas | None = window.findChild(cls)
@@ -71,21 +72,19 @@ class Canvas(QObject):
 
     @property
     def image(self) -> Any:
+        """The scan's layer, or None."""
         return self._layers.get("image")
 
     @property
     def labels(self) -> Any:
+        """The mask's layer, or None."""
         return self._layers.get("labels")
 
     def _watch(self) -> None:
-        def ended(error: Exception | None = None) -> None:
-            self._watching = False
-            if error:
-                self.state.trouble.emit(error)
+        self.dispatcher.poll(self.state.reload, self.state.trouble.emit)
 
-        if not self._watching:
-            self._watching = True
-            self.courier.run(self.state.reload(), ended, ended)
+    def _save(self) -> None:
+        self.dispatcher.run(self.state.autosave(), self.state.trouble.emit)
 
     def _sync(self) -> None:
         state, document = self.state, self.state.document
@@ -101,12 +100,12 @@ class Canvas(QObject):
         if self._is_new("difference", state.difference and id(state.difference)):
             self._remove(["difference"])
             if state.difference:
-                self.show_extra("difference", *layers.difference_layer(state.difference, document.scan.geometry))
+                self._show_extra("difference", *layers.difference_layer(state.difference, document.scan.geometry))
                 self._layers["difference"].editable = False
         if self._is_new("uncertainty", state.shows_uncertainty):
             self._remove(["uncertainty"])
             if state.review and state.shows_uncertainty:
-                self.show_extra("uncertainty", *layers.uncertainty_layer(state.review))
+                self._show_extra("uncertainty", *layers.uncertainty_layer(state.review))
 
     def _is_new(self, role: str, content: object) -> bool:
         is_new, self._shown[role] = self._shown.get(role) != content, content
@@ -148,7 +147,7 @@ class Canvas(QObject):
             if KEY in layer.metadata:
                 layer.visible = layer is self.image
 
-    def show_extra(self, role: str, data: Array, fields: dict[str, Any], kind: str) -> None:
+    def _show_extra(self, role: str, data: Array, fields: dict[str, Any], kind: str) -> None:
         """A layer that goes with the mask on screen, such as its uncertainty."""
         self._remove([role])
         self._layers[role] = getattr(self.viewer, f"add_{kind}")(data, **fields)
@@ -156,6 +155,12 @@ class Canvas(QObject):
             if role == "variant":
                 self.viewer.layers.move(self.viewer.layers.index(self.labels), len(self.viewer.layers))
             self.viewer.layers.selection.active = self.labels
+
+    def show_variant(self, variant: Variant) -> None:
+        """Lay a restyled slice over its scan, under the mask, and go there."""
+        assert self.state.scan
+        self._show_extra("variant", *layers.variant_layer(variant, self.state.scan.geometry))
+        go_to(self.viewer, self._layers["variant"].translate, [variant.axis])
 
     def show_worst_slice(self) -> None:
         """Go to where the model was least sure."""
@@ -182,17 +187,16 @@ class Canvas(QObject):
         if self._document and event.source is self.labels:
             if event.type == "data":
                 self._document.labels = self.labels.data
-            if not self._saving.isActive():
-                self._saving.start(_SAVE_MS)
+            self._save_soon()
 
     def _find_loose_scan(self) -> None:
         self.state.set(loose_scan=next(reversed(layers.scans_among(self.viewer.layers)), None))
 
     def _layer_inserted(self, event: Any) -> None:
-        self.courier.send(self._find_loose_scan)
+        self.dispatcher.send(self._find_loose_scan)
 
     def _layer_removed(self, event: Any) -> None:
-        self.courier.send(self._find_loose_scan)
+        self.dispatcher.send(self._find_loose_scan)
         role = next((role for role, layer in self._layers.items() if layer is event.value), None)
         if role is None:
             return
@@ -204,7 +208,7 @@ class Canvas(QObject):
                 self.state.save_edits()
         except CausaugError as error:
             self.state.trouble.emit(error)
-        self.courier.send(self._follow_removal, role, document)
+        self.dispatcher.send(self._follow_removal, role, document)
 
     def _follow_removal(self, role: str, document: Document | None) -> None:
         if self.state.document is not document or role in self._layers:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import get_args
 
 import napari
-from qtpy.QtWidgets import QComboBox, QMenu, QPushButton
+from qtpy.QtWidgets import QComboBox, QMenu, QPushButton, QSizePolicy
+from typing_extensions import override
 
 from napari_causaug.data.case import Split
 from napari_causaug.imaging.terms import Modality
@@ -19,6 +20,8 @@ from napari_causaug.widgets.views import ViewControls
 
 
 class CasesPanel(Panel):
+    """Takes drops of scans, masks, datasets and projects."""
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.setAcceptDrops(True)
@@ -33,6 +36,7 @@ class CasesPanel(Panel):
         self.split.textActivated.connect(lambda name: self.activity.run(actions.set_split(self.state, name)))
         self.approve_button = button("Approve", lambda: self.activity.run(actions.approve(self.state)))
         self.earlier_button, self.earlier = QPushButton("Earlier masks"), QMenu(self)
+        self.earlier_button.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.earlier_button.setMenu(self.earlier)
         self.earlier.aboutToShow.connect(self._list_earlier_masks)
         self.views, self.drawing = ViewControls(self.canvas), DrawingTools(self.canvas, self.activity)
@@ -47,8 +51,8 @@ class CasesPanel(Panel):
         )
         steering = row(self.previous, self.next, self.modality, self.split, self.approve_button)
         self.arrange(
-            row(new, open_, add, self.earlier_button),
-            self.title,
+            row(new, open_, add),
+            row(self.title, self.earlier_button),
             self.hint,
             self.table,
             steering,
@@ -57,6 +61,7 @@ class CasesPanel(Panel):
             self.unsaved,
         )
 
+    @override
     def refresh(self) -> None:
         state, case, document = self.state, self.state.case, self.state.masked
         counts = f"Cases: {len(state.cases)}. To learn from: {sum(each.teaches for each in state.cases)}."
@@ -98,10 +103,7 @@ class CasesPanel(Panel):
         self.earlier.clear()
         case = self.state.case
         for each in earlier_masks(case.mask) if case and case.mask else ():
-            self.earlier.addAction(
-                f"As it was until {each.replaced}",
-                partial(self._restore, each),
-            )
+            self.earlier.addAction(f"As it was until {each.replaced}", partial(self._restore, each))
         if self.earlier.isEmpty():
             self.earlier.addAction("None has been replaced").setEnabled(False)
 
@@ -109,16 +111,21 @@ class CasesPanel(Panel):
         self.activity.run(actions.restore_mask(self.state, earlier))
 
     def create_project(self, folder: Path) -> None:
+        """Make a project in an empty folder, and enter it."""
         self.activity.run(actions.create_project(self.state, folder))
 
     def open_project(self, folder: Path) -> None:
+        """Enter a project, and show its first case."""
         self.activity.run(actions.open_project(self.state, folder))
 
     def open_case(self, name: str) -> None:
+        """Show the case with this id or name."""
         self.activity.run(actions.open_case(self.state, name))
 
     def step(self, way: int) -> None:
+        """Show the next case, or with -1 the previous one."""
         self.activity.run(actions.step(self.state, way))
 
+    @override
     def receive(self, paths: Sequence[Path]) -> None:
         self.activity.run(actions.receive(self.state, paths))

@@ -1,50 +1,42 @@
-"""Live curves of a job. Drawn here, since importing a plotting library would freeze the viewer."""
+"""A job's live curves."""
 
 from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
-from qtpy.QtCore import QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
-from qtpy.QtWidgets import QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QSizePolicy, QVBoxLayout, QWidget
 
-_POINTS = 300
+from napari_causaug.widgets.parts import GREY, text
 
 
-class Curve(QWidget):
+class Chart(QWidget):
+    """One measure against the training step, under its latest value."""
+
     def __init__(self, title: str, colour: str) -> None:
         super().__init__()
-        self.title, self.colour = title, QColor(colour)
-        self.values: Mapping[int, float] = {}
-        self.setFixedHeight(110)
+        self._title, self._colour, self.caption = title, colour, text()
+        self.curve: Any = None
+        self._layout = QVBoxLayout(self)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout.setSpacing(0)
+        self._layout.addWidget(self.caption, alignment=Qt.AlignmentFlag.AlignTop)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
 
     def show_values(self, values: Mapping[int, float]) -> None:
-        self.values = values
-        self.update()
+        """Draw these in place of the last ones. They are keyed by step."""
+        self.caption.setText(f"{self._title}: {f'{values[max(values)]:.3g}' if values else 'none yet'}")
+        if values and self.curve is None:
+            import pyqtgraph  # It takes 0.1 s, which no panel should pay on opening.
 
-    def paintEvent(self, event: QPaintEvent) -> None:
-        line = self.fontMetrics().height()
-        area = QRectF(self.rect()).adjusted(1, line + 3, -1, -1)
-        with QPainter(self) as painter:
-            latest = f"{next(reversed(list(self.values.values()))):.3g}" if self.values else "none yet"
-            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignTop, f"{self.title}: {latest}")
-            painter.setPen(QColor("gray"))
-            painter.drawRect(area)
-            if not self.values:
-                return
-            points = np.array(list(self.values.items()))[:: -max(1, len(self.values) // _POINTS)]
-            low, high, last = points[:, 1].min(), points[:, 1].max(), points[:, 0].max()
-            area.adjust(4, 4, -4, -4)
-            painter.drawText(area, Qt.AlignmentFlag.AlignBottom, f"{low:.3g}")
-            painter.drawText(area, Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignHCenter, f"{high:.3g}")
-            painter.drawText(area, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter, f"step {last:.0f}")
-            places = [
-                QPointF(
-                    area.left() + step / last * area.width(),
-                    area.bottom() - (value - low) / (high - low or 1) * area.height(),
-                )
-                for step, value in points
-            ]
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(QPen(self.colour, 2))
-            painter.drawPolyline(QPolygonF(places))
-            painter.drawEllipse(places[0], 2, 2)
+            plot = pyqtgraph.PlotWidget(background=None, enableMenu=False)
+            plot.setFixedHeight(130)
+            plot.setMouseEnabled(False, False)
+            plot.hideButtons()
+            for side in ("left", "bottom"):
+                plot.getAxis(side).setTextPen(GREY)
+                plot.getAxis(side).setStyle(maxTextLevel=0)
+            self.curve = plot.plot(pen=self._colour, antialias=True, symbolBrush=self._colour, symbolSize=5)
+            self.curve.setDownsampling(auto=True)
+            self._layout.addWidget(plot)
+        if self.curve is not None:
+            self.curve.setData(list(values), list(values.values()), symbol="o" if len(values) < 10 else None)

@@ -5,7 +5,7 @@ from html import escape
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QColorDialog, QLineEdit, QTableWidgetItem, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QColorDialog, QLineEdit, QTableWidgetItem, QWidget
 
 from napari_causaug.errors import Progress
 from napari_causaug.imaging.geometry import Array
@@ -13,7 +13,7 @@ from napari_causaug.imaging.identity import Authorship
 from napari_causaug.widgets import mask_actions as actions
 from napari_causaug.widgets.activity import Activity
 from napari_causaug.widgets.canvas import Canvas
-from napari_causaug.widgets.parts import Table, button, offer, row
+from napari_causaug.widgets.parts import Table, button, column, offer, row
 from napari_causaug.widgets.task import Message, Task
 
 _TOOLS = {
@@ -39,6 +39,8 @@ def _describe(author: Authorship | None) -> tuple[str, str]:
 
 
 class DrawingTools(QWidget):
+    """The part of the Cases panel that edits the mask on screen."""
+
     def __init__(self, canvas: Canvas, activity: Activity) -> None:
         super().__init__()
         self.canvas, self.state, self.activity = canvas, canvas.state, activity
@@ -56,14 +58,12 @@ class DrawingTools(QWidget):
         ]
         self.brushes.append(button("Undo", lambda: canvas.labels.undo()))
         self.tools = {name: button(title, partial(self.apply, name)) for name, (title, _) in _TOOLS.items()}
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (self.table, row(self.name, self.add_button, *self.brushes), row(*self.tools.values())):
-            layout.addWidget(widget)
+        column(self.table, row(self.name, self.add_button, *self.brushes), row(*self.tools.values()), on=self)
         self.state.changed.connect(self.refresh)
         self.refresh()
 
     def refresh(self) -> None:
+        """Show the state's structures, with their sizes and authors."""
         state, structures = self.state, self.state.structures
         layer = self.canvas.labels if state.masked else None
         sizes, unit = state.masked.sizes if state.masked else ({}, "")
@@ -117,7 +117,7 @@ class DrawingTools(QWidget):
         structure, hidden = self.state.structures[item.row()], self.state.hidden
         if item.column() == _NAME:
             self.activity.run(actions.change_structure(self.state, structure, name=item.text().strip()))
-            self.activity.courier.send(self.refresh)
+            self.activity.dispatcher.send(self.refresh)
         elif item.checkState() == Qt.CheckState.Checked:
             self.state.set(hidden=hidden - {structure.value})
         else:

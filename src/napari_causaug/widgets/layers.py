@@ -20,11 +20,13 @@ from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.widgets.document import Document
 from napari_causaug.widgets.review import DIFFERENCES, Difference, Review
+from napari_causaug.widgets.variants import Variant
 
 KEY = "causaug"
 MASK_OPACITY = 0.45
-CT_WINDOWS = {"Abdomen": (350, 40), "Lung": (1400, -500), "Bone": (1000, 400), "Brain": (100, 50)}
-"""Width and level, in HU."""
+CT_WINDOWS = {"Abdomen": (-135, 215), "Lung": (-1200, 200), "Bone": (-100, 900), "Brain": (0, 100)}
+"""Black and white, in HU."""
+_GREY = {"rgb": False, "interpolation2d": "linear"}
 
 LayerData = tuple[Array, dict[str, Any], str]
 
@@ -53,24 +55,15 @@ def placing(geometry: Geometry) -> dict[str, Any]:
     }
 
 
-def window_limits(scan: Scan, name: str) -> tuple[float, float]:
-    """Of a CT window; any other name is the automatic one."""
-    if name in CT_WINDOWS:
-        width, level = CT_WINDOWS[name]
-        return level - width / 2, level + width / 2
-    return brightness_curve(scan).limits
-
-
 def image_layer(scan: Scan) -> LayerData:
+    """Upright, in the abdomen window if it is a CT."""
     curve = brightness_curve(scan)
     fields = {
         "name": stem(scan.path) if scan.path else "scan",
-        "rgb": False,
-        "contrast_limits": window_limits(scan, "Abdomen") if curve == CT_CURVE else curve.limits,
-        "interpolation2d": "linear",
+        "contrast_limits": CT_WINDOWS["Abdomen"] if curve == CT_CURVE else curve.limits,
         "metadata": {KEY: scan},
     }
-    return scan.geometry.upright(scan.voxels), fields | placing(scan.geometry), "image"
+    return scan.geometry.upright(scan.voxels), _GREY | fields | placing(scan.geometry), "image"
 
 
 def refill(layer: Any, voxels: Array, fields: Mapping[str, Any]) -> None:
@@ -84,6 +77,7 @@ def refill(layer: Any, voxels: Array, fields: Mapping[str, Any]) -> None:
 
 
 def colormap(structures: Sequence[Structure], hidden: Container[int] = ()) -> Any:
+    """Each structure's colour, and grey for a value that has no name."""
     from napari.utils.colormaps import DirectLabelColormap
 
     colours = {each.value: "transparent" if each.value in hidden else each.color for each in structures}
@@ -91,6 +85,7 @@ def colormap(structures: Sequence[Structure], hidden: Container[int] = ()) -> An
 
 
 def naming(structures: Sequence[Structure]) -> dict[str, Any]:
+    """The fields that give a labels layer its structures' names and colours."""
     return {
         "colormap": colormap(structures),
         "features": {
@@ -115,6 +110,7 @@ def restyle(layer: Any, document: Document, hidden: Container[int]) -> None:
 
 
 def uncertainty_layer(review: Review) -> LayerData:
+    """On the model's grid, stretched to cover the scan."""
     grid = review.prediction.grid
     order, own = np.argsort(PLANE_AXES[grid.plane]), placing(grid.geometry)
     scale = grid.spacing[order]
@@ -122,22 +118,29 @@ def uncertainty_layer(review: Review) -> LayerData:
         "scale": scale,
         "translate": own["translate"] + (scale - own["scale"]) / 2,
         "name": "uncertainty",
-        "rgb": False,
         "colormap": "inferno",
         "blending": "additive",
         "contrast_limits": (30, 255),
-        "interpolation2d": "linear",
     }
-    return review.uncertainty.transpose(order), fields, "image"
+    return review.uncertainty.transpose(order), _GREY | fields, "image"
+
+
+def variant_layer(variant: Variant, geometry: Geometry) -> LayerData:
+    """One slice thick, in the place of the slice that it was made from."""
+    fields = placing(geometry)
+    fields["translate"] += np.eye(3)[variant.axis] * variant.index * fields["scale"]
+    return variant.voxels, _GREY | fields | {"name": variant.title, "contrast_limits": (0, 255)}, "image"
 
 
 def difference_layer(difference: Difference, geometry: Geometry) -> LayerData:
+    """Coloured by the kind of disagreement."""
     kinds = [Structure(value, name, color) for value, (name, color) in DIFFERENCES.items()]
     fields = naming(kinds) | placing(geometry) | {"name": "difference", "opacity": 0.9}
     return difference.labels, fields, "labels"
 
 
 def labels_layer(mask: Mask, name: str = "mask") -> LayerData:
+    """For napari's reader: a copy that no panel saves."""
     fields = {"name": name, "opacity": MASK_OPACITY} | naming(mask.structures) | placing(mask.geometry)
     fields["metadata"] = {KEY: Drawn(mask.geometry, mask.structures, mask.provenance)}
     return mask.geometry.upright(mask.labels).copy(), fields, "labels"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from qtpy.QtWidgets import QComboBox
+from typing_extensions import override
 
 from napari_causaug.inference.model import SUFFIX, find_model, ready_models
 from napari_causaug.widgets.parts import ask_files
@@ -31,6 +32,7 @@ class ModelList(QComboBox):
         return self.findData(str(path))
 
     def refresh(self) -> None:
+        """Select the state's model, and list it first if it is new."""
         path = getattr(self.state, self.field)
         self.setCurrentIndex(self._add(path) if path else 0)
 
@@ -39,6 +41,7 @@ class ModelList(QComboBox):
         if index != self.count() - 1 and path != getattr(self.state, self.field):
             self.state.set(**{self.field: path})
 
+    @override
     def showPopup(self) -> None:
         for path in sorted(self.state.project.models.glob(f"[!.]*{SUFFIX}")) if self.state.project else ():
             self._add(path.resolve())

@@ -7,6 +7,7 @@ from typing import Any
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
+from typing_extensions import override
 
 from napari_causaug.widgets.activity import Activity
 from napari_causaug.widgets.canvas import Canvas
@@ -58,6 +59,7 @@ class Panel(QWidget):
             self.state.set(job=message.job)
             self.bring_up("Jobs")
 
+    @override
     def sizeHint(self) -> QSize:
         return QSize(WIDTH, 2000)
 
@@ -75,10 +77,12 @@ class Panel(QWidget):
         dock.show()
         dock.raise_()
 
+    @override
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
             event.acceptProposedAction()
 
+    @override
     def dropEvent(self, event: QDropEvent) -> None:
         event.setDropAction(Qt.DropAction.CopyAction)  # A move would let the file manager delete the originals.
         event.accept()

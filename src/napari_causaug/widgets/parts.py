@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QImage, QPixmap
+from qtpy.QtGui import QColor, QImage, QPalette, QPixmap
 from qtpy.QtWidgets import (
     QAbstractItemView,
+    QBoxLayout,
     QFileDialog,
     QHBoxLayout,
     QHeaderView,
@@ -23,6 +24,9 @@ from superqt import QCollapsible
 
 from napari_causaug.imaging.geometry import Array
 
+GREY = "#808690"
+"""Legible in both of napari's themes."""
+
 
 def text(words: str = "") -> QLabel:
     """It never takes a user's text for markup, and never widens its panel."""
@@ -35,12 +39,14 @@ def text(words: str = "") -> QLabel:
 
 
 def heading(words: str) -> QLabel:
+    """Bold text over a group of controls."""
     label = text(words)
     label.setStyleSheet("font-weight: bold; margin-top: 4px")
     return label
 
 
 def drop_zone(words: str) -> QLabel:
+    """A dashed frame that invites a drop. The panel around it takes the files."""
     label = text(words)
     label.setAlignment(Qt.AlignmentFlag.AlignCenter)
     label.setStyleSheet("border: 2px dashed gray; border-radius: 6px; padding: 18px")
@@ -48,6 +54,7 @@ def drop_zone(words: str) -> QLabel:
 
 
 def button(title: str, action: Callable[[], object], tip: str = "") -> QPushButton:
+    """`action` is called without Qt's `checked` argument."""
     made = QPushButton(title)
     made.setToolTip(tip)
     made.clicked.connect(lambda *_: action())
@@ -60,8 +67,7 @@ def offer(widget: QWidget, obstacle: str, tip: str = "") -> None:
     widget.setToolTip(obstacle or tip)
 
 
-def _stack(layout: QHBoxLayout | QVBoxLayout, widgets: Sequence[QWidget]) -> QWidget:
-    holder = QWidget()
+def _stack(layout: QBoxLayout, widgets: Sequence[QWidget], holder: QWidget) -> QWidget:
     holder.setLayout(layout)
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(4)
@@ -71,16 +77,25 @@ def _stack(layout: QHBoxLayout | QVBoxLayout, widgets: Sequence[QWidget]) -> QWi
 
 
 def row(*widgets: QWidget) -> QWidget:
-    return _stack(QHBoxLayout(), widgets)
+    """Side by side, with no margin."""
+    return _stack(QHBoxLayout(), widgets, QWidget())
 
 
-def column(*widgets: QWidget) -> QWidget:
-    return _stack(QVBoxLayout(), widgets)
+def column(*widgets: QWidget, on: QWidget | None = None) -> QWidget:
+    """One under the other, with no margin, `on` a given widget or a new one."""
+    return _stack(QVBoxLayout(), widgets, on or QWidget())
 
 
 def fold(title: str, *widgets: QWidget) -> QCollapsible:
+    """A section that starts closed."""
     folded = QCollapsible(title)
     folded.setDuration(0)
+    # superqt paints its arrows once, in the palette's black, which the dark theme swallows.
+    palette = folded.toggleButton().palette()
+    palette.setColor(QPalette.ColorRole.WindowText, QColor(GREY))
+    folded.toggleButton().setPalette(palette)
+    folded.setCollapsedIcon("▶")
+    folded.setExpandedIcon("▼")
     folded.addWidget(column(*widgets))
     for layout in (folded.layout(), folded.content().layout()):
         assert layout
@@ -110,6 +125,7 @@ class Table(QTableWidget):
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
 
     def fill(self, rows: Sequence[Sequence[str]], selected: int | None = None) -> None:
+        """Show these rows without a signal. Cells that stay the same are left alone."""
         self.blockSignals(True)
         self.setRowCount(len(rows))
         for down, cells in enumerate(rows):
@@ -123,23 +139,33 @@ class Table(QTableWidget):
         self.blockSignals(False)
 
     def cell(self, down: int, across: int) -> QTableWidgetItem:
+        """The item there, which must have been filled."""
         item = self.item(down, across)
         assert item
         return item
 
 
 def pixmap(rgb: Array) -> QPixmap:
+    """From uint8 of shape (height, width, 3)."""
     pixels = np.ascontiguousarray(rgb)
     return QPixmap.fromImage(
         QImage(pixels.data, pixels.shape[1], pixels.shape[0], pixels.strides[0], QImage.Format.Format_RGB888)
     )
 
 
+def fitted(picture: QPixmap, width: int, height: int) -> QPixmap:
+    """As large as fits, undistorted. An empty picture stays empty."""
+    modes = Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation
+    return picture if picture.isNull() else picture.scaled(width, height, *modes)
+
+
 def ask_folder(parent: QWidget, title: str, then: Callable[[Path], object]) -> None:
+    """Call `then` with the user's choice, unless they cancel."""
     if name := QFileDialog.getExistingDirectory(parent, title):
         then(Path(name))
 
 
 def ask_files(parent: QWidget, title: str, then: Callable[[list[Path]], object], kinds: str = "") -> None:
+    """Call `then` with the user's choice, unless they cancel. `kinds` is a Qt name filter."""
     if names := QFileDialog.getOpenFileNames(parent, title, filter=kinds)[0]:
         then([Path(name) for name in names])

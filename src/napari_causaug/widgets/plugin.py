@@ -27,6 +27,7 @@ def _open_layers() -> Sequence[Any]:
 
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]]:
+    """napari has matched the path against the manifest's patterns, so none is declined."""
     return read
 
 
@@ -70,4 +71,5 @@ def write_labels(path: str, given: Sequence[LayerData]) -> list[str]:
 
 
 def sample_ct() -> list[LayerData]:
+    """For File > Open Sample."""
     return read(str(SAMPLE_CT))

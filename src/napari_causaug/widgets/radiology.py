@@ -39,6 +39,7 @@ def _turn(viewer: Any, plane: Plane) -> None:
 
 
 def show_plane(viewer: Any, plane: Plane) -> None:
+    """In 2D, fitted to the canvas."""
     viewer.dims.ndisplay = 2
     _turn(viewer, plane)
     viewer.reset_view()
@@ -53,6 +54,7 @@ def show_3d(viewer: Any) -> None:
 
 
 def letter_sides(viewer: Any, has_sides: bool) -> None:
+    """Put the patient's sides on the canvas's four edges, or take them off where they would be a guess."""
     flat = has_sides and viewer.dims.ndisplay == 2 and min(_shown_axes(viewer)) >= 0
     letters = "".join(SIDES[axis] for axis in _shown_axes(viewer)) if flat else "    "
     overlays = viewer.canvas.overlays

@@ -18,12 +18,15 @@ class Recent(Versioned):
 
     @classmethod
     def load(cls) -> "Recent":
+        """An empty one, if the file is missing or broken."""
         with suppress(CausaugError):
             return cls.read(state_folder("viewer") / "recent.json")
         return cls()
 
     def with_job(self, folder: Path) -> "Recent":
+        """A copy with this job first; the oldest drop out."""
         return self.model_copy(update={"jobs": tuple(dict.fromkeys((folder, *self.jobs)))[:_RECENT_JOBS]})
 
     def save(self) -> None:
+        """Write it to the user's state folder."""
         self.write(state_folder("viewer") / "recent.json")

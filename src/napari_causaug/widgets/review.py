@@ -29,6 +29,7 @@ class Review:
 
     @classmethod
     def of(cls, model: Model, prediction: Prediction) -> "Review":
+        """Work out the uncertainty, and find the slice with the most uncertain pixels."""
         values = prediction.uncertainty()
         return cls(model, prediction, values, int((values > _UNSURE).sum(axis=(1, 2)).argmax()))
 
@@ -43,6 +44,7 @@ class Difference:
 
     @classmethod
     def between(cls, mask: Mask, reference: Mask) -> "Difference":
+        """Of two masks on one grid, whose structures are paired by name."""
         kinds = np.zeros(mask.labels.shape, np.uint8)
         for each, (_, values) in pair_up(mask, reference).items():
             claimed, true = mask.region(*values), reference.region(each.value)

@@ -19,6 +19,7 @@ _FORMATS = {
 
 
 def ask_mask_path(parent: QWidget, scan: Scan) -> Path | None:
+    """None if the user cancels. For a flat picture, PNG is offered first."""
     kinds = sorted(_FORMATS, key=lambda kind: not (scan.geometry.is_flat and "PNG" in kind))
     dialog = QFileDialog(parent, "Save the mask", filter=";;".join(kinds))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)

@@ -7,8 +7,8 @@ import napari
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QCheckBox
+from typing_extensions import override
 
-from napari_causaug.inference.model import Model
 from napari_causaug.widgets import case_actions
 from napari_causaug.widgets import mask_actions as actions
 from napari_causaug.widgets.model_list import ModelList
@@ -16,18 +16,14 @@ from napari_causaug.widgets.panel import NO_PROJECT, Panel
 from napari_causaug.widgets.parts import Table, ask_files, button, drop_zone, fold, offer, row, text
 from napari_causaug.widgets.saving import ask_mask_path
 
-_NO_CARD = "Choose a model to read its card."
-
 
 class SegmentPanel(Panel):
+    """Takes drops of scans, reference masks and models. It needs no project."""
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.setAcceptDrops(True)
-        self.models, self.card = (
-            ModelList(self.state, "model", "Automatic: abdomen, or lungs for X-rays"),
-            text(_NO_CARD),
-        )
-        self.models.currentIndexChanged.connect(self._read_card)
+        self.models, self.card = ModelList(self.state, "model", "Automatic: abdomen, or lungs for X-rays"), text()
         self.segment_button = button("Segment the open scan", self.segment_open_scan)
         self.table = Table("Structure", "Size", "Dice", "HD95", rows=5)
         self.uncertainty_box = QCheckBox("Uncertainty")
@@ -36,7 +32,7 @@ class SegmentPanel(Panel):
         self.compare_button = button(
             "Compare…", lambda: ask_files(self, "Choose a reference mask", lambda paths: self.compare_with(paths[0]))
         )
-        self.save_button, self.approve_button = (button("Save…", self._ask_to_save), button("Approve", self.approve))
+        self.save_button, self.approve_button = button("Save…", self._ask_to_save), button("Approve", self.approve)
         self.improve_button = button("Improve the model", self.improve)
         browse = button("Choose files…", lambda: ask_files(self, "Choose scans", self.receive))
         self.arrange(
@@ -50,6 +46,7 @@ class SegmentPanel(Panel):
             text("Correct the mask with the tools of the Cases panel. For research, not for diagnosis."),
         )
 
+    @override
     def refresh(self) -> None:
         state = self.state
         sizes, unit = state.masked.sizes if state.masked else ({}, "")
@@ -66,8 +63,9 @@ class SegmentPanel(Panel):
             self.table.cell(number, 0).setData(Qt.ItemDataRole.DecorationRole, QColor(structure.color))
         for across in (2, 3):
             self.table.setColumnHidden(across, not scores)
-        if state.review and not state.model:
-            self.card.setText(state.review.model.card.describe())
+        if reading := state.card.follow():
+            self.activity.dispatcher.run(reading, self.activity.report)
+        self.card.setText(str(state.card))
         no_mask, no_result = ("" if there else "Segment a scan first." for there in (state.structures, state.review))
         no_project = "" if state.project else NO_PROJECT
         offer(self.segment_button, "" if state.scan else "Open a scan first, or drop one here.")
@@ -85,20 +83,16 @@ class SegmentPanel(Panel):
             "Train on from this model, with the project's masks.",
         )
 
-    def _read_card(self) -> None:
-        self.card.setText(_NO_CARD)
-        if path := self.state.model:
-            self.activity.courier.fetch(
-                lambda: Model.load(path).card.describe(), self.card.setText, self.activity.report
-            )
-
+    @override
     def receive(self, paths: Sequence[Path]) -> None:
         self.activity.run(actions.receive(self.state, paths))
 
     def segment_open_scan(self) -> None:
+        """With the chosen model, or else the ready one that suits the scan."""
         self.activity.run(actions.segment(self.state))
 
     def compare_with(self, path: Path) -> None:
+        """Score the mask on screen against the reference in this file."""
         self.activity.run(actions.compare_with(self.state, path))
 
     def _ask_to_save(self) -> None:
@@ -107,11 +101,14 @@ class SegmentPanel(Panel):
             self.save(path)
 
     def save(self, path: Path) -> None:
+        """Write the mask on screen, in the format that the path's ending names."""
         self.activity.run(actions.save(self.state, path))
 
     def approve(self) -> None:
+        """Keep the mask in the project, for training."""
         self.activity.run(case_actions.approve(self.state))
 
     def improve(self) -> None:
+        """Go to the Train panel, with this model as the one to start from."""
         self.state.set(parent_model=self.state.model or (self.state.review and self.state.review.model.path))
         self.bring_up("Train")

@@ -9,13 +9,21 @@ from psygnal import Signal
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.scan import Scan
+from napari_causaug.plan.settings import AdaptSettings, GenerateSettings, Placement, Settings, TrainSettings
 from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.manifest import FILE_NAME
 from napari_causaug.project.project import Project
 from napari_causaug.widgets.document import Document, Update
+from napari_causaug.widgets.draft import Draft
+from napari_causaug.widgets.job_list import JobList
+from napari_causaug.widgets.model_card import CardText
 from napari_causaug.widgets.recent import Recent
 from napari_causaug.widgets.review import Difference, Review
+from napari_causaug.widgets.style_page import StylePage
 from napari_causaug.widgets.task import Task
+from napari_causaug.widgets.variants import StyleVariants
+
+_EDITED: dict[str, type[Settings]] = {"train": TrainSettings, "adapt": AdaptSettings, "generate": GenerateSettings}
 
 
 class ViewerState:
@@ -46,6 +54,11 @@ class ViewerState:
         self.difference: Difference | None = None
         self.job: Path | None = None
         """The folder of the selected one."""
+        self.jobs, self.card = JobList(self), CardText(self)
+        self.variants, self.style_page = StyleVariants(self), StylePage(self)
+        self.drafts = {stage: Draft(kind) for stage, kind in _EDITED.items()}
+        """The project's settings as the forms show them, by their table in `project.toml`."""
+        self.placement = Draft(Placement, on="background")
         self._seen: object = None
         if (last := Recent.load().project) and Project.is_at(last):
             self.project = Project(last)
@@ -83,7 +96,15 @@ class ViewerState:
             self.show(None)
         self._seen = None
         Recent.load().model_copy(update={"project": project.folder}).save()
+        self.style_page.clear()
+        self._load_settings(project, keep_edits=False)
         self.set(project=project, cases=cases)
+
+    def _load_settings(self, project: Project, *, keep_edits: bool) -> None:
+        # The manifest is in memory, as the cases have just been read. If it has broken since, `reload` will tell.
+        with suppress(CausaugError):
+            for stage, draft in self.drafts.items():
+                draft.load(project.settings(stage, draft.kind), keep_edits=keep_edits)
 
     def save_edits(self) -> None:
         """Call it in a task's work before leaving a mask: if it raises, stay."""
@@ -158,7 +179,8 @@ class ViewerState:
                 self._seen = now if is_current else None
                 if isinstance(cases, CausaugError):
                     self.trouble.emit(cases)
-                else:
+                elif project:
+                    self._load_settings(project, keep_edits=True)
                     self.set(cases=cases)
 
         return Task(work, then)

@@ -21,6 +21,7 @@ class Message:
 
     @property
     def text(self) -> str:
+        """The first few distinct lines, and a count of the rest."""
         lines = list(dict.fromkeys(filter(None, self.lines)))
         more = [f"And {len(lines) - _SHOWN_LINES} more."] if len(lines) > _SHOWN_LINES else []
         return "\n".join([*lines[:_SHOWN_LINES], *more])

@@ -1,17 +1,21 @@
 """The Train panel."""
 
+from functools import partial
+
 import napari
-from qtpy.QtWidgets import QComboBox, QLineEdit
+from qtpy.QtWidgets import QLineEdit
+from typing_extensions import override
 
 from napari_causaug.plan.catalog import METHODS, STYLES
-from napari_causaug.plan.settings import DEFAULT_MINUTES, Placement, TrainSettings
-from napari_causaug.project.project import Project
+from napari_causaug.plan.settings import DEFAULT_MINUTES
 from napari_causaug.widgets import job_actions
 from napari_causaug.widgets.forms import Form, StyleChoice
 from napari_causaug.widgets.model_list import ModelList
 from napari_causaug.widgets.panel import NO_PROJECT, Panel
-from napari_causaug.widgets.parts import button, column, fold, heading, offer, row, text
+from napari_causaug.widgets.parts import button, column, fold, heading, offer, text
 
+_PLACES = [("This computer", "background"), ("A Slurm cluster", "slurm")]
+_USUAL = {"minutes": "Minutes", "method": "Method", "device": "Device"}
 _EXPERT = {
     "recipe": "Recipe",
     "plane": "Plane",
@@ -37,46 +41,47 @@ _CLUSTER = {
 
 
 class TrainPanel(Panel):
+    """The project's training settings, where to run, and the button that starts the job."""
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
-        self.summary, self.styles = text(), StyleChoice(list(STYLES), ["tissue"])
-        self.form = Form(
-            TrainSettings, {"minutes": "Minutes", "method": "Method", "device": "Device"}, method=list(METHODS)
-        )
-        self.form.fields["minutes"].native.setPlaceholderText(f"{DEFAULT_MINUTES:g}")
-        self.expert, self.gpus, self.cluster = (
-            Form(TrainSettings, _EXPERT),
-            Form(Placement, {"gpus": "GPUs"}),
-            Form(Placement, _CLUSTER),
-        )
-        self.parent_model = ModelList(self.state, "parent_model", "Nothing: learn afresh")
-        self.name, self.where = QLineEdit(), QComboBox()
+        draft, placement = self.state.drafts["train"], self.state.placement
+        self.summary, self.styles = text(), StyleChoice(list(STYLES), draft.values["style"])
+        self.styles.edited.connect(partial(draft.edit, "style"))
+        minutes = {"start": DEFAULT_MINUTES, "automatic": f"automatic ({DEFAULT_MINUTES:g})"}
+        self.form = Form(draft, _USUAL, method={"enum": list(METHODS)}, minutes=minutes)
+        steps = {"start": 1000, "automatic": "by the clock"}
+        self.expert = Form(draft, _EXPERT, steps=steps, batch={"start": 16}, learning_rate={"start": 0.001})
+        self.where = Form(placement, {"on": "Run on"}, on={"enum": _PLACES, "description": "Where the job runs."})
+        self.gpus, self.cluster = Form(placement, {"gpus": "GPUs"}), Form(placement, _CLUSTER)
+        self.name, self.parent_model = QLineEdit(), ModelList(self.state, "parent_model", "Nothing: learn afresh")
         self.name.setPlaceholderText("model")
-        self.where.addItem("This computer", "background")
-        self.where.addItem("A Slurm cluster", "slurm")
-        self.where.currentIndexChanged.connect(self.cluster.setVisible)
+        self.where.add_row("Model name", self.name, "Its file's name in the project's folder of models.", 0)
+        self.where.add_row("Start from", self.parent_model, "A model to improve.", 1)
         self.start_button = button("Start training", self.start)
-        self._project: Project | None = None
-        rows = []
-        for title, control in (("Model name", self.name), ("Start from", self.parent_model), ("Run on", self.where)):
-            label = text(title)
-            label.setFixedWidth(110)
-            rows.append(row(label, control))
         about = text(
-            "Each slice is also shown in another look, so that the model learns anatomy and not the modality. For "
+            "Each slice is also shown in another style, so that the model learns anatomy and not the modality. For "
             "X-rays from CT, choose projection."
         )
         self.arrange(
             self.summary,
-            column(*rows, self.form, self.cluster),
+            column(self.where, self.form, self.cluster),
             heading("Styles"),
             about,
             self.styles,
             self.start_button,
             fold("Expert settings", self.gpus, self.expert),
         )
-        self.cluster.hide()
+        for each in (draft, placement):
+            each.changed.connect(self._show_drafts)
+        self._show_drafts()
 
+    def _show_drafts(self) -> None:
+        self.cluster.setVisible(self.state.placement.values["on"] == "slurm")
+        with self.styles.edited.blocked():
+            self.styles.choose(self.state.drafts["train"].values["style"])
+
+    @override
     def refresh(self) -> None:
         project, taught = self.state.project, [case for case in self.state.cases if case.teaches]
         training, checking = (sum(case.split == split for case in taught) for split in ("train", "validate"))
@@ -89,23 +94,11 @@ class TrainPanel(Panel):
             or f"{project and project.folder.name}. Scans to learn from: {training}. To check on: {checking}.{left_out}"
         )
         offer(self.start_button, obstacle, "Training goes on when you close the viewer.")
-        if project and project is not self._project:
-            self._project = project
-            self.activity.courier.fetch(
-                lambda: project.settings("train", TrainSettings), self._show_settings, self.activity.report
-            )
-
-    def _show_settings(self, settings: TrainSettings) -> None:
-        self.form.show_settings(settings)
-        self.expert.show_settings(settings)
-        self.styles.choose(settings.style)
 
     def start(self) -> None:
-        values = self.form.values() | self.expert.values() | {"style": self.styles.chosen}
-        where = (
-            self.gpus.values()
-            | (self.cluster.values() if self.where.currentIndex() else {})
-            | {"on": self.where.currentData()}
-        )
+        """Train with the settings on show, which the project then keeps."""
+        values = self.form.values() | self.expert.values() | {"style": self.state.drafts["train"].values["style"]}
+        where = self.where.values() | self.gpus.values()
+        where |= self.cluster.values() if where["on"] == "slurm" else {}
         if not self.activity.busy:  # A double click is one start.
             self.activity.run(job_actions.train(self.state, self.name.text(), values, where))

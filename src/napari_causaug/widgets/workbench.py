@@ -17,6 +17,7 @@ PANELS = ("Cases", "Styles", "Train", "Jobs", "Segment")
 
 
 def arrange_panels(viewer: Any) -> dict[str, Any]:
+    """Dock the five panels as tabs on the right, and return them by name."""
     panels, docks = {}, []
     for name in PANELS:
         dock, panels[name] = viewer.window.add_plugin_dock_widget("napari-causaug", name, tabify=True, area="right")
@@ -30,6 +31,7 @@ def arrange_panels(viewer: Any) -> dict[str, Any]:
 
 
 def open_workbench(viewer: Any, paths: Sequence[Path], *, segment: bool = False) -> dict[str, Any]:
+    """Arrange the panels, and open `paths` in Cases, or with `segment` in Segment."""
     panels = arrange_panels(viewer)
     if segment:
         panels["Segment"].bring_up("Segment")
@@ -44,6 +46,7 @@ def open_workbench(viewer: Any, paths: Sequence[Path], *, segment: bool = False)
 
 
 def run_workbench(paths: Sequence[Path], *, segment: bool = False) -> None:
+    """Open a new viewer, and return when it is closed."""
     viewer = napari.Viewer(title="CausAug: for research, not for diagnosis")
     open_workbench(viewer, paths, segment=segment)
     napari.run()

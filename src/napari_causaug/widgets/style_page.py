@@ -1,0 +1,72 @@
+"""A page of the project's style set, worst score first, and rejecting its images. It needs no Qt."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from psygnal import Signal
+
+from napari_causaug.data.style_set import Styled
+from napari_causaug.errors import Progress
+from napari_causaug.imaging.overlay import overlay
+from napari_causaug.widgets.task import Task
+from napari_causaug.widgets.variants import Tile
+
+if TYPE_CHECKING:
+    from napari_causaug.widgets.state import ViewerState
+
+PAGE = 24
+
+
+@dataclass(frozen=True, eq=False)
+class StyledTile(Tile):
+    """An image of the style set, with its mask's outline."""
+
+    entry: Styled
+
+
+class StylePage:
+    """Empty until the user asks for a page, and again in another project."""
+
+    changed = Signal()
+
+    def __init__(self, state: "ViewerState") -> None:
+        self._state = state
+        self.clear()
+
+    def clear(self) -> None:
+        """Go back to before the first page was asked for."""
+        self.number, self.tiles, self.rejected = 0, list[StyledTile](), set[str]()
+        self.summary = "Press Worst first when the style set is made."
+        self.changed.emit()
+
+    def turn_to(self, number: int) -> Task:
+        """Read the page with this number, counted from 0, or the nearest one that there is."""
+        project = self._state.project
+        assert project
+
+        def work(progress: Progress) -> tuple[int, list[StyledTile], set[str], str]:
+            styles = project.styles
+            entries = [each for each in styles.entries() if not each.dropped] if styles.exists else []
+            if not entries:
+                return 0, [], set(), "This project has no style set yet; make one above."
+            entries.sort(key=lambda each: (each.score, each.id))
+            at, structures, tiles = max(0, min(number, (len(entries) - 1) // PAGE)), styles.card.structures, []
+            for each in entries[at * PAGE :][:PAGE]:
+                rgb = overlay(styles.image(each), styles.classes(each), structures, fill=0)
+                tiles.append(StyledTile(f"score {each.score:.2f}", rgb, each))
+            shown = f"{at * PAGE + 1} to {at * PAGE + len(tiles)} of {len(entries)}."
+            return at, tiles, styles.rejected(), f"{shown} Untick an image to keep it out of training."
+
+        def then(found: tuple[int, list[StyledTile], set[str], str]) -> None:
+            if self._state.project is project:
+                self.number, self.tiles, self.rejected, self.summary = found
+                self.changed.emit()
+
+        return Task(work, then)
+
+    def reject(self, entry: Styled, rejected: bool) -> None:
+        """Keep an image out of training, or take that back."""
+        assert self._state.project
+        self._state.project.styles.reject(entry, rejected)
+        self.rejected = self._state.project.styles.rejected()
+        self.changed.emit()
