@@ -75,7 +75,7 @@ def test_a_folder_a_file_a_dicomdir_and_a_zip_open_the_same_scan(tmp_path):
     for name in ("README.txt", "DICOMDIR", "._x", "logo.png"):
         (tmp_path / "cd" / name).write_text("not an image")
     archive = shutil.make_archive(tmp_path / "export", "zip", tmp_path / "cd")
-    assert [each.path for each in find([tmp_path / "cd"]).items] == [tmp_path / "cd"]
+    assert scans_in(tmp_path / "cd") == [tmp_path / "cd"]
     for path in (tmp_path / "cd", tmp_path / "cd/DICOMDIR", next(series.iterdir()), archive):
         scan = read_scan(path)
         assert np.array_equal(upright(scan), IMAGE)
@@ -118,7 +118,7 @@ def scans_in(folder):
 
 def test_a_folder_of_patients_is_many_scans(tmp_path):
     folders = [save_series(tmp_path / name, IMAGE) for name in ("a", "b")]
-    assert [each.path for each in find([tmp_path]).items] == folders
+    assert scans_in(tmp_path) == folders
 
 
 def test_listing_can_be_cancelled(tmp_path):

@@ -11,8 +11,10 @@ from phantoms import PATIENT, body, save_nifti, save_series
 from PIL import Image, PngImagePlugin
 
 from napari_causaug import CausaugError, read_mask, read_scan, write_mask
+from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.identity import Authorship, DicomSource
 from napari_causaug.imaging.mask import Mask, Structure
+from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.writing import write_own, write_scan
 
 IMAGE, LABELS = body()
@@ -171,3 +173,25 @@ def test_a_write_that_loses_its_last_bytes_fails_and_spares_the_old_file(tmp_pat
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [each.read_bytes() for each in path.parent.iterdir()] == [old]
+
+
+@pytest.mark.parametrize("slide", [0.4995, 0.5, -0.5005])
+def test_no_tilted_slice_comes_back_from_itk_a_pixel_off(tmp_path, slide):
+    affine = np.array([[0, 0, 0.7, -90], [0.7 * slide, 0.7, 0, -120], [2.5, 0, 0, 30], [0, 0, 0, 1]])
+    scan, labels = Scan(IMAGE, Geometry(IMAGE.shape, affine)), np.repeat(LABELS[6:7], len(IMAGE), axis=0)
+    write_mask(Mask(labels, scan.geometry, STRUCTURES), tmp_path / "a.nii.gz")
+    sitk.WriteImage(sitk.ReadImage(tmp_path / "a.nii.gz"), tmp_path / "again.nii.gz")
+    assert np.array_equal(read_mask(tmp_path / "again.nii.gz", scan).labels, labels)
+    assert_kept_whole(scan, tmp_path)
+
+
+def test_a_seg_whose_frames_lie_side_by_side_is_refused_and_not_shifted(tmp_path):
+    scan = read_scan(save_series(tmp_path / "s", IMAGE))
+    write_mask(Mask(scan.geometry.from_upright(LABELS), scan.geometry, STRUCTURES), tmp_path / "a.dcm")
+    seg = pydicom.dcmread(tmp_path / "a.dcm")
+    for frame in seg.PerFrameFunctionalGroupsSequence:
+        if frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber == 2:
+            frame.PlanePositionSequence[0].ImagePositionPatient[0] += 30
+    seg.save_as(tmp_path / "b.dcm")
+    with pytest.raises(CausaugError, match="do not lie in one stack"):
+        read_mask(tmp_path / "b.dcm", scan)

@@ -97,8 +97,9 @@ def gather_structures(fingerprints: Sequence[Fingerprint]) -> tuple[Structure, .
         if name_key(each.name) not in found and (each.has_name or each.value not in taken):
             value = max(taken) + 1 if each.value in taken else each.value
             found[name_key(each.name)] = Structure(value, each.name, each.color)
-    if {*found} == {"label 1", "label 255"} and all(len(mask.structures) < 2 for mask in fingerprints):
-        del found["label 255"]  # Programs disagree on whether "inside" is 1 or 255.
+    binary = len(found) == 2 and all(each.is_binary_foreground for each in found.values())
+    if binary and all(len(mask.structures) < 2 for mask in fingerprints):
+        del found["label 255"]
     if len(found) > MAX_STRUCTURES:
         raise CausaugError(f"The masks hold {len(found)} structures; a model takes {MAX_STRUCTURES} at most.")
     return tuple(sorted(found.values(), key=lambda each: each.value))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_causaug.errors import CausaugError, reading
-from napari_causaug.hashing import content_key
 from napari_causaug.imaging.mask import Structure, name_key
 from napari_causaug.imaging.terms import Modality
 
@@ -43,11 +42,6 @@ def dataset_json_of(mask: Path) -> Path | None:
         if not above and (beside := dataset_json_in(folder)) and b'"labels"' in beside.read_bytes():
             return beside
     return above
-
-
-def dataset_json_key(mask: Path) -> str:
-    """A hash of the dataset.json that may name this mask's structures, for a cache's key. Empty if there is none."""
-    return content_key(path) if (path := dataset_json_of(mask)) else ""
 
 
 def read_dataset_json(path: Path | None) -> DatasetInfo:

@@ -1,6 +1,7 @@
 """Label maps on another grid. Each structure keeps its volume, by taking the voxels that it covers most.
 
-The nearest voxel would drop or double whatever is thinner than the new slices.
+The nearest voxel, as SimpleITK's label resampling takes it, would drop or double
+whatever is thinner than the new slices.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,6 +17,8 @@ from napari_causaug.imaging.resize import Box, bounding_box
 
 ON_PLANE_STEPS = 0.15
 """A slice this near to a plane lies on it: headers round positions."""
+TIE_VOXELS = 1e-3
+"""Added to an index before it is rounded, so that a header's last digits decide no tie between two voxels."""
 
 _Cover = Callable[[Array, Box], tuple[Array, Box]]
 """From a region and its box, to the share of each new voxel that it covers and their box."""
@@ -37,7 +40,7 @@ def resampled(mask: Mask, grid: Geometry) -> Mask:
         halfway = abs(parts) == 1 and abs(offset[of] % 1 - 0.5) < SAME_POSITION_VOXELS
         if abs(step - 1 / parts) * shape[axis] < SAME_POSITION_VOXELS and not halfway:
             # Each old voxel is a whole number of new ones, so the nearest is exact.
-            index = np.floor(offset[of] + np.arange(shape[axis]) / parts + 0.5 + 1e-3)  # No tie is left to rounding.
+            index = np.floor(offset[of] + np.arange(shape[axis]) / parts + 0.5 + TIE_VOXELS)
             weights.append(np.equal.outer(index, np.arange(length)))
         else:
             edges = (np.arange(length)[:, None] + [-0.5, 0.5] - offset[of]) / step
@@ -107,7 +110,7 @@ def _only_slides(matrix: Array, shape: Array) -> bool:
 def _nearest(labels: Array, to_source: Array, shape: tuple[int, ...]) -> Array:
     from scipy import ndimage  # Slow to import, and rarely needed.
 
-    matrix, offset = to_source[:3, :3], to_source[:3, 3] + 1e-3
+    matrix, offset = to_source[:3, :3], to_source[:3, 3] + TIE_VOXELS
     return np.asarray(ndimage.affine_transform(labels, matrix, offset, shape, order=0, mode="grid-constant"))
 
 
@@ -170,6 +173,7 @@ def _by_cover(mask: Mask, grid: Geometry, cover: _Cover) -> Mask:
 
 
 def _boxes(labels: Array) -> dict[int, Box]:
+    """The bounding box of each label value."""
     from scipy import ndimage
 
     values = used_values(labels)

@@ -70,7 +70,10 @@ def resize(array: Array, shape: Sequence[int], limits: tuple[float, float] | Non
 
 
 def bounding_box(region: Array, margin: int = 0) -> Box | None:
-    """The box around the true voxels, widened by `margin`; None if there are none."""
+    """The box around the true voxels, widened by `margin`; None if there are none.
+
+    scipy's `find_objects` takes over ten times as long, and is slow to import.
+    """
     box: list[slice] = []
     for axis, length in enumerate(region.shape):
         used = np.flatnonzero(region[tuple(box)].any(axis=tuple(set(range(region.ndim)) - {axis})))

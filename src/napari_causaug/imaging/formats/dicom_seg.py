@@ -85,6 +85,9 @@ def _stack(
     # A tilted gantry shifts each slice against the last.
     along = highest - lowest if len(heights) > 1 else grid.affine[:3, 0] if grid else normal
     along = along / (along @ normal)
+    off_line = positions - lowest - np.outer((positions - lowest) @ normal, along)
+    if np.abs(off_line).max() > max(first.spacing or (1.0,)):
+        raise CausaugError(f"The frames of {path} do not lie in one stack; export each segment to a file of its own.")
     edges = (edges - height) / step
     # The product's own files span their whole series, so that the slices keep their numbers.
     reach = np.append(edges, (dicom_own.noted_slices(header) @ normal - height) / step)
