@@ -137,7 +137,7 @@ def main() -> None:
         scans, masks = cohort(count)
         watch.time(f"add {count} MRI volumes", lambda scans=scans: cases.receive(scans), 30)
         watch.time("add their masks", lambda masks=masks: cases.receive(masks), 30)
-        assert sum(case.teaches for case in cases.state.cases) == count
+        assert sum(case.is_ground_truth for case in cases.state.cases) == count
     viewer.close()
 
 

@@ -115,5 +115,5 @@ def test_two_masks_of_one_case_are_refused(dataset):
 def test_a_prediction_among_the_labels_does_not_teach(dataset):
     write_mask(segment(dataset / "images/case1.nii.gz"), dataset / "labels/case1.nii.gz", overwrite=True)
     found = read_dataset(dataset)
-    assert [(case.name, case.state) for case in found.cases if not case.teaches] == [("case1", "predicted")]
+    assert [(case.name, case.state) for case in found.cases if not case.is_ground_truth] == [("case1", "predicted")]
     assert "case1.nii.gz is a prediction" in found.notes[0]

@@ -167,11 +167,11 @@ def test_a_prediction_stays_one_wherever_it_is_dropped(project, tmp_path, way, s
     else:
         take_in(project, [scan.path for scan in scans])
         take_in(project, masks if way == "files" else [tmp_path / "d/labels"], project.cases[0])
-    assert [(case.state, case.teaches) for case in project.cases] == [("predicted", False)] * 2
+    assert [(case.state, case.is_ground_truth) for case in project.cases] == [("predicted", False)] * 2
     assert np.array_equal(stored(project, "c1")["liver"], body(1)[1] == 1)
     assert read_mask(shutil.copy(project.cases[0].mask, tmp_path)).provenance.unapproved == {1}
     project.approve("c0")
-    assert [case.teaches for case in project.cases] == [True, False]
+    assert [case.is_ground_truth for case in project.cases] == [True, False]
     assert not read_mask(shutil.copy(project.cases[0].mask, tmp_path)).provenance.unapproved
 
 

@@ -99,7 +99,7 @@ def test_a_stroke_survives_a_typo_in_the_project_file(state, tmp_path, has_mask)
     assert "not valid TOML" in str(troubles[0])
     path.write_text(text)
     assert on_disk(state, name)[1, 5, 5] == 2
-    assert Project(state.project.folder).case(name).teaches
+    assert Project(state.project.folder).case(name).is_ground_truth
 
 
 def test_strokes_that_the_project_cannot_take_are_kept_aside_until_it_can(state, tmp_path):

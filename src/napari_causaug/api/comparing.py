@@ -107,7 +107,7 @@ class GridSearch:
         if not (grid := METHODS[method].grid):
             searchable = ", ".join(name for name, each in METHODS.items() if each.grid)
             raise CausaugError(f"{method} has no loss weights to search; choose from {searchable}.")
-        if not any(case.teaches and case.split == "validate" for case in open_source(source).cases):
+        if not any(case.is_ground_truth and case.split == "validate" for case in open_source(source).cases):
             raise CausaugError(
                 f"{source} has no validation subject to choose by; it needs five labelled subjects, or a case set to "
                 "validate."

@@ -54,7 +54,7 @@ def _hashes(spec: DatasetStage) -> list[str]:
     cases = [
         (content_key(case.scan), content_key(case.mask), case.modality, case.split, *case.training_key)
         for case in dataset.cases
-        if case.mask and case.teaches and case.split in splits
+        if case.mask and case.is_ground_truth and case.split in splits
     ]
     earlier = [path for name in ("adapted", "controlnet", "parent") if (path := getattr(spec, name, None))]
     styles = StyleSet(spec.styles) if isinstance(spec, Train) and spec.styles else None

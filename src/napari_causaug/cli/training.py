@@ -44,7 +44,7 @@ def new(
     typed = {name: value for name, value in fields.items() if value}
     with progress_bar() as progress:
         made = create_project(project, dataset, preset=preset, seed=seed, progress=progress, **typed)
-    counts = Counter(case.split if case.teaches else "unlabelled" for case in made.cases)
+    counts = Counter(case.split if case.is_ground_truth else "unlabelled" for case in made.cases)
     cases = ", ".join(f"{count} {split}" for split, count in counts.items()) or "none"
     structures = ", ".join(each.name for each in made.structures) or "none"
     print(f"Made {project}. Cases: {cases}. Structures: {structures}.")

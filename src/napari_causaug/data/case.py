@@ -29,14 +29,14 @@ class Case:
     state: State = "approved"
 
     @property
-    def teaches(self) -> bool:
+    def is_ground_truth(self) -> bool:
         """Whether a person stands behind its mask. A prediction that nobody approved is never learned from."""
         return self.mask is not None and self.state in ("partly drawn", "approved")
 
     @property
     def trains(self) -> bool:
         """Whether training learns from it, and does not just check on it."""
-        return self.teaches and self.split == "train"
+        return self.is_ground_truth and self.split == "train"
 
     def read(self, progress: Progress = silent) -> Scan:
         """Its scan."""

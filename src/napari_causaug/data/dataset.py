@@ -96,7 +96,7 @@ def split_by_subject(cases: Sequence[Case], seed: int | None = None) -> tuple[Ca
 
     With under five, all train.
     """
-    subjects = sorted({case.subject for case in cases if case.teaches}, key=natural_order)
+    subjects = sorted({case.subject for case in cases if case.is_ground_truth}, key=natural_order)
     if seed is not None:
         subjects.sort(key=lambda subject: digest(seed, subject))
     count = min(len(subjects) // _SUBJECTS_PER_VALIDATION_SUBJECT, _MAX_VALIDATION_SUBJECTS)

@@ -42,7 +42,7 @@ def prepare_dataset(
 
     Without `slicing`, it is chosen from the training masks, for `plane`.
     """
-    cases = [case for case in dataset.cases if case.teaches and case.split != "test"]
+    cases = [case for case in dataset.cases if case.is_ground_truth and case.split != "test"]
     fingerprints, flagged = [], {"empty": list[str](), "only a filled rectangle": list[str]()}
     for done, case in enumerate(cases):
         progress(0, f"Reading mask {done + 1} of {len(cases)}")

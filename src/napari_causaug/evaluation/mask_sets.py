@@ -34,8 +34,12 @@ class MaskSet:
     @classmethod
     def of_dataset(cls, name: str, dataset: Dataset, *, ignore_identity: bool = False) -> "MaskSet":
         """Its true masks, which no prediction is until somebody has approved it."""
-        cases = {case.name: partial(_true_mask, case, ignore_identity) for case in dataset.cases if case.teaches}
-        return cls(name, cases, dataset, {case.name for case in dataset.cases if case.mask and not case.teaches})
+        cases = {
+            case.name: partial(_true_mask, case, ignore_identity) for case in dataset.cases if case.is_ground_truth
+        }
+        return cls(
+            name, cases, dataset, {case.name for case in dataset.cases if case.mask and not case.is_ground_truth}
+        )
 
     @property
     def notes(self) -> list[str]:

@@ -39,7 +39,7 @@ def check_report(folder: Path, test: Dataset, *, overwrite: bool = False) -> Gat
     """Refuse, before any training, unless the report may be written; the gate is for `write_report`."""
     gate = Gate("report", [path for case in test.cases for path in (case.scan, case.mask)], overwrite=overwrite)
     gate.check(*(folder / name for name in _FILES))
-    if not any(case.teaches for case in test.cases):
+    if not any(case.is_ground_truth for case in test.cases):
         raise CausaugError("No test case has a drawn or approved mask; test on others.")
     return gate
 
@@ -52,7 +52,7 @@ def write_report(
     models = {label: [Model.load(path) for path in paths] for label, paths in files.items()}
     found: dict[str, list[list[Agreement]]] = {label: [[] for _ in runs] for label, runs in models.items()}
     rows: list[Sequence[object]] = [("method", "seed", "case", *(each.name for each in fields(Agreement)))]
-    tiles, cases = list[list[Array]](), [case for case in test.cases if case.teaches]
+    tiles, cases = list[list[Array]](), [case for case in test.cases if case.is_ground_truth]
     truths, by_value = MaskSet.of_dataset("The test set", test), ValuePairs()
     for done, case in enumerate(cases):
         progress(done / len(cases), f"Scoring scan {done + 1} of {len(cases)}")

@@ -74,7 +74,7 @@ class Authorship:
     """Those of `plane` that it was drawn on, counted from the head, front or right. Without a plane it covers all."""
 
     @property
-    def teaches(self) -> bool:
+    def is_ground_truth(self) -> bool:
         """Whether a person stands behind it. A prediction that nobody approved is never learned from."""
         return self.approved or self.made_by != "predicted"
 
@@ -92,7 +92,7 @@ class Provenance:
     @property
     def unapproved(self) -> set[int]:
         """The values of the predictions that nobody has approved."""
-        return {value for value, author in self.authors.items() if not author.teaches}
+        return {value for value, author in self.authors.items() if not author.is_ground_truth}
 
     def without_slices(self) -> "Provenance":
         """For another grid, on which the numbers of the slices that were drawn on mean nothing."""

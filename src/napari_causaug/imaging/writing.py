@@ -49,7 +49,7 @@ def mask_files(path: Path, structures: Iterable[Structure]) -> list[Path]:
 def mask_gate(mask: Mask, inputs: Iterable[Path | None] = (), *, overwrite: bool = False) -> Gate:
     """A prediction that nobody has worked on can be made again, so it replaces no other mask."""
     authors = [mask.provenance.authors.get(each.value) for each in mask.structures]
-    untouched = bool(authors) and all(each and not (each.teaches or each.edited) for each in authors)
+    untouched = bool(authors) and all(each and not (each.is_ground_truth or each.edited) for each in authors)
     source = mask.geometry.dicom_source
     scans = (mask.scan_path, source.path if source else None)
     return Gate("prediction" if untouched else "mask", (*scans, *inputs), overwrite=overwrite)

@@ -41,7 +41,9 @@ def dependencies_of(spec: StageSpec) -> Dependencies:
         "the ignore label": str(dataset.ignore),
     }
     if isinstance(spec, Train):
-        parts[_VALIDATION] = _cases_key([case for case in dataset.cases if case.teaches and case.split == "validate"])
+        parts[_VALIDATION] = _cases_key(
+            [case for case in dataset.cases if case.is_ground_truth and case.split == "validate"]
+        )
         parts["the model that it starts from"] = _key(spec.parent)
         parts["the styled images"] = _images_key(spec)
         if spec.settings.projecting_styles:

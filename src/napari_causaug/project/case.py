@@ -51,7 +51,7 @@ class ProjectCase(Case):
         found = []
         for value in (each.value for each in record.structures):
             author = record.author(value, self.state)
-            means = meanings[value].value if value in meanings and author.teaches else None
+            means = meanings[value].value if value in meanings and author.is_ground_truth else None
             if means != value or author.plane:
                 found.append((value, means, author.plane, author.slices))
         return tuple(found)

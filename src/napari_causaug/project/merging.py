@@ -33,10 +33,10 @@ def joined(old: Mask, new: Mask) -> tuple[Mask, list[str]]:
     for each in (each for each in new.structures if each.value in was):
         author, before = coming[each.value], was[each.value]
         is_work = each.value in filled or (before.approved and old.geometry.is_flat)
-        if not author.teaches and ((before.teaches and is_work) or before.edited > author.edited):
+        if not author.is_ground_truth and ((before.is_ground_truth and is_work) or before.edited > author.edited):
             notes.append(f"The {each.name} that is there stays, since the new one is an unapproved prediction.")
             del coming[each.value]
-        elif before.teaches and is_work and _is_missed(new, each.value):
+        elif before.is_ground_truth and is_work and _is_missed(new, each.value):
             notes.append(f"The {each.name} that is there stays, since the model found none.")
             del coming[each.value]
     staying = {each.value: (each, size) for each, size in sizes.items() if each.value not in coming}
@@ -63,7 +63,7 @@ def _is_missed(mask: Mask, value: int) -> bool:
 
 
 def _rank(author: Authorship) -> int:
-    return author.teaches + (author.made_by != "predicted")
+    return author.is_ground_truth + (author.made_by != "predicted")
 
 
 def edited(old: Mask, where: Array, values: Array, painted: Sequence[Structure], plane: Plane | None) -> Mask:

@@ -94,7 +94,7 @@ def state_of(mask: Mask) -> State:
     drawn = [authors[each.value] for each in mask.drawn_only().structures]
     if any(each.approved for each in drawn or (authors.values() if mask.geometry.is_flat else ())):
         return "approved"
-    if any(each.teaches for each in drawn):
+    if any(each.is_ground_truth for each in drawn):
         return "partly drawn"
     return "predicted" if mask.provenance.unapproved else "unlabelled"
 

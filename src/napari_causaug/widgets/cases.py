@@ -64,7 +64,7 @@ class CasesPanel(Panel):
     @override
     def refresh(self) -> None:
         state, case, document = self.state, self.state.case, self.state.masked
-        counts = f"Cases: {len(state.cases)}. To learn from: {sum(each.teaches for each in state.cases)}."
+        counts = f"Cases: {len(state.cases)}. To learn from: {sum(each.is_ground_truth for each in state.cases)}."
         self.title.setText(f"{state.project.folder.name}. {counts}" if state.project else "No project is open.")
         self.hint.setText(
             "Drop scans, masks or a whole dataset here."

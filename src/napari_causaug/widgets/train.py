@@ -83,7 +83,7 @@ class TrainPanel(Panel):
 
     @override
     def refresh(self) -> None:
-        project, taught = self.state.project, [case for case in self.state.cases if case.teaches]
+        project, taught = self.state.project, [case for case in self.state.cases if case.is_ground_truth]
         training, checking = (sum(case.split == split for case in taught) for split in ("train", "validate"))
         undrawn = "" if training else "Draw on a scan in the Cases panel, or approve a prediction, first."
         obstacle = undrawn if project else NO_PROJECT
