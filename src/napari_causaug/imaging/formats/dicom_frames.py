@@ -103,8 +103,12 @@ def _tiles(mosaic: DicomFrame) -> Iterator[DicomFrame]:
     stated = csareader.get_slice_normal(private) if private else None
     side = math.ceil(math.sqrt(count or 0))
     # Without the normal, the slices could run either way.
-    complete = count and step and stated is not None
-    if not (complete and mosaic.spacing) or mosaic.position is None or mosaic.directions is None:
+    if (
+        not (count and step and mosaic.spacing)
+        or stated is None
+        or mosaic.position is None
+        or mosaic.directions is None
+    ):
         raise CausaugError(f"{mosaic.path} is a mosaic whose private header was removed; export it with that header.")
     rows, columns = (length // side for length in mosaic.shape)
     check_size(mosaic.path, (count, rows, columns))
