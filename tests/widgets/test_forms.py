@@ -77,3 +77,11 @@ def test_a_list_is_typed_with_semicolons_and_a_stored_one_may_hold_them(form_of,
     assert (form.values()["modality"], form.values()["prompt"]) == (("CT", "X-ray, frontal"), ("T2; fat saturated",))
     form.fields["modality"].native.clear()
     assert form.values()["modality"] == ()
+
+
+def test_a_projects_method_is_shown_though_its_package_is_not_installed(qtbot):
+    form = Form(Draft(TrainSettings), {"method": "Method"}, method={"enum": ["causal", "plain"]})
+    qtbot.addWidget(form)
+    form.draft.load(TrainSettings.of(method="pair"), keep_edits=False)
+    form.fields["method"].reset_choices()
+    assert form.fields["method"].native.currentText() == form.values()["method"] == "pair"

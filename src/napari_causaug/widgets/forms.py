@@ -95,7 +95,7 @@ def _schemas(kind: type[Settings]) -> Any:
 def _control(schema: Mapping[str, Any]) -> Any:
     """The widget for a setting with this JSON schema."""
     if "enum" in schema:
-        return widgets.ComboBox(choices=schema["enum"])
+        return widgets.ComboBox(choices=lambda _: schema["enum"])
     if schema["type"] == "boolean":
         return widgets.CheckBox(text="")
     if schema["type"] not in ("integer", "number"):
@@ -166,6 +166,9 @@ class Form(QWidget):
         for name, value in self.values().items():
             if value != self._value(name):
                 with (widget := self.fields[name]).changed.blocked():
+                    if isinstance(widget, widgets.ComboBox) and value not in widget.choices:
+                        self._schemas[name]["enum"] = [*widget.choices, value]  # Its package is not installed.
+                        widget.reset_choices()
                     is_text = isinstance(widget, widgets.LineEdit)
                     widget.value = ("; ".join(value) if isinstance(value, tuple) else value or "") if is_text else value
 
