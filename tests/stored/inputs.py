@@ -83,7 +83,6 @@ def _picture(folder, pixels):
 
 
 def ct(folder):
-    """The whole chest, where clean-up has false pieces to remove."""
     return _volume(folder, _ct())
 
 
@@ -96,6 +95,21 @@ def not_ct(folder):
     """Bright fat and dark organs under uneven lighting, where the network is unsure and brightness decides."""
     voxels = np.interp(_ct(), (-1000, -300, -100, 40, 120, 300), (0, 40, 900, 450, 250, 100))
     return _volume(folder, np.abs(_noisy(voxels * np.linspace(0.7, 1.3, 128), 25)))
+
+
+def two_abdomens(folder):
+    """Part of the abdomen again above the lungs, whose organs clean-up must remove."""
+    return _volume(folder, _ct()[[*range(16), *range(2, 6), 15, 15]])
+
+
+def side_by_side(folder):
+    """Each organ twice, in pieces that the scan's end cuts, which clean-up must keep."""
+    return _volume(folder, np.tile(_ct()[2:6], 2))
+
+
+def two_slices_in_one(folder):
+    """Each organ twice in one slice, of which clean-up keeps one."""
+    return _volume(folder, np.hstack(_ct()[[2, 5]])[None])
 
 
 def slice_picture(folder):
@@ -122,7 +136,16 @@ def new_phantom(folder):
 SEGMENTED = {
     f"{model}-{scan.__name__}": (model, scan)
     for model, scans in {
-        "abdomen": (ct, thin_slices, not_ct, slice_picture, millimetre_pixels),
+        "abdomen": (
+            ct,
+            thin_slices,
+            not_ct,
+            two_abdomens,
+            side_by_side,
+            two_slices_in_one,
+            slice_picture,
+            millimetre_pixels,
+        ),
         "lungs": (ct, radiograph),
         "model": (new_phantom,),
     }.items()
