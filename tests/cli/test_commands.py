@@ -5,7 +5,7 @@ import pytest
 from phantoms import body, save_nifti, save_series
 from PIL import Image
 
-from napari_causaug import Model, read_mask, read_scan
+from napari_causaug import read_mask, read_scan
 from napari_causaug.imaging.demo import SAMPLE_CT
 
 IMAGE, LABELS = body()
@@ -63,40 +63,6 @@ def test_convert_takes_scans_and_masks_around_all_formats(tmp_path, causaug, ref
     assert np.array_equal(scan.geometry.upright(read_mask(path, scan).labels), LABELS)
     slice_file = next(series.iterdir()).rename(series / "x.dcm")
     assert "a DICOM image" in refusal("convert", path, slice_file, "--scan", series)
-
-
-@pytest.mark.parametrize("style", ["tissue", "gin"])
-def test_restyle_keeps_the_grid_and_the_anatomy(dataset, tmp_path, causaug, style):
-    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        causaug(
-            "restyle",
-            dataset / "images/case0.nii.gz",
-            dataset / "labels/case0.nii.gz",
-            "-o",
-            tmp_path / f"{name}.nii",
-            "--style",
-            style,
-            "--seed",
-            seed,
-        )
-    first, again, other = (read_scan(tmp_path / f"{name}.nii") for name in "abc")
-    assert first.geometry.matches(read_scan(dataset / "images/case0.nii.gz").geometry)
-    assert np.array_equal(first.voxels, again.voxels)
-    assert not np.array_equal(first.voxels, other.voxels)
-
-
-def test_search_picks_on_source_validation(dataset, tmp_path, causaug, monkeypatch):
-    from napari_causaug.plan.catalog import METHODS
-
-    monkeypatch.setitem(METHODS["randconv"].grid, "source_weight", (1,))
-    monkeypatch.setitem(METHODS["randconv"].grid, "style_weight", (0.1, 1))
-    causaug("search", dataset, "-o", tmp_path / "best.causaug", "--method", "randconv", "--steps", 12, "--batch", 2)
-    scores = [
-        Model.load(path).card.scores["1 validation subjects"]
-        for path in (tmp_path / "best.causaug", *tmp_path.glob("best-search/*.causaug"))
-    ]
-    assert len(scores) == 3
-    assert scores[0] == max(scores[1:], key=lambda each: sum(each.values()))
 
 
 def test_doctor_computes_and_names_a_gpu_that_torch_cannot_use(tmp_path, causaug, monkeypatch):

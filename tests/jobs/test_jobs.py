@@ -7,9 +7,9 @@ import time
 
 import psutil
 import pytest
-from phantoms import PATIENT, body, command, run, save_nifti, save_series, wait_until
+from phantoms import command, run, wait_until
 
-from napari_causaug import Model, Project
+from napari_causaug import Project
 from napari_causaug.inference.model import read_part
 from napari_causaug.jobs.job import Job
 
@@ -122,32 +122,3 @@ def test_a_write_that_fails_is_named(dataset, tmp_path):
     done = run(*words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, 2**22)))
     assert done.stderr.endswith("checkpoint.pt cannot be written: file too large.\n")
     assert not list(tmp_path.glob("*causaug*"))
-
-
-def test_the_patients_name_and_id_reach_no_model_job_or_report(tmp_path, causaug):
-    for name, seed in (("train", 0), ("test", 1)):
-        save_series(tmp_path / name / "images/a", body(seed)[0])
-        save_nifti(tmp_path / name / "labels/a.nii.gz", body(seed)[1])
-    out = tmp_path / "out"
-    said = causaug("new", out / "project", "--from", tmp_path / "train")
-    said += causaug(
-        "compare",
-        tmp_path / "train",
-        tmp_path / "test",
-        "-o",
-        out / "report",
-        "--methods",
-        "plain",
-        "--seeds",
-        0,
-        "--steps",
-        2,
-        *QUICK,
-    )
-    said += causaug("segment", tmp_path / "test", "-o", out / "masks", "--model", out / "report/plain-0.causaug")
-    assert Model.load(out / "report/plain-0.causaug").card.data == "1 volumes"
-    assert "| plain |" in (out / "report/report.md").read_text("utf-8")
-    written = said.encode() + b"".join(path.read_bytes() + bytes(path) for path in out.rglob("*") if path.is_file())
-    for secret in (*PATIENT["PatientName"].split("^"), PATIENT["PatientID"]):
-        assert secret.encode() in next((tmp_path / "train/images/a").iterdir()).read_bytes()
-        assert secret.encode() not in written

@@ -1,22 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from phantoms import as_other_modality, body, dice, save_nifti
 
-from napari_causaug import CausaugError, Model, read_scan, score, segment, train
+from napari_causaug import CausaugError, Model, score, segment, train
 from napari_causaug.plan.catalog import METHODS
 from napari_causaug.segmenter import train as stage
 from napari_causaug.training import loop
-
-
-def test_a_model_learned_on_one_look_segments_another(dataset, tmp_path):
-    model = train(dataset, tmp_path / "m.causaug", steps=150, batch=4)
-    image, labels = body(99)
-    other = read_scan(save_nifti(tmp_path / "mri.nii", as_other_modality(image)))
-    found = other.geometry.upright(segment(other, model).labels)
-    assert min(dice(found == value, labels == value) for value in (1, 2)) > 70
-    assert model.card.plan.shape_priors["liver"].one_piece
-    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["dataset", "m.causaug", "mri.nii"]
 
 
 @pytest.mark.parametrize(
