@@ -20,7 +20,9 @@ class Chart(QWidget):
         self._layout.setContentsMargins(0, 0, 0, 0)
         self._layout.setSpacing(0)
         self._layout.addWidget(self.caption, alignment=Qt.AlignmentFlag.AlignTop)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        policy = QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        policy.setHorizontalStretch(1)  # Else a chart with a curve squeezes out one that has none yet.
+        self.setSizePolicy(policy)
 
     def show_values(self, values: Mapping[int, float]) -> None:
         """Draw these in place of the last ones. They are keyed by step."""

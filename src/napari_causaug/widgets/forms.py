@@ -19,7 +19,7 @@ from napari_causaug.plan.catalog import STYLES
 from napari_causaug.plan.settings import Settings
 from napari_causaug.widgets.draft import Draft
 
-_LABEL_WIDTH = 130
+_LABEL_WIDTH = 138
 
 
 class _ScientificBox(QDoubleSpinBox):

@@ -25,6 +25,8 @@ def dialog_for(question: Exception, parent: QWidget | None, answered: Callable[.
             picker.setLabelText("Which one do you want?")
             picker.setOption(QInputDialog.InputDialogOption.UseListViewForComboBoxItems)
             picker.setComboBoxItems([f"{number}: {text}" for number, text in enumerate(question.descriptions, 1)])
+            longest = max(map(picker.fontMetrics().horizontalAdvance, picker.comboBoxItems()))
+            picker.resize(min(round(1.25 * longest) + 60, 1000), 280)  # napari's style then enlarges the font.
             picker.accepted.connect(lambda: answered(**{question.option: int(picker.textValue().partition(":")[0])}))
             return picker
         case WouldReplace():
