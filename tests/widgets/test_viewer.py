@@ -15,6 +15,7 @@ from scipy.spatial.transform import Rotation
 from napari_causaug import Project, read_mask, read_scan, segment
 from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.jobs.job import Job
+from napari_causaug.widgets.layers import document_fields
 from napari_causaug.widgets.views import crosshair
 
 IMAGE, LABELS = body()
@@ -323,6 +324,31 @@ def test_other_peoples_data_opens_and_saves_as_without_the_plugin(desk, tmp_path
     for name in ("a.tif", "a.tiff", "a.png", "a.jpg", "cells.zarr", "."):
         assert readers(tmp_path / name) == {"napari"}
     assert (readers(tmp_path / "a.zip"), "napari-causaug" in readers(tmp_path / "a.nii.gz")) == (set(), True)
+
+
+def test_a_case_s_layers_and_the_user_s_own_do_not_affect_each_other(desk, dataset, tmp_path):
+    desk.drop(desk.cases, Project.create(tmp_path / "project", dataset).folder)
+    copy = desk.viewer.add_labels(np.where(LABELS == 1, LABELS, 0), **document_fields(desk.state.document))
+    copy.save(str(tmp_path / "copy.nii.gz"), **PLUGIN)
+    assert np.array_equal(nibabel.load(tmp_path / "copy.nii.gz").dataobj, copy.data)
+    with pytest.warns(UserWarning, match="did not return any written paths"):
+        assert desk.viewer.add_labels(np.ones((20, 30), np.uint8)).save(str(tmp_path / "cells.png")) == []
+    desk.canvas.image.affine = np.diag([1, 1, -1, 1])
+    desk.canvas.image.rotate = 30
+    desk.click(desk.cases.next)
+    assert np.allclose(desk.canvas.image.data_to_world((3, 4, 5)), desk.canvas.labels.data_to_world((3, 4, 5)))
+
+
+def test_undo_cannot_paint_a_value_that_has_since_gone_to_another_structure(desk, dataset, tmp_path):
+    project = Project.create(tmp_path / "project", dataset)
+    desk.drop(desk.cases, project.folder)
+    paint(desk.canvas.labels, LABELS == 1, 0)
+    desk.state.save_edits()
+    toml = project.folder / "project.toml"
+    toml.write_text(toml.read_text().replace("value = 1", "value = 7"))
+    desk.wait(lambda: 7 in [each.value for each in desk.state.structures], 20)
+    desk.canvas.labels.undo()
+    assert 1 not in desk.canvas.labels.data
 
 
 def test_layers_are_removed_in_the_canvas_own_gl_context(tmp_path):

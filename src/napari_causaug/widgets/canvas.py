@@ -95,6 +95,7 @@ class Canvas(QObject):
         if self._is_new("labels", (document.revision, state.hidden)):
             if self.labels.data is not document.labels:
                 self.labels.data = document.labels
+                self.labels._reset_history()  # An undo would paint values that now mean other structures.
             layers.restyle(self.labels, document, state.hidden)
         self.labels.selected_label = state.structure
         if self._is_new("difference", state.difference and id(state.difference)):

@@ -194,7 +194,7 @@ class Document:
                 return False
             values = {each.id: each.value for each in update.mask.structures}
             if any(values.get(each.id) != each.value for each in self.structures):
-                self.labels = self.labels.copy()  # A new array ends napari's history, whose values now mean others.
+                self.labels = self.labels.copy()  # With a new array the canvas forgets what can be undone.
             self._saved, self._version, self.sizes = update.mask, update.version, update.sizes
             self._make_room()
             self.labels[:] = self.scan.geometry.upright(update.mask.labels)

@@ -70,6 +70,7 @@ def refill(layer: Any, voxels: Array, fields: Mapping[str, Any]) -> None:
     """Give an image layer another scan, in a fraction of the time that napari takes to replace it."""
     layer.visible = False  # So that it is not drawn after each change.
     layer.data = voxels
+    layer.affine, layer.rotate, layer.shear = np.eye(4), np.eye(3), np.zeros(3)  # The user may have flipped the last.
     for name in ("name", "metadata", "scale", "translate", "units"):
         setattr(layer, name, fields[name])
     layer.contrast_limits_range = fields["contrast_limits"]

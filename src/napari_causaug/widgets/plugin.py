@@ -55,13 +55,13 @@ def read(path: str | list[str]) -> list[LayerData]:
 
 
 def write_labels(path: str, given: Sequence[LayerData]) -> list[str]:
-    """Write a labels layer on its scan's grid. Where there is no scan of ours, it writes nothing, as napari would."""
+    """Write a labels layer on its scan's grid. If no scan of ours has its size, write nothing, as napari would."""
     (data, fields, _), *others = sorted(given, key=lambda layer: layer[2] != "labels")
     layers, known = _open_layers(), fields.get("metadata", {}).get(KEY)
     scans = scans_among(layers)
-    if others or not (known or scans):
+    if others or not (known or any(scan.voxels.size == data.size for scan in scans)):
         return []
-    mask = known.mask() if isinstance(known, Document) else as_mask(data, drawn_on(data.shape, fields, layers))
+    mask = known.mask(data) if isinstance(known, Document) else as_mask(data, drawn_on(data.shape, fields, layers))
 
     def write(overwrite: bool = False) -> list[Path]:
         gate = mask_gate(mask, [scan.path for scan in scans], overwrite=overwrite)
