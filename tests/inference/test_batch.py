@@ -140,7 +140,9 @@ def test_two_batches_at_once_and_an_interrupted_one_lose_no_row(tmp_path):
     ]
     assert [each.wait() for each in both] == [0, 0]
     assert len({row["case"] for row in table(out)}) == 12
-    with subprocess.Popen(command("segment", tmp_path / "c", "-o", out), stdout=subprocess.DEVNULL) as third:
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    as_in_a_terminal = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command("segment", tmp_path / "c", "-o", out), **as_in_a_terminal) as third:
         wait_until((out / "c1.nii.gz").exists)
         third.send_signal(signal.SIGINT)
     assert third.returncode == 130

@@ -1,1 +1,1 @@
-"""What users store: datasets, projects, settings, prepared slices and style sets."""
+"""What a user curates: cases, their masks and records, and the history of each."""
