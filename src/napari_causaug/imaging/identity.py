@@ -72,6 +72,8 @@ class Authorship:
     plane: Plane | None = None
     slices: tuple[int, ...] = ()
     """Those of `plane` that it was drawn on, counted from the head, front or right. Without a plane it covers all."""
+    quality: int | None = None
+    """From 0 to 100: the Dice that its model expected of it. None if the model did not find it."""
 
     @property
     def is_ground_truth(self) -> bool:

@@ -48,6 +48,12 @@ def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction
     margins = ((each.value, margin(sample.probabilities, index)) for index, each in enumerate(card.structures, 1))
     labels = grid.restore_labels(margins, label_type(card.structures))
     notes = scan.notes + check_sizes(sample, card)
-    made = scan.provenance({each.value: Authorship("predicted", model.path.stem) for each in card.structures})
+    sure = [volume[volume > 127] for volume in sample.probabilities[1:]]
+    made = scan.provenance(
+        {
+            each.value: Authorship("predicted", model.path.stem, quality=round(own.mean() / 2.55) if own.size else None)
+            for each, own in zip(card.structures, sure, strict=True)
+        }
+    )
     mask = Mask(labels, scan.geometry, card.structures, notes=notes, provenance=made, scan_path=scan.path)
     return Prediction(mask, grid, sample.probabilities)
