@@ -1,80 +1,107 @@
-"""Cross-modality Dice on whole scans, with the default settings.
+"""Dice on every task of tasks.py, with the default settings.
 
-    CAUSAUG_DATA=... python benchmarks/accuracy.py [mri_to_ct] [baseline] [ct_to_mri] [lungs] [spine]
+    CAUSAUG_DATA=... python benchmarks/accuracy.py [TASK...] [--minutes 5 | --quick [STEPS]] [--set method=plain]
 
-The budget is in minutes, so run nothing else meanwhile. A model in runs/benchmarks is scored again, not retrained.
+A budget in minutes uses all cores, so run nothing else meanwhile. The quick form, for experiments, takes a fixed
+number of steps on one thread, two tasks at a time. Each run's folder in runs/benchmarks gets the model and a picture
+of each test set's worst cases. A model that is there already is scored again, and not retrained.
 """
 
-from common import WORK, data, report, run_parts, scored
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from napari_causaug import Model, train
+import numpy as np
+import psutil
+from common import WORK, announce, report
+from tasks import TASKS
+
+from napari_causaug import Model, segment
 from napari_causaug.data.case import Case
-from napari_causaug.data.dataset import read_dataset
+from napari_causaug.evaluation.metrics import compare
+from napari_causaug.evaluation.score import Scores
+from napari_causaug.imaging.mask import Mask
+from napari_causaug.imaging.overlay import overlay, write_sheet
+from napari_causaug.imaging.slicing import SliceGrid
+from napari_causaug.plan.settings import TrainSettings
+
+_WORST = 6
 
 
-def trained(name: str, source: str, **settings: object) -> Model:
-    """The model `name` from an earlier run, or else one that is trained on `source` now."""
-    path = WORK / f"{name}.causaug"
-    model = Model.load(path) if path.exists() else train(data(source), path, **settings)
-    print(f"{name}: {model.card.training['steps']} steps in {model.card.training['minutes']} minutes")
-    return model
+def train(task: str, path: Path, settings: dict[str, object]) -> None:
+    """As `causaug train` does, but on the task's own split. The budget counts from the start of this process."""
+    from napari_causaug.segmenter.train import train_segmenter
+    from napari_causaug.training.run import Run
+
+    started = time.monotonic() - (time.time() - psutil.Process().create_time())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        run, chosen = Run(Path(folder), started=started), TrainSettings.of(**TASKS[task].settings | settings)
+        train_segmenter(TASKS[task].train(), chosen, path, Path(folder) / "cache", run)
 
 
-def evaluate(
-    model: Model, title: str, cases: list[Case] | None = None, least: float | None = None, merged: bool = False
-) -> None:
-    """Report the Dice on `cases`, or else on the dataset `title`."""
-    scores = scored(model, cases or read_dataset(data(title)).cases, merged=merged)
-    each = ", ".join(f"{name} {measures['dice']:.1f}" for name, measures in scores.structures.items())
-    report(f"  {title} ({each})", scores.mean["dice"], least=least)
+def draw(model: Model, cases: Sequence[tuple[Case, Mask]], path: Path) -> None:
+    """The true mask above the predicted one, on the slice where they differ most."""
+    columns, structures = [], model.card.structures
+    for case, found in cases:
+        scan = case.read()
+        grid, truth = SliceGrid.of(scan, model.card.plan.slicing), case.read_mask(scan)
+        values = {each.name: each.value for each in truth.structures}
+        own = [values.get(each.name, -1) for each in structures]
+        true = grid.classes(truth.labels, own)
+        claimed = grid.classes(found.labels, [e.value if v > 0 else -1 for e, v in zip(structures, own, strict=True)])
+        worst = np.count_nonzero(true != claimed, axis=(1, 2)).argmax()
+        columns.append([overlay(grid.images(scan)[worst], each[worst], structures) for each in (true, claimed)])
+    write_sheet(path, list(zip(*columns, strict=True)))
 
 
-def evaluate_on_ct(model: Model, least: float | None = None) -> None:
-    """On the three CT sets, and on the source's own validation subjects."""
-    evaluate(model, "abdomen-ct", least=least)
-    evaluate(
-        model,
-        "validation MRI",
-        [case for case in read_dataset(data("abdomen-mri")).cases if case.split == "validate"],
-        90,
-    )
-    evaluate(
-        model,
-        "abdomen-ct-dicom",
-        [Case("series", data("abdomen-ct-dicom/series"), data("abdomen-ct-dicom/liver.nii.gz"))],
-    )
-    evaluate(model, "abdomen-ct-slices")
+def score(task: str, path: Path) -> None:
+    """Report the Dice on each of the task's test sets."""
+    model = Model.load(path)
+    print(f"{task}: {model.card.training['steps']} steps in {model.card.training['minutes']} minutes")
+    for title, (cases, target) in TASKS[task].tests.items():
+        found = {case: segment(case.read(), model) for case in cases()}
+        scores = Scores({case.name: compare(mask, case.read_mask()) for case, mask in found.items()})
+        each = ", ".join(f"{name} {measures['dice']:.0f}" for name, measures in scores.structures.items())
+        report(f"  {task}, {title} ({each})", scores.mean["dice"], least=target)
+        worst = sorted(found, key=lambda case: np.mean([own.dice for own in scores.cases[case.name]] or 100))
+        draw(model, [(case, found[case]) for case in worst[:_WORST]], path.with_name(f"{task} {title}.png"))
 
 
-def mri_to_ct() -> None:
-    """Four abdominal organs, with the default budget."""
-    evaluate_on_ct(trained("mri-to-ct", "abdomen-mri"), least=85)
+def main() -> None:
+    """Run each task in a process of its own."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=list(TASKS))
+    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--quick", type=int, nargs="?", const=1500, metavar="STEPS")
+    parser.add_argument("--set", action="append", default=[], metavar="SETTING=VALUE")
+    parser.add_argument("--name", help="of the run's folder")
+    parser.add_argument("--only", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    settings = {"steps": options.quick} if options.quick else {"minutes": options.minutes}
+    settings |= dict(each.split("=") for each in options.set)
+    folder = WORK / (options.name or " ".join(f"{name}={value}" for name, value in settings.items()))
+    if options.only:
+        if not (path := folder / f"{options.only}.causaug").exists():
+            train(options.only, path, settings)
+        return score(options.only, path)
+    announce()
+    threads = {"OMP_NUM_THREADS": "1"} if options.quick else {}
 
+    def one(task: str) -> str:
+        words = [sys.executable, *sys.argv, "--only", task]
+        return subprocess.run(words, env=os.environ | threads, stdout=subprocess.PIPE, text=True, check=True).stdout
 
-def baseline() -> None:
-    """The best baseline of the comparison, with the default budget."""
-    evaluate_on_ct(trained("randconv", "abdomen-mri", method="randconv"))
-
-
-def ct_to_mri() -> None:
-    """Four abdominal organs, in three minutes."""
-    evaluate(trained("ct-to-mri", "abdomen-ct", minutes=3), "abdomen-mri", least=80)
-
-
-def lungs() -> None:
-    """From CT to X-rays, by the projection style."""
-    model = trained("ct-to-xray", "lung-ct", style="projection", minutes=2)
-    evaluate(model, "lung-xray", least=91)
-    evaluate(model, "lung-xray-unsided")
-
-
-def spine() -> None:
-    """Both ways between CT and MRI, by structure and merged."""
-    for source, target in (("spine-ct", "spine-mri"), ("spine-mri", "spine-ct")):
-        model = trained(source, source, plane="sagittal", minutes=1.5)
-        evaluate(model, target)
-        evaluate(model, target, merged=True)
+    with ThreadPoolExecutor(2 if options.quick else 1) as pool:
+        for printed in pool.map(one, options.tasks):
+            print(printed, end="", flush=True)
 
 
 if __name__ == "__main__":
-    run_parts(mri_to_ct, baseline, ct_to_mri, lungs, spine)
+    main()

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+import cc3d
 import numpy as np
 from pydantic import BaseModel
+from scipy import ndimage
 
 from napari_causaug.data.case import Case
 from napari_causaug.errors import CausaugError
@@ -13,20 +15,37 @@ from napari_causaug.files import write_text
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.coverage import coverage
 from napari_causaug.imaging.dataset_json import dataset_json_of
-from napari_causaug.imaging.geometry import PLANE_AXES
+from napari_causaug.imaging.geometry import PLANE_AXES, UPRIGHT_DIRECTIONS, Array, Geometry
 from napari_causaug.imaging.io import DICOM, format_of
 from napari_causaug.imaging.labels import MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, name_key
-from napari_causaug.imaging.resize import bounding_box
+from napari_causaug.imaging.resize import Box
 from napari_causaug.imaging.slicing import Slicing
 from napari_causaug.imaging.terms import Plane
 
-_VERSION = 2
+MANY_STRUCTURES = 16
+_VERSION = 3
 _FIELD_PER_ANATOMY = 1.3
 _PICTURE_PER_ANATOMY = 1.45
 _SMALLEST_STRUCTURE_PIXELS = 14
 _MAX_FIELDS_ACROSS = 2.5
 _FILLED_SHARE = 0.995
+_SMALL_QUANTILE = 0.3
+_MIN_PIECE_VOXELS = 20
+
+
+class Shape(BaseModel):
+    """One structure of one mask."""
+
+    diameter: float
+    """That of a cube of its volume, or of a square of its area."""
+    centre: list[float]
+    place: list[float]
+    """The centre within a slice, as shares of its sides."""
+    pieces: int
+    cut: bool
+    """Whether it reaches the first or the last slice."""
+    is_flat: bool
 
 
 class Fingerprint(BaseModel):
@@ -46,7 +65,34 @@ class Fingerprint(BaseModel):
     anatomy: list[float]
     """The box around all structures."""
     smallest: list[float]
-    """The box around the smallest."""
+    """The box around the smallest; among many, around a small one."""
+    tilt: float
+    """Degrees between the slices' normal and the nearest of the patient's axes."""
+    shapes: list[Shape]
+    """For each of `structures`."""
+
+    def as_axial(self) -> "Fingerprint":
+        """With its own plane in the place of the axial one."""
+        fields = ("spacing", "extent", "anatomy", "smallest")
+        turned = {name: np.take(getattr(self, name), PLANE_AXES[self.plane]).tolist() for name in fields}
+        return self.model_copy(update=turned | {"plane": "axial"})
+
+
+def _shape(region: Array, box: Box, geometry: Geometry) -> Shape:
+    sized = np.array(geometry.shape) > 1
+    centre = (np.array(ndimage.center_of_mass(region)) + [span.start for span in box] + 0.5) / geometry.shape
+    centre = np.where(np.sum(UPRIGHT_DIRECTIONS * geometry.affine[:3, geometry.upright_axes].T, 1) < 0, 1 - centre[geometry.upright_axes], centre[geometry.upright_axes])
+    across, *within = PLANE_AXES[geometry.acquired_plane]
+    axis = geometry.upright_axes[across]
+    pieces = np.bincount(cc3d.connected_components(np.ascontiguousarray(region))[region])
+    return Shape(
+        diameter=(region.sum() * geometry.spacing[sized].prod()) ** (1 / sized.sum()),
+        centre=(centre * (geometry.spacing * geometry.shape)[geometry.upright_axes]).tolist(),
+        place=centre[within].tolist(),
+        is_flat=geometry.is_flat,
+        pieces=max(1, int(np.sum(pieces >= _MIN_PIECE_VOXELS))),
+        cut=bool(sized[axis]) and (box[axis].start == 0 or box[axis].stop == geometry.shape[axis]),
+    )
 
 
 def fingerprint(case: Case, listed: Sequence[Structure], ignore: int | None, cache: Path) -> Fingerprint:
@@ -60,17 +106,14 @@ def fingerprint(case: Case, listed: Sequence[Structure], ignore: int | None, cac
     # An RTSTRUCT has no grid of its own, and other masks are not worth reading the scan for.
     mask = case.read_mask(case.read() if format_of(path) in (None, DICOM) else None)
     geometry = mask.geometry
-    boxes = {
-        each: box
-        for each in mask.structures
-        if each.value != ignore and (box := bounding_box(mask.labels == each.value))
-    }
-    if not boxes and not geometry.is_flat:
-        raise CausaugError(f"{path} is empty; draw its structures, or take the case out.")
+    spans = ndimage.find_objects(mask.labels, max((each.value for each in mask.structures), default=0))
+    boxes = {each: box for each in mask.structures if each.value != ignore and (box := spans[each.value - 1])}
     ends = np.array([[(span.start, span.stop) for span in box] for box in boxes.values()] or [[(0, 0)] * 3])
     ends = (ends * geometry.spacing[:, None])[:, geometry.upright_axes]
     sides = ends[..., 1] - ends[..., 0]
     skipped = coverage(mask, [each.value for each in boxes])
+    by_size = sides[np.argsort(sides.prod(axis=1), kind="stable")]
+    normal = geometry.affine[:3, geometry.upright_axes[PLANE_AXES[geometry.acquired_plane][0]]]
     found = Fingerprint(
         structures=tuple(boxes),
         has_size=geometry.has_size,
@@ -82,7 +125,9 @@ def fingerprint(case: Case, listed: Sequence[Structure], ignore: int | None, cac
         spacing=geometry.spacing[geometry.upright_axes].tolist(),
         extent=(geometry.spacing * geometry.shape)[geometry.upright_axes].tolist(),
         anatomy=(ends[..., 1].max(axis=0) - ends[..., 0].min(axis=0)).tolist(),
-        smallest=sides[sides.prod(axis=1).argmin()].tolist(),
+        smallest=by_size[int(_SMALL_QUANTILE * len(by_size)) if len(by_size) > MANY_STRUCTURES else 0].tolist(),
+        tilt=np.degrees(np.arccos(min(np.abs(normal).max() / np.linalg.norm(normal), 1))),
+        shapes=[_shape(mask.labels[box] == each.value, box, geometry) for each, box in boxes.items()],
     )
     write_text(stored, found.model_dump_json())
     return found
@@ -105,7 +150,7 @@ def gather_structures(fingerprints: Sequence[Fingerprint]) -> tuple[Structure, .
     return tuple(sorted(found.values(), key=lambda each: each.value))
 
 
-def choose_slicing(fingerprints: Sequence[Fingerprint], plane: Plane, field: int) -> Slicing:
+def choose_slicing(fingerprints: Sequence[Fingerprint], plane: Plane, field: float) -> Slicing:
     """Pixels such that the anatomy with its surroundings spans `field` pixels, and small structures still show."""
     fingerprints = [mask for mask in fingerprints if mask.structures]
     volumes = [mask for mask in fingerprints if not mask.is_flat]

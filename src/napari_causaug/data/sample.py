@@ -6,11 +6,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.probabilities import Probabilities
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid
 
 IGNORED = 255
 """The class of a pixel that nobody annotated."""
+
+
+def context_slices(indices: Array, count: int, step_mm: float, context_mm: Sequence[float]) -> Array:
+    """(slice, channel): each slice itself, and then the nearest of `count` at each distance from it."""
+    offsets = np.round(np.array([0, *context_mm]) / step_mm).astype(int)
+    return np.asarray(np.clip(indices[:, None] + offsets, 0, count - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +36,9 @@ class Sample:
     """(slice, structure): whether it was annotated there. If not, it may hide in the background."""
     styled: Array | None = field(default=None, repr=False)
     """uint8: each slice's image from a style set."""
-    probabilities: Array | None = field(default=None, repr=False)
-    """uint8 (class, slice, row, column), where 255 is certain."""
+    views: Sequence[Probabilities] = field(default=(), repr=False)
+    """The network's own answer to each view of the scan."""
+    probabilities: Probabilities | None = field(default=None, repr=False)
 
     @property
     def annotated(self) -> Array:

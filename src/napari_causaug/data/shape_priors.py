@@ -71,7 +71,7 @@ def learn_shape_priors(
     def holds(name: str, trait: str, seen: list[bool], *, refuted: bool) -> bool:
         """It takes two cases to show that a structure has a place, and one to show that it can be split."""
         several, before = len(places[name]) > 1, earlier.get(name, ShapePrior())
-        if refuted or (several and np.std(places[name], axis=0, ddof=1).max() >= _WANDERING):
+        if refuted or before.lesion or (several and np.std(places[name], axis=0, ddof=1).max() >= _WANDERING):
             return False
         # A model that has seen one volume at most has no finding that would stand against these cases.
         return getattr(before, trait) or (several and bool(seen) and before.smallest_ml == before.largest_ml)
@@ -81,6 +81,7 @@ def learn_shape_priors(
         before, planes = earlier.get(name, ShapePrior()), split_pictures[name] or split_slices[name]
         sizes = [round(size, 3) for size in (*volumes[name], before.smallest_ml, before.largest_ml) if size is not None]
         priors[name] = ShapePrior(
+            lesion=before.lesion,
             one_piece=holds(name, "one_piece", split[name], refuted=any(split[name])),
             one_piece_in_2d=holds(
                 name, "one_piece_in_2d", planes, refuted=bool(planes and np.mean(planes) >= _SPLIT_SLICES_SHARE)

@@ -1,13 +1,14 @@
 """The (image, mask, prompt) pairs of a dataset, framed for a base model."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from napari_causaug.data.case import Dataset
-from napari_causaug.data.prepared import FIELD, prepare_dataset
+from napari_causaug.data.planning import FIELD
+from napari_causaug.data.prepared import prepare_dataset, read_anatomy
 from napari_causaug.data.slices import Slices
 from napari_causaug.diffusion.base import Base
 from napari_causaug.errors import Progress
@@ -32,9 +33,9 @@ class Pairs:
         self, dataset: Dataset, base: Base, plane: Plane, anatomy: str, cache: Path, progress: Progress
     ) -> None:
         self.base, self.anatomy = base, anatomy
-        self.prepared = prepare_dataset(
-            dataset, cache, progress, plane=plane, detail=math.ceil(base.resolution / FIELD)
-        )
+        found = read_anatomy(dataset, cache, progress)
+        slicing = replace(found.slicing(plane, FIELD), detail=math.ceil(base.resolution / FIELD))
+        self.prepared = prepare_dataset(dataset, found, slicing, cache, progress)
         self.places: list[Place] = []
         for case in self.prepared.training:
             sample = case.read()

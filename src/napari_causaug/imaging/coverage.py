@@ -18,6 +18,8 @@ _FULL_WIDTH_SHARE = 0.6
 _BLUNTNESS = 3.0
 """A ball of radius R has r² = 2 R step on its last slice at most; half as much again is a cut."""
 _THINNER = 0.4
+_BLUNT_BY_NATURE = 0.15
+"""Among many structures, this share may end bluntly of themselves, as a sternum or a disc does."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ def coverage(mask: Mask, values: Sequence[int]) -> Coverage | None:
         return Coverage(axis, np.stack(drawn, axis=1))
     lengths = {}
     for axis in range(3):
-        if cut := [each[axis] for each in areas if _cuts(each[axis], spacing[axis])]:
+        cut = [each[axis] for each in areas if _cuts(each[axis], spacing[axis])]
+        if len(cut) > _BLUNT_BY_NATURE * sum(each[axis].any() for each in areas):
             lengths[axis] = np.mean([stop - start for each in cut for start, stop in _runs(each)]) * spacing[axis]
     order = sorted(lengths, key=lambda axis: lengths[axis])
     # A box is blunt every way, and whole.

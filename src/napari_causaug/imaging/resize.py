@@ -24,7 +24,8 @@ def axis_weights(source: int, target: int) -> Array:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
 
 
-def _reach(weights: Array) -> slice:
+def reach(weights: Array) -> slice:
+    """The columns of a banded matrix that are in use."""
     used = np.flatnonzero(weights.any(axis=0))
     return slice(int(used[0]), int(used[-1]) + 1) if used.size else slice(0, 0)
 
@@ -32,7 +33,7 @@ def _reach(weights: Array) -> slice:
 def _bands(weights: Array, rows: int) -> list[tuple[slice, slice, Array]]:
     """Cut a banded matrix into small dense ones: (target range, source range, weights)."""
     targets = [slice(start, min(start + rows, len(weights))) for start in range(0, len(weights), rows)]
-    return [(band, reach := _reach(weights[band]), weights[band, reach].copy()) for band in targets]
+    return [(band, used := reach(weights[band]), weights[band, used].copy()) for band in targets]
 
 
 def resized_blocks(
@@ -50,13 +51,13 @@ def resized_blocks(
         if limits:
             np.clip(block, *limits, out=block)
         shorter = np.empty((len(block), len(rows), block.shape[2]), np.float32)
-        for band, reach, part in row_bands:
-            np.matmul(part, block[:, reach], out=shorter[:, band])
+        for band, used, part in row_bands:
+            np.matmul(part, block[:, used], out=shorter[:, band])
         mixed = mixing @ shorter.reshape(len(block), len(rows) * block.shape[2])
         mixed = mixed.reshape(-1, block.shape[2])
         result = np.empty((len(mixed), len(columns)), np.float32)
-        for band, reach, part in column_bands:
-            np.matmul(mixed[:, reach], part.T, out=result[:, band])
+        for band, used, part in column_bands:
+            np.matmul(mixed[:, used], part.T, out=result[:, band])
         yield target, result.reshape(len(mixing), len(rows), len(columns))
 
 
@@ -88,8 +89,8 @@ def resized_region(field: Array, weights: Sequence[Array]) -> Iterator[tuple[Box
     positive = bounding_box(field > 0)
     if positive is None:
         return
-    targets = [_reach(matrix[:, span].T) for matrix, span in zip(weights, positive, strict=True)]
-    sources = tuple(_reach(matrix[span]) for matrix, span in zip(weights, targets, strict=True))
+    targets = [reach(matrix[:, span].T) for matrix, span in zip(weights, positive, strict=True)]
+    sources = tuple(reach(matrix[span]) for matrix, span in zip(weights, targets, strict=True))
     local = [matrix[to, of] for matrix, to, of in zip(weights, targets, sources, strict=True)]
     for part, block in resized_blocks(field[sources], local):
         start = targets[0].start

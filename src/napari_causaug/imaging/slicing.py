@@ -3,7 +3,7 @@
 Training, generation, validation and inference all pass through `SliceGrid`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from napari_causaug.imaging.crop import BodyRule, Crop
 from napari_causaug.imaging.geometry import PLANE_AXES, THICK_SLICE_RATIO, Array, Geometry
 from napari_causaug.imaging.intensity import IntensityMapping, brightness_curve
+from napari_causaug.imaging.probabilities import Probabilities, Ranking
 from napari_causaug.imaging.resize import axis_weights, resize, resized_blocks, resized_region
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Plane
@@ -128,14 +129,22 @@ class SliceGrid:
             image[part] = block + 0.5
         return image
 
-    def restore_labels(self, margins: Iterable[tuple[int, Array]], dtype: np.dtype[np.generic]) -> Array:
-        """Labels on the scan's grid, from each value's margin over its best rival on the slices.
+    def restore_labels(self, probabilities: Probabilities, ranking: Ranking, values: Sequence[int]) -> Array:
+        """Labels on the scan's grid, where class i + 1 becomes `values[i]`.
 
-        Interpolating the margin, not the label, places borders between the slices' pixels.
+        Interpolating each class's margin over its best rival, not the label, places borders between the pixels.
         """
         weights = list(map(axis_weights, self._stored_shape, self.geometry.shape))
-        labels = np.zeros(self.geometry.shape, dtype)
-        for value, margin in margins:
-            for box, block in resized_region(self._stored(margin), weights):
-                np.copyto(labels[box], value, where=block > 0)
+        labels = np.zeros(self.geometry.shape, np.min_scalar_type(max(values)))
+        border = np.ceil(self.geometry.spacing[self.axes] / self.spacing).astype(int) + 1
+        corners = np.ogrid[tuple(map(slice, self.shape))]
+        backwards = [self._stored(np.broadcast_to(corners[axis], self.shape))[0, 0, 0] > 0 for axis in range(3)]
+        for index, margin in probabilities.margins(ranking, border.tolist()):
+            spans = [
+                slice(length - span.stop, length - span.start) if back else span
+                for span, length, back in zip(margin.box, self.shape, backwards, strict=True)
+            ]
+            local = [matrix[:, spans[self.axes.index(axis)]] for axis, matrix in enumerate(weights)]
+            for box, block in resized_region(self._stored(margin.values), local):
+                np.copyto(labels[box], values[index - 1], where=block > 0)
         return labels

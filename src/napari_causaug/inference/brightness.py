@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_causaug.data.sample import Sample
 from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.probabilities import Probabilities, Region
 from napari_causaug.plan.plan import BrightnessWeighting
 
 _LEVELS = np.arange(256)
@@ -40,20 +41,21 @@ def _weighted(levels: Array, probabilities: Array, step: BrightnessWeighting) ->
     return np.asarray(probabilities * np.exp(logits, dtype=np.float32)[levels])
 
 
-def weight_by_brightness(sample: Sample, step: BrightnessWeighting) -> None:
-    """Change the sample's probabilities in place. The background gets what the structures leave."""
-    images, probabilities = sample.images, sample.probabilities
-    assert probabilities is not None
+def weight_by_brightness(sample: Sample, step: BrightnessWeighting) -> Probabilities:
+    """The sample's probabilities, refined."""
+    images = sample.images
+    assert sample.probabilities is not None
     total = np.full(images.size, 255, np.float32)
     claims = []
-    for volume in probabilities[1:]:
-        places = np.flatnonzero(volume > 0)
-        before = volume.take(places)
+    for index, region in sample.probabilities.regions.items():
+        inside = region.values > 0
+        places = np.ravel_multi_index(np.ogrid[region.box], images.shape)[inside]
+        before = region.values[inside]
         weighted = _weighted(_levels_at(images, places), before, step)
         total[places] += weighted - before
-        claims.append((volume, places, weighted))
-    probabilities[0] = 255
-    for volume, places, weighted in claims:
-        shares = (255 * weighted / np.maximum(total[places], weighted) + 0.5).astype(np.uint8)
-        volume.put(places, shares)
-        probabilities[0].put(places, np.maximum(probabilities[0].take(places), shares) - shares)
+        claims.append((index, region.box, inside, places, weighted))
+    regions = {}
+    for index, box, inside, places, weighted in claims:
+        regions[index] = Region(box, np.zeros(inside.shape, np.uint8))
+        regions[index].values[inside] = 255 * weighted / np.maximum(total[places], weighted) + 0.5
+    return Probabilities(images.shape, regions)

@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_causaug.data.sample import Sample
 from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.probabilities import Probabilities, Region
 from napari_causaug.imaging.resize import Box, bounding_box
-from napari_causaug.inference.probabilities import likeliest
 from napari_causaug.plan.plan import ComponentFilter, ShapePrior
 
 
@@ -27,47 +27,52 @@ class _Component:
 
 @dataclass(frozen=True)
 class _Components:
-    """One structure's, the likeliest first, and their numbers within `box`."""
+    """One structure's, the likeliest first, and their numbers within `box` of its region."""
 
     box: Box
     numbers: Array
     ranked: list[_Component]
 
 
-def _label(region: Array, probabilities: Array, step: ComponentFilter) -> _Components | None:
-    box = bounding_box(region)
-    if box is None:
+def _label(region: Region, inside: Array, slices: int, step: ComponentFilter) -> _Components | None:
+    used = bounding_box(inside)
+    if used is None:
         return None
-    inside = region[box]
+    inside, first = inside[used], region.box[0].start + used[0].start
     numbers = cc3d.connected_components(np.ascontiguousarray(inside), connectivity=6)
     voxels = np.bincount(numbers[inside])
-    confidence = np.bincount(numbers[inside], probabilities[box][inside]) / np.maximum(voxels, 1) / 255
+    confidence = np.bincount(numbers[inside], region.values[used][inside]) / np.maximum(voxels, 1) / 255
     boxes, found = cc3d.statistics(numbers)["bounding_boxes"], []
     for number in range(1, len(voxels)):
         count, mean = int(voxels[number]), float(confidence[number])
-        span = slice(box[0].start + boxes[number][0].start, box[0].start + boxes[number][0].stop)
-        ends = {span.start, span.stop - 1} & {0, len(region) - 1}
+        span = slice(first + boxes[number][0].start, first + boxes[number][0].stop)
+        ends = {span.start, span.stop - 1} & {0, slices - 1}
         found.append(_Component(number, count, mean, count * mean**step.confidence_power, span, ends))
-    return _Components(box, numbers, sorted(found, key=lambda each: -each.rank))
+    return _Components(used, numbers, sorted(found, key=lambda each: -each.rank))
 
 
-def filter_components(sample: Sample, step: ComponentFilter, priors: Mapping[str, ShapePrior]) -> None:
-    """Give to the background, in place, all of a one-piece structure but its likeliest component.
+def filter_components(sample: Sample, step: ComponentFilter, priors: Mapping[str, ShapePrior]) -> Probabilities:
+    """The sample's probabilities without the components that `priors` rule out.
 
     `priors` has one for each structure, in their order.
     """
     probabilities, is_flat = sample.probabilities, len(sample.images) == 1
     assert probabilities is not None
-    classes, found = likeliest(probabilities), {}
+    classes, found, regions = probabilities.ranking().classes, {}, dict(probabilities.regions)
     for index, (name, prior) in enumerate(priors.items(), 1):
         single = prior.one_piece_in_2d if is_flat else prior.one_piece
-        if single and (components := _label(classes == index, probabilities[index], step)):
+        region = regions.get(index) if single or prior.lesion else None
+        if region and (components := _label(region, classes[region.box] == index, len(classes), step)):
             found[index, name] = components
     placed: dict[str, _Component] = {}
     # The clearest structure goes first, and the others must lie near it.
     for (index, name), own in sorted(found.items(), key=lambda item: -item[1].ranked[0].rank):
         kept = own.ranked[:1]
-        if not is_flat:
+        if priors[name].lesion:
+            least = min(step.min_confidence, 1) if len(own.ranked) > 1 else 0
+            least = max(least, own.ranked[0].confidence - step.lesion_confidence_slack)
+            kept += [each for each in own.ranked[1:] if each.confidence >= least]
+        elif not is_flat:
             kept = [each for each in own.ranked if _is_plausible(each, priors[name], placed, sample, step)]
             # Two components that the same end of the scan cuts can be one organ.
             kept[1:] = [
@@ -77,10 +82,10 @@ def filter_components(sample: Sample, step: ComponentFilter, priors: Mapping[str
             ]
         if kept:
             placed[name] = kept[0]
-        dropped = (own.numbers > 0) & ~np.isin(own.numbers, [each.number for each in kept])
-        local = probabilities[:, *own.box]
-        local[0][dropped] = np.minimum(local[0][dropped].astype(np.uint16) + local[index][dropped], 255)
-        local[index][dropped] = 0
+        values = regions[index].values.copy()
+        values[own.box][(own.numbers > 0) & ~np.isin(own.numbers, [each.number for each in kept])] = 0
+        regions[index] = Region(regions[index].box, values)
+    return Probabilities(probabilities.shape, regions)
 
 
 def _is_plausible(
@@ -88,7 +93,7 @@ def _is_plausible(
 ) -> bool:
     if own.confidence < step.min_confidence:
         return False
-    if not sample.has_size:
+    if not sample.has_size or own.confidence > step.sure_confidence:
         return True
     if not own.ends and own.voxels * sample.spacing.prod() / 1000 < step.min_volume_share * (prior.smallest_ml or 0):
         return False

@@ -6,20 +6,24 @@ from dataclasses import replace
 from napari_causaug.data.sample import Sample
 from napari_causaug.errors import Progress, silent
 from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.probabilities import Probabilities
 from napari_causaug.inference.brightness import weight_by_brightness
 from napari_causaug.inference.components import filter_components
-from napari_causaug.inference.probabilities import Logits, network_probabilities
+from napari_causaug.inference.network import Logits
+from napari_causaug.inference.views import all_views
 from napari_causaug.plan.plan import Plan
 
 
 def infer(
     sample: Sample, plan: Plan, structures: Sequence[Structure], logits: Logits, progress: Progress = silent
 ) -> Sample:
-    """`sample` with its final probabilities."""
-    sample = replace(sample, probabilities=network_probabilities(sample, plan, logits, progress))
-    if plan.refinement:
-        weight_by_brightness(sample, plan.refinement)
+    """`sample` with the network's answer to each view, and its final probabilities."""
+    views = all_views(sample, plan, logits, progress)
+    sample = replace(sample, views=views, probabilities=Probabilities.mean(views))
     progress(1, "Post-processing")
+    if plan.refinement:
+        sample = replace(sample, probabilities=weight_by_brightness(sample, plan.refinement))
     if plan.postprocessing:
-        filter_components(sample, plan.postprocessing, {each.name: plan.prior(each.name) for each in structures})
+        priors = {each.name: plan.prior(each.name) for each in structures}
+        sample = replace(sample, probabilities=filter_components(sample, plan.postprocessing, priors))
     return sample

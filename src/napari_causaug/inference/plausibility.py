@@ -2,14 +2,13 @@
 
 from napari_causaug.data.sample import Sample
 from napari_causaug.inference.card import Card
-from napari_causaug.inference.probabilities import likeliest
 
 
 def check_sizes(sample: Sample, card: Card) -> tuple[str, ...]:
     """Sentences about a prediction, if the plan asks for them. Organs are expected, and lesions are not."""
     if (step := card.plan.quality) is None or sample.probabilities is None:
         return ()
-    classes = likeliest(sample.probabilities)
+    classes = sample.probabilities.ranking().classes
     names = [each.name for each in card.structures]
     if not classes.any():
         return (f"This scan does not seem to show what the model knows ({', '.join(names)}).",)

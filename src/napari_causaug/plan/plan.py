@@ -4,13 +4,14 @@ A model's card stores its whole plan, and the pipeline reads nothing else. The d
 so changing one changes no existing model. A new field needs a step in `migrations` that gives old cards its value.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from napari_causaug.imaging.slicing import Slicing
 
 Share = Annotated[float, Field(ge=0, le=1)]
+NetworkName = Literal["compact", "wide", "large"]
 
 
 class _Frozen(BaseModel):
@@ -32,6 +33,34 @@ class NetworkInput(_Frozen):
     multiple: int = Field(32, ge=1, le=4096)
     """Each side is padded to a multiple of this, and to `min_side`."""
     min_side: int = Field(96, ge=1, le=4096)
+    context_mm: tuple[float, ...] = Field((), max_length=16)
+    """The distances of the slices that it sees beside each one, as further channels."""
+    any_orientation: bool = False
+    """Whether it learns every turn and mirror image, as for oblique stacks and for lesions."""
+
+
+class View(_Frozen):
+    """One way to show a scan to the network."""
+
+    axis: int = Field(0, ge=0, le=2)
+    """That of (slice, row, column) along which it is sliced."""
+    zoom: float = Field(1, ge=0.25, le=4)
+    inverted: bool = False
+    mirrored: bool = False
+    upside_down: bool = False
+    transposed: bool = False
+
+
+class Ensemble(_Frozen):
+    """Test-time augmentation: further views, whose probabilities are averaged with the plain one's."""
+
+    views: tuple[View, ...] = Field(max_length=32)
+    max_pixels: int = 2_000_000
+    """Over all views. A larger scan gets only the first ones, since its many slices average its errors anyway."""
+    min_views: int = Field(1, ge=1)
+    """Whatever the size. The plain one counts."""
+    max_reslicing_pixels: float = 6
+    """Slices that are thicker than this are not cut along another axis."""
 
 
 class SliceSmoothing(_Frozen):
@@ -76,6 +105,10 @@ class ComponentFilter(_Frozen):
     """How much farther from its neighbours than in training it may lie."""
     min_joined_share: Share = 0.03
     """Of the first component's rank, for another that may join it beyond the scan's end."""
+    sure_confidence: Share = 0.92
+    """Above this, a component is believed whatever its size and place."""
+    lesion_confidence_slack: Share = 0.05
+    """How much less confidence than the likeliest lesion another may have."""
 
 
 class SizeCheck(_Frozen):
@@ -90,6 +123,8 @@ class SizeCheck(_Frozen):
 class ShapePrior(_Frozen):
     """What the training masks show of one structure."""
 
+    lesion: bool = False
+    """It has no usual size or place, and a scan may show any number of it."""
     one_piece: bool = False
     """In volumes it is always one connected component, in about the same place."""
     one_piece_in_2d: bool = False
@@ -104,10 +139,15 @@ class Plan(_Frozen):
     """The steps, in their order. One that is None is left out."""
 
     slicing: Slicing
+    network: NetworkName = "compact"
+    """That of the recipe `fast`."""
     network_input: NetworkInput = Field(default_factory=NetworkInput)
+    ensemble: Ensemble | None = None
     smoothing: SliceSmoothing | None = Field(default_factory=SliceSmoothing)
     refinement: BrightnessWeighting | None = Field(default_factory=BrightnessWeighting)
     postprocessing: ComponentFilter | None = Field(default_factory=ComponentFilter)
+    rows: tuple[tuple[str, ...], ...] = ()
+    """The names in each row of like things, such as vertebrae, in their order."""
     quality: SizeCheck | None = Field(default_factory=SizeCheck)
     shape_priors: dict[str, ShapePrior] = {}
     """By structure name. Post-processing and quality control go by them."""

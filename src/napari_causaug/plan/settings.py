@@ -119,6 +119,18 @@ class TrainSettings(LoopSettings):
     )
     recipe: Literal["fast", "paper"] = Field("fast", description="The network and its schedule.")
     plane: _Plane = "acquired"
+    kind: Literal["auto", "organ", "lesion", "row"] = Field(
+        "auto", description="What the structures are; a row is of like things in order, such as vertebrae."
+    )
+    orientation: Literal["auto", "upright", "any"] = Field(
+        "auto", description="any learns every turn and mirror image; auto takes it for lesions and oblique stacks."
+    )
+    pixel_mm: Annotated[float, Field(ge=0.001, le=50)] | None = Field(
+        None, description="The size of the model's pixels, in mm, if not the plan's."
+    )
+    network: Literal["auto", "compact", "large"] = Field(
+        "auto", description="That of the recipe fast; auto takes large with a CUDA GPU."
+    )
     start_from: str | None = Field(
         None, alias="from", description="A model to improve: a ready model's name, or a file."
     )
@@ -146,6 +158,12 @@ class TrainSettings(LoopSettings):
         if not (self.source_weight or self.style_weight):
             raise ValueError("source_weight and style_weight cannot both be 0")
         return self
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Without what is left to the plan."""
+        planned = {"kind": "auto", "orientation": "auto", "pixel_mm": None, "network": "auto"}
+        return {name: value for name, value in super().identity.items() if (name, value) not in planned.items()}
 
     def check_installed(self) -> None:
         """Refuse a method or a style that no installed package registers."""

@@ -22,10 +22,12 @@ CANVAS_PER_WINDOW = 1.5
 
 @dataclass(frozen=True, kw_only=True)
 class Deformation:
-    """One affine and elastic step. Nothing is mirrored, since left and right differ."""
+    """One affine and elastic step."""
 
     rotation: Uniform = Uniform(-math.radians(18), math.radians(18))
     """In radians."""
+    any_orientation: bool = False
+    """Whether it also turns by right angles, and mirrors. If not, left and right stay as they are."""
     log_zoom: Uniform = Uniform(-0.3, 0.3)
     log_stretch: Uniform = Uniform(-0.12, 0.12)
     """Added to `log_zoom`, for each axis."""
@@ -39,6 +41,9 @@ class Deformation:
         turn = self.rotation(rng, ())
         scale = (self.log_zoom(rng, (1,)) + self.log_stretch(rng, (2,))).exp()
         shear = self.shear(rng, ())
+        if self.any_orientation:
+            turn = turn + rng.integers(4) * (math.pi / 2)
+            scale = scale * (1 - 2 * rng.integers(2, (2,)))
         matrix = torch.stack([turn.cos(), shear - turn.sin(), turn.sin(), turn.cos()], dim=1).view(-1, 2, 2)
         matrix = (matrix * scale[:, None, :])[..., None, None]
         line = torch.linspace(-1, 1, window, device=canvas.device)
@@ -97,8 +102,10 @@ class Hollowing:
     def __call__(self, batch: Batch, rng: StepRandom) -> tuple[Batch, Tensor]:
         """The new batch, and what to multiply its views by."""
         hollow = self.chance(rng, (1,)) & (batch.means > batch.means[:, :1].clamp(min=self.solid))
-        hollow[:, 0] = False
-        region = (hollow[:, None].float() @ batch.one_hot.flatten(2)).view_as(batch.images)
+        for index in batch.lesions:
+            hollow[:, index] = False
+        hollow = hollow[:: batch.depth].repeat_interleave(batch.depth, dim=0)
+        region = batch.paint(hollow[:, None].float())
         gas = 1 - blur(region, self.edge_sigma) * self.darkening(rng)
         return replace(batch, classes=batch.classes * (region == 0)), gas
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 PIXEL_FIELDS = {"images": "bilinear", "styled": "bilinear", "classes": "nearest"}
 """The uint8 fields of a `Sample` that are cut out, deformed and batched together, and how each is interpolated."""
@@ -24,6 +25,10 @@ class Batch:
     """(class,): the same number for the left and the right of a paired organ."""
     styled: Tensor | None = None
     """Each slice's image from a style set, where one is in use."""
+    lesions: frozenset[int] = frozenset()
+    """The classes that are lesions."""
+    depth: int = 1
+    """This many samples in a row are one slice and those around it. They share every random draw."""
 
     @cached_property
     def one_hot(self) -> Tensor:
@@ -34,5 +39,15 @@ class Batch:
     @cached_property
     def means(self) -> Tensor:
         """(sample, class): the mean brightness, or 0 where the class does not show."""
-        regions = self.one_hot.flatten(2)
-        return (regions @ self.images.flatten(1)[..., None])[..., 0] / regions.sum(dim=2).clamp(min=1)
+        values = torch.stack([self.images, torch.ones_like(self.images)]).flatten(2)
+        sums = values.new_zeros(2, len(self.images), 256).scatter_add_(2, self._indices.expand(2, -1, -1), values)
+        return (sums[0] / sums[1].clamp(min=1))[:, : len(self.kinds)]
+
+    @cached_property
+    def _indices(self) -> Tensor:
+        return self.classes.flatten(1).long()
+
+    def paint(self, table: Tensor) -> Tensor:
+        """(sample, channel, row, column), from a value for each (sample, channel, class). 0 outside the structures."""
+        table = functional.pad(table[..., 1:], (1, 256 - table.shape[2]))
+        return table.gather(2, self._indices[:, None].expand(-1, table.shape[1], -1)).unflatten(2, self.images.shape[2:])

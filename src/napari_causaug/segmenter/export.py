@@ -33,7 +33,7 @@ def export(method: Method, card: Card, draft: Path) -> None:
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             _Predictor(method).eval(),
-            (torch.rand(2, 1, 96, 96),),
+            (torch.rand(2, 1 + len(card.plan.network_input.context_mm), 96, 96),),
             graph,  # type: ignore[arg-type]
             input_names=["slices"],
             output_names=["logits"],

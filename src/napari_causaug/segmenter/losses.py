@@ -11,23 +11,33 @@ from napari_causaug.training.ranks import gathered, total
 
 TEMPERATURE = 0.2
 _SMOOTHING = 1e-5
+_LONG_AXIS = 16
 
 
-def segmentation_loss(logits: Tensor, one_hot: Tensor, known: Tensor, cross_entropy_weight: float = 1) -> Tensor:
-    """Dice over the batch, background included, plus cross-entropy.
+def segmentation_loss(logits: Tensor, classes: Tensor, known: Tensor, cross_entropy_weight: float = 1) -> Tensor:
+    """Dice over the batch, background included, plus cross-entropy. `classes` and `known` are as in a `Batch`.
 
     A class that is not `known` on a slice may lie anywhere in its background, so the two are scored as one.
-    Logits of a lower resolution are held to each class's share of their larger pixels.
+    Logits of a lower resolution are held to each of the pixels that they cover. Only the softmax and one product
+    touch every class at every pixel, so a hundred classes cost little more than four.
     """
-    if one_hot.shape[-1] != logits.shape[-1]:
-        one_hot = functional.avg_pool2d(one_hot, one_hot.shape[-1] // logits.shape[-1])
-    probabilities = logits.float().contiguous().softmax(dim=1)
-    shown = known[:, 1:, None, None]
-    background = probabilities[:, :1] + (probabilities[:, 1:] * ~shown).sum(dim=1, keepdim=True)
-    probabilities = torch.cat([background, probabilities[:, 1:] * shown], dim=1)
-    annotated = one_hot.sum(dim=1, keepdim=True)
-    terms = (probabilities * one_hot, probabilities * annotated, one_hot, -one_hot * (probabilities + 1e-12).log())
-    overlap, claimed, true, cross_entropy = total(torch.stack([term.sum((0, 2, 3)) for term in terms]))
+    count, scale = logits.shape[1], classes.shape[-1] // logits.shape[-1]
+    with torch.autocast(logits.device.type, enabled=False):
+        # (sample, pixel, class). A CPU's softmax is fast only along an axis that is long, or not the last.
+        scores = logits.flatten(2).to(torch.promote_types(logits.dtype, torch.float32))
+        probabilities = scores.mT.softmax(dim=2) if count >= _LONG_AXIS else scores.contiguous().softmax(dim=1).mT
+        covered = functional.pixel_unshuffle(classes, scale).flatten(2).mT.long()
+        annotated = (covered < count).to(scores.dtype) / scale**2
+        covered = covered * (covered < count)
+        shown = known & (torch.arange(count, device=known.device) > 0)
+        background = probabilities @ (~shown)[..., None].to(scores.dtype)
+        own = torch.where(covered == 0, background, probabilities.gather(2, covered))
+        claims = (annotated.sum(dim=2)[:, None] @ probabilities)[:, 0]
+        claimed = torch.cat([(claims * ~shown).sum()[None], (claims * shown).sum(dim=0)[1:]])
+        terms = torch.stack([own * annotated, annotated]).flatten(2)
+        sums = terms.new_zeros(2, len(logits), count).scatter_add(2, covered.flatten(1).expand(2, -1, -1), terms).sum(1)
+        cross_entropy = -(annotated * (own + 1e-12).log()).sum().expand(count) / count
+        overlap, true, claimed, cross_entropy = total(torch.stack([*sums, claimed, cross_entropy]))
     dice = (2 * overlap + _SMOOTHING) / (claimed + true + _SMOOTHING)
     loss: Tensor = 1 - dice.mean() + cross_entropy_weight * cross_entropy.sum() / true.sum().clamp(min=1)
     return loss

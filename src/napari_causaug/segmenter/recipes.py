@@ -3,13 +3,16 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from napari_causaug.plan.plan import NetworkName, Plan
 from napari_causaug.segmenter.networks.base import Network
-from napari_causaug.segmenter.networks.compact import CompactUNet
+from napari_causaug.segmenter.networks.compact import WIDE, CompactUNet
 from napari_causaug.segmenter.networks.efficient import EfficientUNet
+from napari_causaug.segmenter.networks.large import LargeUNet
 from napari_causaug.segmenter.networks.paper import PaperUNet
 from napari_causaug.training.loop import warm_then_decay
 from napari_causaug.training.muon import Muon
@@ -44,6 +47,19 @@ FAST = Recipe(
     cross_entropy_weight=1,
     contrast_weight=0.1,
 )
+_NETWORKS: dict[NetworkName, Recipe] = {
+    "compact": FAST,
+    "wide": replace(FAST, network=partial(CompactUNet, widths=WIDE)),
+    "large": replace(FAST, network=LargeUNet, window=192, gpu_batch=16, peak_rate=3e-3),
+}
+
+
+def fast_recipe(plan: Plan | None) -> Recipe:
+    """With the plan's network, and a channel for each slice that it sees."""
+    if plan is None:
+        return FAST
+    recipe = _NETWORKS[plan.network]
+    return replace(recipe, network=partial(recipe.network, channels=1 + len(plan.network_input.context_mm)))
 
 
 def _warm_then_cosine(share: float) -> float:

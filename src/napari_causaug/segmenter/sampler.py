@@ -9,25 +9,31 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from napari_causaug.data.sample import Sample
+from napari_causaug.data.sample import Sample, context_slices
 from napari_causaug.data.slices import Slices
 from napari_causaug.data.style_set import StyleSet
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Structure, unsided
-from napari_causaug.segmenter.augment import CANVAS_PER_WINDOW, deform
+from napari_causaug.plan.plan import Plan
+from napari_causaug.segmenter.augment import CANVAS_PER_WINDOW, Deformation
 from napari_causaug.segmenter.batch import PIXEL_FIELDS, Batch
 from napari_causaug.training.randomness import StepRandom
 
 _AIMED_SHARE = 0.6
 """This share of the samples is aimed at a structure, so that small ones are seen often enough."""
 _SHIFT_WINDOWS = 0.12
+_LONE_SHARE = 0.15
 _SLICES_FOR_FULL_WEIGHT = 16
 
 
-def kinds_of(structures: Sequence[Structure]) -> torch.Tensor:
-    """The same number for structures of one tissue: a left and a right, or a numbered row such as L1 to L5."""
+def kinds_of(structures: Sequence[Structure], rows: Sequence[Sequence[str]] = ()) -> torch.Tensor:
+    """The same number for structures of one tissue: a left and a right, or a row such as L1 to L5."""
     names = ["", *(re.sub(r"\d+", "#", unsided(each.name)) if each.has_name else each.name for each in structures)]
-    return torch.tensor([names.index(name) for name in names])
+    kinds, index = [names.index(name) for name in names], {each.name: i for i, each in enumerate(structures, 1)}
+    for row in rows:
+        for name in row:
+            kinds[index[name]] = kinds[index[row[0]]]
+    return torch.tensor(kinds)
 
 
 class SliceSampler:
@@ -37,12 +43,14 @@ class SliceSampler:
         self,
         cases: Sequence[Slices],
         structures: Sequence[Structure],
-        window: int,
+        plan: Plan,
         styles: StyleSet | None = None,
         min_score: float = 0,
     ) -> None:
         self.styles, self.styled_views = styles, styles.styled_views(cases, min_score) if styles else {}
-        self.window, self.kinds = window, kinds_of(structures)
+        self.window, self.context_mm = plan.network_input.window, plan.network_input.context_mm
+        self.kinds, self.deform = kinds_of(structures, plan.rows), Deformation(any_orientation=plan.network_input.any_orientation)
+        self.lesions = frozenset(index for index, each in enumerate(structures, 1) if plan.prior(each.name).lesion)
         self.places = [(case, int(index)) for case in cases for index in np.flatnonzero(case.known.any(axis=1))]
         # A long scan counts no more than a short one, and a lone slice for less than a scan.
         counts = {case: int(case.known.any(axis=1).sum()) for case in cases}
@@ -58,14 +66,16 @@ class SliceSampler:
         patches = [self._pick(np.random.default_rng(seed)) for seed in seeds]
 
         def stacked(name: str) -> torch.Tensor:
-            return torch.from_numpy(np.stack([getattr(each, name) for each in patches])).to(
+            return torch.from_numpy(np.concatenate([getattr(each, name) for each in patches])).to(
                 rng.device, non_blocking=True
             )
 
-        canvases = {name: stacked(name) for name in PIXEL_FIELDS if getattr(patches[0], name) is not None}
-        known = functional.pad(stacked("known")[:, 0], (1, 0), value=True)
+        canvases = {name: stacked(name)[:, None] for name in PIXEL_FIELDS if getattr(patches[0], name) is not None}
+        known = functional.pad(stacked("known"), (1, 0), value=True)
         kinds = self.kinds.to(rng.device, non_blocking=True)
-        return Batch(known=known, kinds=kinds, **deform(canvases, self.window, rng))
+        rng.depth = 1 + len(self.context_mm)
+        moved: dict[str, Any] = self.deform(canvases, self.window, rng)
+        return Batch(known=known, kinds=kinds, lesions=self.lesions, depth=rng.depth, **moved)
 
     def _place(self, cumulative: Array, random: np.random.Generator) -> tuple[Slices, int]:
         return self.places[min(int(np.searchsorted(cumulative, random.random(), "right")), len(cumulative) - 1)]
@@ -97,6 +107,12 @@ class SliceSampler:
             np.clip(centre, sides / 2 - slack, sides / 2 + slack)
             + random.uniform(-1, 1, 2) * _SHIFT_WINDOWS * self.window
         )
+        if self.context_mm:
+            # Now and then without them, as a 2D image has none.
+            step = case.spacing[0] if random.random() > _LONE_SHARE else np.inf
+            around = context_slices(np.array([index]), len(case), step, self.context_mm)[0]
+            stack = [sample, *(case.read(each, 1) for each in around[1:])]
+            sample = replace(sample, **{name: np.concatenate([getattr(each, name) for each in stack]) for name in ("images", "classes", "known")})
         side, fields = round(self.window * CANVAS_PER_WINDOW), {name: getattr(sample, name) for name in PIXEL_FIELDS}
         cut: dict[str, Any] = {name: _cut_out(each, centre, side) for name, each in fields.items() if each is not None}
         return replace(sample, **cut)

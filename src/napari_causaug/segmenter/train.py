@@ -2,13 +2,16 @@
 
 import logging
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from napari_causaug.data.case import Dataset
-from napari_causaug.data.prepared import PreparedDataset, prepare_dataset
+from napari_causaug.data.fingerprint import choose_slicing
+from napari_causaug.data.planning import FIELD, Anatomy, make_plan
+from napari_causaug.data.prepared import PreparedDataset, prepare_dataset, read_anatomy
 from napari_causaug.data.shape_priors import learn_shape_priors
 from napari_causaug.data.slices import Slices
 from napari_causaug.data.style_set import StyleSet
@@ -16,15 +19,16 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.model import Model
+from napari_causaug.plan.catalog import METHODS
 from napari_causaug.plan.plan import Plan
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.export import export, inherit
 from napari_causaug.segmenter.fine_tuning import Inheritance
-from napari_causaug.segmenter.methods.base import build_method
+from napari_causaug.segmenter.methods.base import Method, build_method
 from napari_causaug.segmenter.sampler import SliceSampler
 from napari_causaug.segmenter.validation import validate
 from napari_causaug.training.devices import start_accelerator
-from napari_causaug.training.loop import Loop, Objective
+from napari_causaug.training.loop import Loop, Objective, stored_choices
 from napari_causaug.training.run import Run
 
 _log = logging.getLogger(__name__)
@@ -40,12 +44,10 @@ def train_segmenter(
     settings.check_installed()
     accelerator = start_accelerator(settings)
     parent = Model.load(settings.start_from) if settings.start_from else None
-    plane = settings.slicing_plane
-    keeps_slicing = parent and plane in ("acquired", parent.card.plan.slicing.plane)
     with accelerator.main_process_first():
-        # A style set pairs only with the slices that it was drawn for.
-        slicing = parent.card.plan.slicing if parent and keeps_slicing else styles.card.slicing if styles else None
-        prepared = prepare_dataset(dataset, cache, run.progress, plane=plane, slicing=slicing)
+        anatomy = read_anatomy(dataset, cache, run.progress, settings.kind)
+        plan = _choose_plan(anatomy, settings, parent, styles, accelerator.device.type, stored_choices(run))
+        prepared = prepare_dataset(dataset, anatomy, plan.slicing, cache, run.progress)
         annotated, data = prepared.structures, _describe(prepared)
         if inheritance := parent and Inheritance(parent, annotated, dataset):
             prepared = inheritance.complete(prepared, cache, run.progress)
@@ -57,20 +59,19 @@ def train_segmenter(
     structures = prepared.structures
 
     torch.manual_seed(settings.seed)
-    method = build_method(len(structures) + 1, settings)
+    method = build_method(len(structures) + 1, settings, plan)
     recipe = method.recipe
+    earlier = {name: prior for name, prior in plan.shape_priors.items() if prior.lesion and not parent}
     priors = learn_shape_priors(
-        list(dict.fromkeys([*prepared.training, *training_set])), annotated, inheritance.priors if inheritance else {}
+        list(dict.fromkeys([*prepared.training, *training_set])), annotated, inheritance.priors if inheritance else earlier
     )
-    # A model that is trained on keeps the steps under which its user knows it.
-    plan = parent.card.plan if parent else Plan(slicing=prepared.slicing)
     seen = plan.network_input.model_copy(update={"window": recipe.window, "whole_scan": method.whole_scan})
-    plan = plan.model_copy(update={"slicing": prepared.slicing, "network_input": seen, "shape_priors": priors})
+    plan = plan.model_copy(update={"network_input": seen, "shape_priors": priors})
     card = Card(structures=structures, plan=plan, data=data)
     if inheritance:
         inherit(method, inheritance)
     method.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    sampler = SliceSampler(training_set, structures, plan.network_input.window, styles, settings.min_style_score)
+    sampler = SliceSampler(training_set, structures, plan, styles, settings.min_style_score)
     styled_views = sorted(each.id for choices in sampler.styled_views.values() for each in choices)
     if styles and not (styled_views and settings.plane in ("acquired", styles.card.slicing.plane)):
         raise CausaugError(f"{styles.folder} has no usable image for these masks in this plane; generate it again.")
@@ -91,6 +92,7 @@ def train_segmenter(
         batch=lambda rng: method.views(sampler(rng), rng),
         rate=recipe.rate,
         review=lambda: _mean_dice(scores()),
+        choices={"large": plan.network == "large"},
         closing_seconds=4 + sum(map(len, validation_set)) / _VALIDATION_SLICES_PER_SECOND,
     )
     loop = Loop(objective, settings, accelerator, run)
@@ -114,6 +116,32 @@ def train_segmenter(
         update |= {"licence": parent.card.licence, "credit": parent.card.credit}
     with loop.writing(output) as draft:
         export(method, card.model_copy(update=update), draft)
+
+
+def _choose_plan(
+    anatomy: Anatomy,
+    settings: TrainSettings,
+    parent: Model | None,
+    styles: StyleSet | None,
+    device: str,
+    resumed: dict[str, bool] | None,
+) -> Plan:
+    """`resumed` holds the choices of a checkpoint, which are none if the first release made it."""
+    kind: type[Method] = METHODS.require(settings.method).load()
+    able = kind.takes_context and settings.recipe == "fast" and not styles
+    if settings.network == "large" and not able:
+        raise CausaugError("The large network is for the methods causal and plain, in the recipe fast, without a style set.")
+    large = (resumed or {}).get("large", able and device == "cuda") if settings.network == "auto" else settings.network == "large"
+    plan, plane = make_plan(anatomy, settings, large=large), settings.slicing_plane
+    if resumed == {}:
+        plan = Plan(slicing=choose_slicing(anatomy.fingerprints, plane, FIELD))
+    # A style set pairs only with the slices that it was drawn for.
+    slicing = replace(styles.card.slicing, detail=1) if styles else plan.slicing
+    if parent:
+        # A model that is trained on keeps the steps under which its user knows it.
+        plan = parent.card.plan
+        slicing = plan.slicing if plane in ("acquired", plan.slicing.plane) and not settings.pixel_mm else slicing
+    return plan.model_copy(update={"slicing": slicing})
 
 
 def _splits(prepared: PreparedDataset, settings: TrainSettings, cache: Path) -> tuple[list[Slices], list[Slices]]:

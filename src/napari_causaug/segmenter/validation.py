@@ -13,7 +13,6 @@ from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.overlay import overlay, write_sheet
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.pipeline import infer
-from napari_causaug.inference.probabilities import likeliest
 from napari_causaug.segmenter.methods.base import Method
 
 _PREVIEW_TILES = 3
@@ -33,7 +32,7 @@ def validate(method: Method, card: Card, cases: Sequence[Slices], preview: Path)
         sample = infer(case.read(), card.plan, card.structures, logits)
         assert sample.probabilities is not None
         assert sample.classes is not None
-        images, truth, classes = sample.images, sample.classes, likeliest(sample.probabilities)
+        images, truth, classes = sample.images, sample.classes, sample.probabilities.ranking().classes
         for index, structure in enumerate(card.structures, 1):
             known = case.known[:, index - 1]
             true, claimed = truth[known] == index, (classes[known] == index) & (truth[known] != IGNORED)

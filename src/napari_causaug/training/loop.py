@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,8 @@ class Objective:
     closing_seconds: float = 5.0
     """Kept back from a budget in minutes, for the work after the last step."""
     max_gradient_norm: float | None = None
+    choices: dict[str, bool] = field(default_factory=dict)
+    """What was decided by this computer, and must hold on another that resumes: see `stored_choices`."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,13 @@ class Spent:
     steps: int
     seconds: float
     precision: str
+
+
+def stored_choices(run: Run) -> dict[str, bool] | None:
+    """Those of the checkpoint that `run` will resume, if there is one."""
+    if not (run.resumes and run.checkpoint.is_file()):
+        return None
+    return dict(torch.load(run.checkpoint, "cpu", weights_only=True).get("choices", {}))
 
 
 def warm_then_decay(share: float) -> float:
@@ -224,6 +233,7 @@ class Loop:
         return {
             "version": _CHECKPOINT_VERSION,
             "key": self.objective.key,
+            "choices": self.objective.choices,
             "place": (self.step, self.share, self.seconds),
             "learner": {name: values for name, values in learner.state_dict().items() if name not in frozen},
             "optimizer": self.objective.optimizer.state_dict(),

@@ -19,16 +19,21 @@ class StepRandom:
         self.batch = batch
         self.device = device
         self.rows = slice(rank * batch // ranks, (rank + 1) * batch // ranks)
+        self.depth = 1
+        """How often each sample's draw is repeated, for the slices around it."""
         self._generator = torch.Generator(device).manual_seed(int(self.shared.integers(2**62)))
+
+    def _own(self, values: Tensor) -> Tensor:
+        return values[self.rows] if self.depth == 1 else values[self.rows].repeat_interleave(self.depth, dim=0)
 
     def uniform(self, low: float, high: float, shape: tuple[int, ...] = (1, 1, 1)) -> Tensor:
         """Floats from `low` to `high`. The default shape is one for each image, and broadcasts over it."""
         values = torch.empty((self.batch, *shape), device=self.device)
-        return values.uniform_(low, high, generator=self._generator)[self.rows]
+        return self._own(values.uniform_(low, high, generator=self._generator))
 
     def normal(self, shape: tuple[int, ...] = (1, 1, 1)) -> Tensor:
         """Floats of mean 0 and deviation 1."""
-        return torch.randn((self.batch, *shape), device=self.device, generator=self._generator)[self.rows]
+        return self._own(torch.randn((self.batch, *shape), device=self.device, generator=self._generator))
 
     def chance(self, probability: float, shape: tuple[int, ...] = (1, 1, 1)) -> Tensor:
         """Booleans, each true with this probability."""

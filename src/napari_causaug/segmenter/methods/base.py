@@ -6,11 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from napari_causaug.plan.catalog import METHODS
+from napari_causaug.plan.plan import Plan
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.losses import segmentation_loss
 from napari_causaug.segmenter.networks.base import Network
-from napari_causaug.segmenter.recipes import FAST, PAPER, Recipe
+from napari_causaug.segmenter.recipes import PAPER, Recipe, fast_recipe
 from napari_causaug.segmenter.styles import restyle
 from napari_causaug.training.randomness import StepRandom
 
@@ -27,7 +28,8 @@ class Views:
     @property
     def joined(self) -> Tensor:
         """All views as one batch, view after view, so that the network runs once."""
-        return torch.cat(self.images).contiguous(memory_format=torch.channels_last)
+        images = torch.cat(self.images)
+        return images.view(-1, self.batch.depth, *images.shape[2:]).contiguous(memory_format=torch.channels_last)
 
 
 class Method(nn.Module):
@@ -35,6 +37,8 @@ class Method(nn.Module):
 
     whole_scan = False
     """Whether `predict` must see all slices of a scan at once."""
+    takes_context = False
+    """Whether it shows its network `Views.joined` alone, so that the slices around each one can be channels."""
     paper_recipe = PAPER
     """The network and schedule for `--recipe paper`."""
 
@@ -71,7 +75,7 @@ class Method(nn.Module):
 
     def segmentation(self, logits: Tensor, batch: Batch) -> Tensor:
         """Dice and cross-entropy of one view's (sample, class, row, column)."""
-        return segmentation_loss(logits, batch.one_hot, batch.known, self.recipe.cross_entropy_weight)
+        return segmentation_loss(logits, batch.classes[:: batch.depth], batch.known[:: batch.depth], self.recipe.cross_entropy_weight)
 
     def source_and_style(self, logits: Tensor, batch: Batch) -> Tensor:
         """The weighted loss of a source view and a styled one, over the number whose weight is not 0."""
@@ -81,7 +85,7 @@ class Method(nn.Module):
         return torch.stack(terms).mean()
 
 
-def build_method(classes: int, settings: TrainSettings) -> Method:
+def build_method(classes: int, settings: TrainSettings, plan: Plan | None = None) -> Method:
     """The method that `settings` name, with its recipe and new weights. `classes` counts the background."""
     kind: type[Method] = METHODS.require(settings.method).load()
-    return kind(classes, FAST if settings.recipe == "fast" else kind.paper_recipe, settings)
+    return kind(classes, fast_recipe(plan) if settings.recipe == "fast" else kind.paper_recipe, settings)

@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.fields import Blobs, blur, look_up, smooth_field
+from napari_causaug.segmenter.styles.lesions import Lesions
 from napari_causaug.training.randomness import Chance, StepRandom, Uniform
 
 _AIR = 0.06
@@ -139,13 +140,17 @@ class Inclusions:
     lesion_shape: Blobs = Blobs(18, Uniform(1.3, 2.3), 6)
     lesion_contrast: Uniform = Uniform(-0.5, 0.5)
 
-    def __call__(self, depth: Tensor, rng: StepRandom) -> Tensor:
-        """The brightness to add. It fades in where `depth`, the blurred mask, rises from 0.8 to 1."""
+    def __call__(self, depth: Tensor, rng: StepRandom, *, lesions: bool) -> Tensor:
+        """The brightness to add. It fades in where `depth`, the blurred mask, rises from 0.8 to 1.
+
+        Without `lesions` there are vessels only, for a task whose own lesions must not be confused with these.
+        """
         patches, course = smooth_field(rng, depth, self.streak_cells, 2).split(1, dim=1)
         streaks = (1 - course.abs() * self.streak_thinness(rng)).clamp_(0, 1) * (patches - 0.2).clamp_(0, 1)
         vessels = (streaks + self.dots(rng, depth)) * self.vessel_contrast(rng) * self.vessels(rng)
-        lesions = self.lesion_shape(rng, depth) * (self.lesion_contrast(rng) * self.lesions(rng))
-        return (depth * 5 - 4).clamp_(0, 1).mul_(vessels + lesions)
+        if lesions:
+            vessels += self.lesion_shape(rng, depth) * (self.lesion_contrast(rng) * self.lesions(rng))
+        return (depth * 5 - 4).clamp_(0, 1).mul_(vessels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,11 +183,10 @@ class Organs:
         contrast = self.texture(rng, each)[:, batch.kinds] * self.texture_share(rng, (1,))
         enhancement = (self.enhanced(rng, each) * self.enhancement(rng, each))[:, batch.kinds] * levels
         table = torch.stack([levels - contrast * batch.means, contrast, enhancement, torch.ones_like(levels)], dim=1)
-        maps = (table[..., 1:] @ batch.one_hot.flatten(2)[:, 1:]).unflatten(2, images.shape[2:])
-        offset, gain, enhanced, inside = maps.split(1, dim=1)
+        offset, gain, enhanced, inside = batch.paint(table).split(1, dim=1)
         depth = blur(inside, self.cortex_sigma(rng))
         pattern = (depth - 0.9) * self.cortex(rng) + smooth_field(rng, images, self.mottle_cells) * self.mottle(rng)
-        painted = offset + gain * images + enhanced * pattern + inside * self.inclusions(depth, rng)
+        painted = offset + gain * images + enhanced * pattern + inside * self.inclusions(depth, rng, lesions=not batch.lesions)
         painted, weight = blur(torch.cat([painted, inside], dim=1), self.edge_sigma(rng)).split(1, dim=1)
         # The rim lies where the blurred mask passes about 0.1, and the field breaks it up.
         rim = ((depth + 0.1 * smooth_field(rng, images, self.rim_cells) - 0.1) * 8).clamp_(0, 1)
@@ -222,13 +226,19 @@ class Tissue:
     distractors: Distractors = Distractors()
     surroundings: Surroundings = Surroundings()
     organs: Organs = Organs()
+    lesions: Lesions = Lesions()
+    """In place of `distractors` and `organs`, where every structure is a lesion."""
     scanner: Scanner = Scanner()
 
     def __call__(self, batch: Batch, rng: StepRandom) -> Tensor:
         """Each slice in a modality of its own."""
         smooth = blur(batch.images, self.denoising_sigma(rng))
         levels, body = self.levels(batch, rng), _body(smooth)
-        styled = self.distractors(self.background(smooth, levels, rng), batch.images, body, levels, rng)
+        styled = self.background(smooth, levels, rng)
+        if len(batch.lesions) == len(batch.kinds) - 1:
+            styled = self.lesions(self.surroundings(styled, body, rng), batch, _enlarged(body, styled), rng)
+            return self.scanner(styled.clamp_(0, 1), rng)
+        styled = self.distractors(styled, batch.images, body, levels, rng)
         styled = self.surroundings(styled, body, rng)
         return self.scanner(self.organs(styled, batch, levels, rng).clamp_(0, 1), rng)
 

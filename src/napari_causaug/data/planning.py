@@ -1,0 +1,110 @@
+"""From the fingerprint of the training masks to the plan of a new model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_causaug.data.anatomy import find_lesions, find_rows, flattest_axis, shapes_of
+from napari_causaug.data.fingerprint import MANY_STRUCTURES, Fingerprint, choose_slicing
+from napari_causaug.imaging.geometry import PLANE_AXES
+from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.slicing import Slicing
+from napari_causaug.imaging.terms import Plane
+from napari_causaug.plan.plan import Ensemble, NetworkInput, NetworkName, Plan, ShapePrior, View
+from napari_causaug.plan.settings import TrainSettings
+
+FIELD = 160
+"""Pixels across the anatomy with its surroundings."""
+_OBLIQUE_DEGREES = 20
+_OBLIQUE_SHARE = 0.25
+_STACK_RATIO = 2.5
+"""Slices this much thicker than their pixels cannot be cut in another plane."""
+_FIELDS = {"lesion": 100, "row": 120, "organ": 160}
+_LARGE_DETAIL = 1.4
+_CONTEXT_PIXELS = (-4, 4)
+
+_UPRIGHT_VIEWS = (View(zoom=0.87, inverted=True), View(zoom=1.15), View(inverted=True), View(zoom=0.8))
+_TURNED_VIEWS = (
+    View(transposed=True, zoom=0.87),
+    View(mirrored=True, upside_down=True),
+    View(transposed=True, mirrored=True, zoom=1.15),
+)
+_LESION_VIEWS = (View(axis=1, mirrored=True), View(axis=2, upside_down=True), *_TURNED_VIEWS)
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """What the training masks show of the task."""
+
+    fingerprints: Sequence[Fingerprint]
+    structures: tuple[Structure, ...]
+    lesions: set[Structure]
+    rows: list[list[Structure]]
+
+    @classmethod
+    def of(
+        cls, fingerprints: Sequence[Fingerprint], subjects: Sequence[str], structures: tuple[Structure, ...], kind: str
+    ) -> "Anatomy":
+        """`kind` is the user's word for all structures, or auto."""
+        shapes = shapes_of(fingerprints, structures)
+        rows = find_rows(shapes, structures) if kind == "auto" else [list(structures)] * (kind == "row")
+        lesions = find_lesions(shapes, subjects) if kind == "auto" else set(structures if kind == "lesion" else ())
+        return cls(fingerprints, structures, lesions.difference(*rows), rows)
+
+    @property
+    def kind(self) -> str:
+        """lesion or row if all structures are of that kind, and else organ."""
+        if len(self.lesions) == len(self.structures):
+            return "lesion"
+        return "row" if sum(map(len, self.rows)) == len(self.structures) else "organ"
+
+    @property
+    def _stacks(self) -> list[Fingerprint]:
+        return [
+            each
+            for each in self.fingerprints
+            if not each.is_flat and max(each.spacing) > _STACK_RATIO * np.median(each.spacing)
+        ]
+
+    @property
+    def is_oblique(self) -> bool:
+        """Whether the scans are stacks that follow the anatomy, as the heart's do, so that no way is up."""
+        return sum(each.tilt > _OBLIQUE_DEGREES for each in self._stacks) >= _OBLIQUE_SHARE * len(self.fingerprints)
+
+    def slicing(self, plane: Plane, field: float) -> Slicing:
+        """In the user's `plane`, or for acquired in the one that suits the scans."""
+        whole = not any(each.partly_drawn for each in self.fingerprints)
+        if plane == "acquired" and (self.is_oblique or len({each.plane for each in self._stacks}) > 1):
+            # Each is measured as if it were axial, and later sliced in its own plane.
+            return replace(choose_slicing([each.as_axial() for each in self.fingerprints], "axial", field), plane=plane)
+        volumes = [each for each in self.fingerprints if not each.is_flat]
+        if plane == "acquired" and self.kind == "row" and volumes and whole and not self._stacks:
+            plane = list(PLANE_AXES)[flattest_axis(shapes_of(volumes, self.structures), self.rows)]
+        return choose_slicing(self.fingerprints, plane, field)
+
+
+def make_plan(anatomy: Anatomy, settings: TrainSettings, *, large: bool) -> Plan:
+    """All but what is learned from the slices and from training. `large` is for a GPU."""
+    kind = anatomy.kind
+    field = _FIELDS[kind] * (_LARGE_DETAIL if large else 1)
+    slicing = anatomy.slicing(settings.slicing_plane, field)
+    if settings.pixel_mm and slicing.pixel_mm:
+        span = int(np.clip(slicing.span * slicing.pixel_mm / settings.pixel_mm, 1, 4096))
+        slicing = replace(slicing, pixel_mm=settings.pixel_mm, span=span)
+    turned = kind == "lesion" or anatomy.is_oblique if settings.orientation == "auto" else settings.orientation == "any"
+    network: NetworkName = "large" if large else "wide" if len(anatomy.structures) > MANY_STRUCTURES else "compact"
+    has_depth = large and slicing.pixel_mm and not all(each.is_flat for each in anatomy.fingerprints)
+    context = tuple(round(pixels * (slicing.pixel_mm or 0), 1) for pixels in _CONTEXT_PIXELS) if has_depth else ()
+    if kind == "lesion" and turned:
+        ensemble = Ensemble(views=_LESION_VIEWS, min_views=3)
+    else:
+        ensemble = Ensemble(views=_TURNED_VIEWS if turned else _UPRIGHT_VIEWS)
+    return Plan(
+        slicing=slicing,
+        network=network,
+        network_input=NetworkInput(context_mm=context, any_orientation=turned),
+        ensemble=ensemble,
+        rows=tuple(tuple(each.name for each in row) for row in anatomy.rows),
+        shape_priors={each.name: ShapePrior(lesion=True) for each in anatomy.structures if each in anatomy.lesions},
+    )
