@@ -13,6 +13,10 @@ class NeedsConsent(CausaugError):
     """The action goes ahead only if it is called again with `confirmed`. The message says what it would do."""
 
 
+class NoModelFits(CausaugError):
+    """No model was named, and none of the ready ones suits the scan. It gets no mask."""
+
+
 class Cancelled(Exception):
     """The user asked for the work to end. A progress callback raises it to cancel."""
 

@@ -13,14 +13,14 @@ from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.imaging.writing import mask_files, writable_format, write_mask_through
-from napari_causaug.inference.model import Model, Models, ready_models
-from napari_causaug.inference.segment import predict
+from napari_causaug.inference.choice import Models
+from napari_causaug.inference.model import Model
 
 
 def _segment_file(path: str | Path, models: Models, progress: Progress, **reading: Any) -> Mask:
     """`reading` is passed to `read_scan`."""
     scan = read_scan(path, progress=part_of(progress, 0, 0.4), **reading)
-    return predict(scan, models.for_scan(scan), part_of(progress, 0.4, 1)).mask
+    return models.predict(scan, part_of(progress, 0.4, 1)).mask
 
 
 def segment(scan: Scan | str | Path, model: Model | str | Path | None = None, *, progress: Progress = silent) -> Mask:
@@ -35,7 +35,7 @@ def segment(scan: Scan | str | Path, model: Model | str | Path | None = None, *,
     models = Models(model)
     if not isinstance(scan, Scan):
         return _segment_file(scan, models, progress)
-    return predict(scan, models.for_scan(scan), progress).mask
+    return models.predict(scan, progress).mask
 
 
 def segment_to_file(
@@ -45,10 +45,10 @@ def segment_to_file(
 
     `reading` is passed to `read_scan`.
     """
-    named = Model.load(model) if model else None
+    models = Models(model or None)
     path, modality, notes = _only_scan(scans, output)
-    gate = _gate_for_one(path, output, named, overwrite=overwrite)
-    mask = _segment_file(path, Models(named), progress, **reading | {"modality": reading.get("modality") or modality})
+    gate = _gate_for_one(path, output, models, overwrite=overwrite)
+    mask = _segment_file(path, models, progress, **reading | {"modality": reading.get("modality") or modality})
     return replace(mask, notes=(*notes, *mask.notes)), write_mask_through(gate, mask, output, path.resolve())
 
 
@@ -68,7 +68,7 @@ def _only_scan(scans: Sequence[Path], output: Path) -> tuple[Path, Modality | No
     return found.items[0].path, found.items[0].modality, found.notes
 
 
-def _gate_for_one(scan: Path, output: Path, model: Model | None, *, overwrite: bool) -> Gate:
+def _gate_for_one(scan: Path, output: Path, models: Models, *, overwrite: bool) -> Gate:
     """The user named this very file, so it may replace the prediction for another scan."""
     places = [output]
     if is_mask_folder(output.absolute().parent.name):
@@ -76,8 +76,7 @@ def _gate_for_one(scan: Path, output: Path, model: Model | None, *, overwrite: b
 
         places += true_masks_in(output.parent).get(words(stem(output)), ())
     if writable_format(output) is STL:
-        models = [model] if model else map(Model.load, ready_models())
-        places += [path for each in models for path in mask_files(output, each.card.structures)]
-    gate = Gate("prediction", [scan, model.path if model else None], overwrite=overwrite)
+        places += [path for each in models.candidates for path in mask_files(output, each.card.structures)]
+    gate = Gate("prediction", [scan, models.named.path if models.named else None], overwrite=overwrite)
     gate.check(*dict.fromkeys(places))
     return gate

@@ -8,6 +8,9 @@ from typing import Literal
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.terms import Plane
 
+LOW_QUALITY = 70
+"""A structure whose quality estimate is under this is flagged for checking."""
+
 
 class OtherPatient(CausaugError):
     """A mask does not belong to the scan that it was to be put on. The user may insist."""
@@ -95,6 +98,11 @@ class Provenance:
     def unapproved(self) -> set[int]:
         """The values of the predictions that nobody has approved."""
         return {value for value, author in self.authors.items() if not author.is_ground_truth}
+
+    @property
+    def model(self) -> str:
+        """The names of the models that predicted any of it, with spaces between."""
+        return " ".join(sorted({each.model for each in self.authors.values()} - {""}))
 
     def without_slices(self) -> "Provenance":
         """For another grid, on which the numbers of the slices that were drawn on mean nothing."""

@@ -109,6 +109,11 @@ class Mask:
     scan_path: Path | None = field(default=None, repr=False)
     """The scan that it lies on, which it must never replace."""
 
+    @property
+    def model(self) -> str:
+        """The name of the model that predicted it. Empty if none did."""
+        return self.provenance.model
+
     def region(self, *values: int) -> Array:
         """Where any of these structures is, also under another."""
         region = np.zeros(self.labels.shape, bool)

@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,7 @@ from napari_causaug.imaging.labels import looks_like_labels
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.imaging.writing import write_mask_through
-from napari_causaug.inference.model import Model, Models
-from napari_causaug.inference.segment import predict
+from napari_causaug.inference.choice import Models
 from napari_causaug.inference.volumes import VOLUMES, CaseResult, VolumeTable
 
 
@@ -93,7 +93,7 @@ class ScanBatch:
         With `reuse`, a mask stays that the same scan, model and options have made, and that nobody has changed.
         """
         models, volumes, own = Models(self.model), self._volumes(gate), self.scans[shard]
-        model_key = cache(content_key)
+        model_keys = [(each.path.stem, content_key(each.path)) for each in models.candidates]
         unlisted = None
         try:
             for done, item in enumerate(own):
@@ -103,10 +103,9 @@ class ScanBatch:
                     if len(self.scans) > 1 and not scan.geometry.dicom_source and looks_like_labels(scan.voxels):
                         result = CaseResult(item.name, notes=[f"{item.path} is a mask, and left out."])
                     else:
-                        model, target = models.for_scan(scan), self._target(item, scan)
-                        inputs = _inputs_key(scan, model, model_key(model.path))
+                        target, inputs = self._target(item, scan), _inputs_key(scan, model_keys)
                         result = (reuse and volumes.reusable(target, inputs)) or _segment(
-                            item, scan, model, target, inputs, gate, part_of(step, 0.4, 1)
+                            item, scan, models, target, inputs, gate, part_of(step, 0.4, 1)
                         )
                 except CausaugError as error:
                     if len(self.scans) == 1:
@@ -144,25 +143,26 @@ class ScanBatch:
         return places[-1 if scan.geometry.is_flat and not scan.geometry.has_position else 0]
 
 
-def _inputs_key(scan: Scan, model: Model, model_content: str) -> str:
+def _inputs_key(scan: Scan, model_keys: Sequence[tuple[str, str]]) -> str:
+    """Of all that decides a mask. `model_keys` holds the name and content of each model that might be chosen."""
     from importlib.metadata import version  # Slow to import.
 
     grid, source = scan.geometry, scan.geometry.dicom_source
     voxels = hashlib.sha256(np.ascontiguousarray(scan.voxels).data).hexdigest()
     read = (voxels, str(scan.voxels.dtype), grid.shape, grid.affine.tolist(), grid.has_size, scan.modality, scan.notes)
-    return digest(read, source and source.identity, model.path.stem, model_content, version("napari-causaug"))
+    return digest(read, source and source.identity, *chain(*model_keys), version("napari-causaug"))
 
 
 def _segment(
-    item: FoundImage, scan: Scan, model: Model, target: Path, inputs: str, gate: Gate, progress: Progress
+    item: FoundImage, scan: Scan, models: Models, target: Path, inputs: str, gate: Gate, progress: Progress
 ) -> CaseResult:
-    mask = predict(scan, model, progress).mask
+    mask = models.predict(scan, progress).mask
     write_mask_through(gate, mask, target, item.path.resolve())
     return CaseResult(
         item.name,
         *mask.sizes(),
         mask.notes,
-        model=model.path.stem,
+        model=mask.model,
         mask=target.name,
         values=[each.value for each in mask.structures],
         inputs=inputs,

@@ -3,7 +3,7 @@
 import os
 import zipfile
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,6 @@ import numpy as np
 
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.imaging.geometry import Array
-from napari_causaug.imaging.intensity import is_xray
-from napari_causaug.imaging.scan import Scan
 from napari_causaug.inference.card import Card
 
 SUFFIX = ".causaug"
@@ -83,18 +81,6 @@ class Model:
             if logits.ndim != 4 or logits.shape[:2] != (len(slices), len(self.card.structures) + 1):
                 raise ValueError
         return logits
-
-
-class Models:
-    """The model that the user named, or else the ready one that suits each scan. Each loads once."""
-
-    def __init__(self, name: Model | str | Path | None = None) -> None:
-        self._named = name if name is None or isinstance(name, Model) else Model.load(name)
-        self._ready = cache(Model.load)
-
-    def for_scan(self, scan: Scan) -> Model:
-        """The model that will segment `scan`."""
-        return self._named or self._ready("lungs" if is_xray(scan) else "abdomen")
 
 
 def write_model(draft: Path, card: Card, graph: bytes, weights: bytes) -> None:

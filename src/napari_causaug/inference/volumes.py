@@ -116,7 +116,7 @@ def _current(path: Path, known: CaseResult | None, *, listed: bool) -> CaseResul
     stamp = _stamp(path)
     if known and known.stamp == stamp:
         return known
-    models = " ".join(sorted({each.model for each in provenance_of(path).authors.values()} - {""}))
+    models = provenance_of(path).model
     fresh = CaseResult(known.case if known else stem(path), mask=path.name, stamp=stamp)
     if not (models or listed or (known and known.content)):
         return fresh

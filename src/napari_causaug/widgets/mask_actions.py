@@ -13,8 +13,8 @@ from napari_causaug.imaging.labels import MAX_LABEL
 from napari_causaug.imaging.mask import Structure, check_structures, free_value
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.writing import mask_gate, write_mask_through
-from napari_causaug.inference.model import SUFFIX, Models
-from napari_causaug.inference.segment import predict
+from napari_causaug.inference.choice import Models
+from napari_causaug.inference.model import SUFFIX
 from napari_causaug.project.cohort import find_scans
 from napari_causaug.project.sources import mask_on
 from napari_causaug.widgets.document import Document
@@ -63,8 +63,9 @@ def _segment(state: ViewerState, scan: Scan, source: Document | None) -> Task:
     chosen, project, case_id = state.model, source and source.project, source and source.case_id
 
     def work(progress: Progress) -> tuple[Document, Review, Difference | None]:
-        model = _loaded(chosen, chosen.stat().st_mtime if chosen and chosen.exists() else 0).for_scan(scan)
-        prediction = predict(scan, model, progress)
+        models = _loaded(chosen, chosen.stat().st_mtime if chosen and chosen.exists() else 0)
+        prediction = models.predict(scan, progress)
+        model = next(each for each in models.candidates if each.path.stem == prediction.mask.model)
         mask, review = prediction.mask, Review.of(model, prediction)
         progress(1, "Showing")
         state.save_edits()
