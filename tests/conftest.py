@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import settings
 from phantoms import save_dataset
 
 from napari_causaug.cli import main
+from napari_causaug.errors import NoModelFits
+from napari_causaug.inference.choice import Models
 from napari_causaug.jobs.job import Job
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -68,3 +71,34 @@ def program():
         return shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent) or pytest.skip(f"no {name}")
 
     return find
+
+
+@pytest.fixture
+def unfit(monkeypatch):
+    """No ready model fits a scan that is called `head`. Gives the sentence."""
+    predict, sentence = Models.predict, "No ready model fits this scan; name a model."
+
+    def refusing(models, scan, *rest):
+        if not models.named and scan.path.name.startswith("head"):
+            raise NoModelFits(sentence)
+        return predict(models, scan, *rest)
+
+    monkeypatch.setattr(Models, "predict", refusing)
+    return sentence
+
+
+@pytest.fixture
+def doubted(monkeypatch):
+    """Set the quality that predictions get, by structure. All others get 95."""
+    predict = Models.predict
+
+    def doubting(quality, *given):
+        found = predict(*given)
+        mask, made = found.mask, found.mask.provenance
+        authors = {
+            each.value: replace(made.authors[each.value], quality=quality.get(each.name, 95))
+            for each in mask.structures
+        }
+        return replace(found, mask=replace(mask, provenance=replace(made, authors=authors)))
+
+    return lambda quality: monkeypatch.setattr(Models, "predict", lambda *given: doubting(quality, *given))

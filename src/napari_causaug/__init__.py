@@ -7,19 +7,31 @@ if TYPE_CHECKING:
     from napari_causaug.api.scoring import score
     from napari_causaug.api.segmenting import segment
     from napari_causaug.api.training import train
-    from napari_causaug.errors import CausaugError
+    from napari_causaug.errors import CausaugError, NoModelFits
     from napari_causaug.imaging.io import read_scan
     from napari_causaug.imaging.writing import write_mask
     from napari_causaug.inference.model import Model
     from napari_causaug.project.project import Project
     from napari_causaug.project.sources import read_mask
 
-__all__ = ["CausaugError", "Model", "Project", "read_mask", "read_scan", "score", "segment", "train", "write_mask"]
+__all__ = [
+    "CausaugError",
+    "Model",
+    "NoModelFits",
+    "Project",
+    "read_mask",
+    "read_scan",
+    "score",
+    "segment",
+    "train",
+    "write_mask",
+]
 
 # Loaded on first use, so that napari and `causaug --help` start at once.
 _HOMES = {
     "CausaugError": "errors",
     "Model": "inference.model",
+    "NoModelFits": "errors",
     "Project": "project.project",
     "read_mask": "project.sources",
     "read_scan": "imaging.io",

@@ -38,8 +38,8 @@ def approve(project: Project, scan: Scan, case_id: str | None, mask: Mask | None
 
     A scan that is no case yet joins the project.
     """
-    if mask and not mask.labels.any():
-        raise CausaugError("This mask is empty, so there is nothing to approve.")
+    if mask and not (mask.labels.any() or mask.absent):
+        raise CausaugError("This mask is empty; to learn from a healthy case, mark its structures absent in a project.")
     case_id = case_id or project.case_of(scan) or project.add_scan(scan).id
     if mask:
         return case_id, project.save_mask(case_id, mask, "approved", scan=scan)

@@ -7,6 +7,7 @@ from napari_causaug.evaluation.mask_sets import match_cases, open_masks
 from napari_causaug.evaluation.metrics import TOLERANCE, compare, pair_up
 from napari_causaug.evaluation.score import Scores
 from napari_causaug.evaluation.value_pairs import ValuePairs
+from napari_causaug.imaging.coverage import recorded_slices
 from napari_causaug.imaging.identity import OtherPatient
 from napari_causaug.imaging.mask import Mask
 
@@ -29,7 +30,7 @@ def score(
     merged: bool = False,
     ignore_identity: bool = False,
 ) -> Scores:
-    """Dice, HD95 and surface Dice for each case and structure, matched by name.
+    """Dice, HD95, surface Dice and detection figures for each case and structure, matched by name.
 
     Args:
         predicted: A mask, a mask file, or a folder of them.
@@ -63,6 +64,12 @@ def score(
             f"The prediction does not list {each.name}, so it is not scored."
             for each in true.structures
             if each not in paired and each.value != ignore
+        ]
+        partly = {value for value, slices in recorded_slices(true).items() if not slices.all()}
+        notes += [
+            f"{name}: {each.name} is scored only on the slices where it is annotated."
+            for each in paired
+            if each.value in partly
         ]
         cases[name] = compare(prediction, true, tolerance=tolerance, merged=merged, ignore=ignore)
         by_value.add(prediction, true, ignore)

@@ -28,9 +28,12 @@ def segment(scan: Scan | str | Path, model: Model | str | Path | None = None, *,
 
     Args:
         scan: A scan, or the path of one.
-        model: A ready model's name, a `.causaug` file, or a loaded model. Without one, an X-ray
-            gets `lungs` and any other scan `abdomen`.
+        model: A ready model's name, a `.causaug` file, or a loaded model. Without one, the scan gets
+            the ready model that fits it, which the mask's `model` names.
         progress: Called as the work goes on.
+
+    Raises:
+        NoModelFits: No model was named, and no ready one fits.
     """
     models = Models(model)
     if not isinstance(scan, Scan):

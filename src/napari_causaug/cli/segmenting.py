@@ -1,7 +1,7 @@
 """`segment`, `score` and `convert`."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,13 +12,26 @@ from napari_causaug.cli.console import note, print_table, progress_bar
 from napari_causaug.cli.options import Output, Overwrite
 from napari_causaug.evaluation.metrics import TOLERANCE
 from napari_causaug.imaging.io import FORMATS
+from napari_causaug.imaging.summary import Summary
 from napari_causaug.imaging.terms import Modality
 
 
-def print_sizes(sizes: Mapping[str, float], unit: str, notes: Iterable[str]) -> None:
-    """One mask's notes, and its structures' sizes."""
+def print_summary(summary: Summary, notes: Iterable[str]) -> None:
+    """One mask's notes, its model, and each structure's size and quality."""
     note(*notes)
-    print_table((f"  {name}", f"{size:8,.0f} {unit}") for name, size in sizes.items())
+    if summary.model:
+        print(f"  model: {summary.model}")
+    low = summary.low_quality
+    print_table(
+        (
+            f"  {name}",
+            f"{size:8,.0f} {summary.unit}",
+            f"quality {summary.quality[name]:3}{' LOW' * (name in low)}" if name in summary.quality else "",
+            "cut off" if summary.cut_off.get(name) else "",
+        )
+        for name, size in summary.sizes.items()
+    )
+    note(summary.quality_warning)
 
 
 def segment(
@@ -32,12 +45,12 @@ def segment(
     processes: int = 1,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a mask for each scan, on the scan's own grid.
+    """Write a mask for each scan, on the scan's own grid, and print its model, sizes and quality.
 
     Args:
         scans: Files, DICOM folders or zips, folders with scans at any depth, or a project.
         output: A file for one scan, whose suffix picks the format. Else a folder, which also gets volumes.csv.
-        model: abdomen, lungs or a .causaug file. Without it, X-rays get lungs and all else abdomen.
+        model: A ready model's name, or a .causaug file. Without it, each scan gets the ready model that fits, if any.
         modality: What the scans are, if their headers and values mislead.
         series: Which of a DICOM folder's several scans, from 1.
         frame: Which volume of a 4D file, from 1.
@@ -52,7 +65,7 @@ def segment(
         with progress_bar() as progress:
             mask, written = segment_to_file(scans, output, model, progress, overwrite=overwrite, **reading)
         print(*written, sep="\n")
-        print_sizes(*mask.sizes(), mask.notes)
+        print_summary(Summary.of(mask), mask.notes)
         return
     from napari_causaug.api.batches import find_batch
 
@@ -69,7 +82,7 @@ def segment(
     with progress_bar() as progress:
         for result in batch.run_all(gate, progress):
             print(result.case)
-            print_sizes(result.sizes, result.unit, [*result.notes, result.error])
+            print_summary(result, [*result.notes, result.error])
 
 
 def score(
@@ -84,6 +97,8 @@ def score(
 ) -> None:
     """Dice (0 to 100), HD95 and surface Dice for each case and structure, matched by name.
 
+    Where a structure has several pieces, or any is missed or false, they are counted too.
+
     Args:
         predicted: A mask, or a folder of masks.
         truth: A mask, a folder of masks with the same names, a dataset or a project.
@@ -93,7 +108,7 @@ def score(
         ignore_identity: Also score masks that say that they are of different scans or patients.
     """
     from napari_causaug.api import scoring
-    from napari_causaug.evaluation.score import METRICS, PENALTY
+    from napari_causaug.evaluation.score import DETECTION, METRICS, PENALTY
 
     scores = scoring.score(predicted, truth, tolerance=tolerance, merged=merged, ignore_identity=ignore_identity)
     if as_json:
@@ -101,20 +116,35 @@ def score(
         return
     note(*scores.notes)
     counts = {"missed": scores.count("missed"), "false": scores.count("false")}
+    per_scan = scores.detection
     rows = [
         (case, each.structure, vars(each), str(each.fault)) for case, found in scores.cases.items() for each in found
     ]
     rows += [
-        ("mean", name, means, ", ".join(f"{own[name]} {fault}" for fault, own in counts.items() if name in own))
+        (
+            "mean",
+            name,
+            {**means, **per_scan[name]},
+            ", ".join(f"{own[name]} {fault}" for fault, own in counts.items() if name in own),
+        )
         for name, means in scores.structures.items()
         if len(scores.cases) > 1 and not merged
     ]
+    overall = {**scores.mean, **(per_scan.get("all", {}) if merged else {})}
     units = " or ".join(sorted({each.unit for found in scores.cases.values() for each in found}))
+    counted = {each.structure for found in scores.cases.values() for each in found if each.has_detection_to_show}
+    detection = DETECTION if counted else ()
     cells = [
-        (case, name, *("-" if row[key] is None else f"{row[key]:.1f}" for key in METRICS), remark)
-        for case, name, row, remark in [*rows, ("mean", "all", scores.mean, "")]
+        (
+            case,
+            name,
+            *("-" if row[key] is None else f"{row[key]:.1f}" for key in METRICS),
+            *(f"{round(row[key], 2):g}" if name in counted and key in row else "" for key in detection),
+            remark,
+        )
+        for case, name, row, remark in [*rows, ("mean", "all", overall, "")]
     ]
-    print_table([("case", "structure", "Dice", f"HD95 {units}", "surface Dice", ""), *cells])
+    print_table([("case", "structure", "Dice", f"HD95 {units}", "surface Dice", *detection, ""), *cells])
     missed, false = (sum(own.values()) for own in counts.values())
     if missed or false:
         scored = sum(map(len, scores.cases.values()))

@@ -8,9 +8,10 @@ from napari_causaug.api.demo import write_demo
 from napari_causaug.api.doctor import INSTALL_QT, qt_binding
 from napari_causaug.cli.console import note
 from napari_causaug.cli.options import Output, Overwrite
-from napari_causaug.cli.segmenting import print_sizes
+from napari_causaug.cli.segmenting import print_summary
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.demo import SAMPLE_CT
+from napari_causaug.imaging.summary import Summary
 
 
 def _viewer_lacks() -> str:
@@ -35,7 +36,7 @@ def demo(*, no_viewer: bool = False, output: Output = Path("causaug-demo"), over
     if not no_viewer:
         note(f"The viewer needs {_viewer_lacks()}, so the result goes into files.")
     print(f"Wrote {mask_file} and {picture}")
-    print_sizes(*mask.sizes(), mask.notes)
+    print_summary(Summary.of(mask), mask.notes)
 
 
 def view(*paths: Path) -> None:

@@ -10,7 +10,7 @@ from napari_causaug.data.case import Case
 from napari_causaug.data.sample import IGNORED, Sample
 from napari_causaug.files import atomic
 from napari_causaug.hashing import content_key, digest
-from napari_causaug.imaging.coverage import coverage
+from napari_causaug.imaging.coverage import EVERYWHERE, coverage
 from napari_causaug.imaging.dataset_json import dataset_json_of
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Structure
@@ -34,7 +34,7 @@ class Slices:
     shape: tuple[int, ...]
     spacing: Array
     known: Array
-    """Slices x structures: whether it was annotated there. If not, it may hide in the background."""
+    """Slices x structures: whether it was annotated there, or marked absent. If not, it may hide in the background."""
     present: Array
     """Slices x structures: whether it shows there."""
 
@@ -103,24 +103,23 @@ def _cut(case: Case, structures: Sequence[Structure], ignore: int | None, slicin
     mask = renumber(drawn, structures, ignore)
     values = [each.value for each in structures]
     has_ignored = any(each.value == ignore for each in drawn.structures)
-    skipped = None if has_ignored else coverage(mask, values)
+    skipped = coverage(mask, values, by_shape=not has_ignored)
     # A slab would blend a drawn slice with its empty neighbours.
     grid = SliceGrid.of(scan, slicing, slabs=not (skipped or has_ignored))
     sample = Sample.of(scan, grid, mask.labels, values)
     classes = sample.classes
     assert classes is not None
-    shows = np.array([count > 0 for count in mask.counts().values()])
-    known = np.tile(shows, (len(classes), 1))
+    annotated = mask.annotated_only().structures
+    known = np.tile([each in annotated for each in structures], (len(classes), 1))
     ignored = drawn.labels == ignore if has_ignored else None
-    if skipped:
-        lines = [
-            skipped.drawn[:, index].reshape([-1 if axis == skipped.axis else 1 for axis in range(3)])
-            for index in range(len(values))
-        ]
-        if skipped.axis == grid.axes[0]:
-            known = np.stack([grid.arrange(line).ravel() for line in lines], axis=1)
+    across = EVERYWHERE
+    for index, slices in enumerate(skipped.annotated if skipped else ()):
+        if slices.shape[grid.axes[0]] > 1:
+            known[:, index] &= grid.arrange(slices).ravel()
         else:
-            ignored = (mask.labels == 0) & ~np.array(lines)[shows].all(axis=0)
+            across = across & slices
+    if across.size > 1:  # Slices that were skipped in another plane are stripes in this one.
+        ignored = (mask.labels == 0) & ~across | (False if ignored is None else ignored)
     if ignored is not None:
         classes[grid.classes(ignored, [True]) > 0] = IGNORED
         known[(classes == IGNORED).all(axis=(1, 2))] = False
@@ -132,5 +131,5 @@ def share_within_subjects(cases: Sequence[Slices]) -> list[Slices]:
     drawn: dict[str, Array] = {}
     for each in cases:
         if len(each) == 1:
-            drawn[each.case.subject] = drawn.get(each.case.subject, each.known) | each.known
-    return [replace(each, known=drawn[each.case.subject]) if len(each) == 1 else each for each in cases]
+            drawn[each.case.subject] = drawn.get(each.case.subject, False) | each.known & each.present
+    return [replace(each, known=each.known | drawn[each.case.subject]) if len(each) == 1 else each for each in cases]

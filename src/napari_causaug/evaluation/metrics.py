@@ -1,6 +1,6 @@
-"""Dice, HD95 and surface Dice between two masks, by structure."""
+"""Dice, HD95, surface Dice and detection between two masks, by structure."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Literal
@@ -8,14 +8,18 @@ from typing import Literal
 import numpy as np
 
 from napari_causaug.imaging.align import align
-from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry
+from napari_causaug.imaging.coverage import EVERYWHERE, recorded_slices
+from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.mask import Mask, Structure, name_key, unsided
 from napari_causaug.imaging.naming import counterpart
-from napari_causaug.imaging.resize import bounding_box
+from napari_causaug.imaging.regions import enclosing
+from napari_causaug.imaging.resize import Box, bounding_box
 
 TOLERANCE = 2.0
 """Surfaces this near agree, in mm or else pixels."""
+
+Pairs = dict[Structure, tuple[str, Sequence[int]]]
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,17 @@ class Agreement:
     """Of `hd95`: mm or pixels."""
     fault: Literal["", "missed", "false"] = ""
     """Whether only the truth has the structure, or only the prediction."""
+    found: int = 0
+    """The truth's connected components that the prediction overlaps."""
+    missed: int = 0
+    """Those that it does not."""
+    false: int = 0
+    """The prediction's connected components that overlap nothing true."""
+
+    @property
+    def has_detection_to_show(self) -> bool:
+        """False for one piece that was found, with nothing else: then Dice says all."""
+        return (self.found, self.missed, self.false) != (1, 0, 0)
 
 
 def _surface(region: Array, geometry: Geometry) -> Array:
@@ -50,18 +65,41 @@ def _diagonal(geometry: Geometry) -> float:
     return max(float(np.linalg.norm(edges @ (1, *signs))) for signs in product((1, -1), repeat=2))
 
 
+def _overlapping(region: Array, other: Array) -> tuple[int, int]:
+    """How many of the 26-connected components of `region` share a voxel with `other`, and how many do not."""
+    import cc3d  # Slow to import.
+
+    pieces, count = cc3d.connected_components(np.ascontiguousarray(region), return_N=True)
+    hit = len(np.unique(pieces[region & other]))
+    return hit, int(count) - hit
+
+
 def compare_regions(
-    name: str, predicted: Array, truth: Array, geometry: Geometry, tolerance: float = TOLERANCE
+    name: str,
+    predicted: Array,
+    truth: Array,
+    geometry: Geometry,
+    tolerance: float = TOLERANCE,
+    annotated: Array = EVERYWHERE,
 ) -> Agreement | None:
-    """Compare two regions, with distances as MONAI defines them. None if both are empty."""
+    """Compare two regions, with distances as MONAI defines them. None if both are empty.
+
+    `annotated` broadcasts to the regions, and is false on the slices of which the truth says nothing.
+    """
     from scipy.spatial import KDTree  # Slow to import.
 
+    predicted = predicted & (annotated | truth)
     box = bounding_box(predicted | truth)
     if box is None:
         return None
     predicted, truth, unit = predicted[box], truth[box], "mm" if geometry.has_size else "pixels"
+    # Without the skipped slices, a lesion that was drawn on every third is one piece.
+    pair, spoken = np.stack([predicted, truth]), _within(annotated, box) | truth
+    for axis in (axis for axis in range(3) if annotated.shape[axis] > 1):
+        pair = pair.compress(spoken.any(axis=tuple({0, 1, 2} - {axis})), axis + 1)
+    detection = (*_overlapping(pair[1], pair[0]), _overlapping(pair[0], pair[1])[1])
     if not (predicted.any() and truth.any()):
-        return Agreement(name, 0.0, _diagonal(geometry), 0.0, unit, "missed" if truth.any() else "false")
+        return Agreement(name, 0.0, _diagonal(geometry), 0.0, unit, "missed" if truth.any() else "false", *detection)
     dice = 200 * np.count_nonzero(predicted & truth) / (np.count_nonzero(predicted) + np.count_nonzero(truth))
     surfaces = [_surface(region, geometry) for region in (predicted, truth)]
     distances = [
@@ -69,14 +107,18 @@ def compare_regions(
         for start, to in (surfaces, surfaces[::-1])
     ]
     near = np.concatenate(distances) <= tolerance + 1e-6
-    return Agreement(
-        name, float(dice), max(float(np.percentile(each, 95)) for each in distances), 100 * float(near.mean()), unit
-    )
+    hd95 = max(float(np.percentile(each, 95)) for each in distances)
+    return Agreement(name, float(dice), hd95, 100 * float(near.mean()), unit, "", *detection)
 
 
-def pair_up(predicted: Mask, truth: Mask) -> dict[Structure, tuple[str, Sequence[int]]]:
+def _within(line: Array, box: Box) -> Array:
+    """The part of an array that broadcasts to the grid, which broadcasts to `box`."""
+    return line[tuple(span if length > 1 else slice(None) for span, length in zip(box, line.shape, strict=True))]
+
+
+def pair_up(predicted: Mask, truth: Mask) -> Pairs:
     """For each true structure that can be scored: its name, and the predicted values that mean it."""
-    pairs: dict[Structure, tuple[str, Sequence[int]]] = {}
+    pairs: Pairs = {}
     alone = len(truth.structures) == 1
     for each in truth.structures:
         # A lone, nameless structure is often named by its file: liver.nii.gz.
@@ -97,6 +139,14 @@ def pair_up(predicted: Mask, truth: Mask) -> dict[Structure, tuple[str, Sequence
     return pairs
 
 
+def paired_regions(predicted: Mask, truth: Mask, pairs: Pairs) -> Iterator[tuple[Structure, Box, Array, Array]]:
+    """For each pair that is not empty: the box around both, and the predicted and the true region in it."""
+    predicted_boxes, true_boxes = predicted.boxes(), truth.boxes()
+    for each, (_, values) in pairs.items():
+        if box := enclosing([true_boxes.get(each.value), *map(predicted_boxes.get, values)]):
+            yield each, box, predicted.region(*values, box=box), truth.region(each.value, box=box)
+
+
 def compare(
     predicted: Mask, truth: Mask, *, tolerance: float = TOLERANCE, merged: bool = False, ignore: int | None = None
 ) -> list[Agreement]:
@@ -108,26 +158,28 @@ def compare(
     if ignore is not None:
         aligned = aligned.mapped(lambda labels: labels * (truth.labels != ignore), truth.geometry)
     pairs = {each: own for each, own in pair_up(predicted, truth).items() if each.value != ignore}
-    regions: Iterable[tuple[str, Array, Array]] = (
-        (name, aligned.region(*values) & _annotated(truth, each), truth.region(each.value))
-        for each, (name, values) in pairs.items()
-    )
+    annotated = recorded_slices(truth)
     if merged:
         # A binary mask stored as 255 has no value to pair by, and means all that was predicted.
         binary = [(each.value, each.has_name, bool(own[1])) for each, own in pairs.items()] == [(255, False, False)]
         found, true = aligned.labels.astype(bool) & binary, np.zeros(truth.labels.shape, bool)
-        for _, own_found, own_true in regions:
-            found, true = found | own_found, true | own_true
-        regions = [("all", found, true)]
-    return [each for own in regions if (each := compare_regions(*own, truth.geometry, tolerance))]
-
-
-def _annotated(truth: Mask, structure: Structure) -> Array | bool:
-    """Where the truth says anything of a structure: of one that is still being drawn, on its slices only."""
-    author = truth.provenance.authors.get(structure.value)
-    if author is None or author.approved or author.plane is None:
-        return True
-    covered = np.zeros(truth.labels.shape, bool)
-    planes = np.moveaxis(truth.geometry.upright(covered), PLANE_AXES[author.plane][0], 0)
-    planes[[index for index in author.slices if index < len(planes)]] = True
-    return covered | truth.region(structure.value)
+        spoken = ~EVERYWHERE if pairs else EVERYWHERE
+        for each, box, own_found, own_true in paired_regions(aligned, truth, pairs):
+            found[box] |= own_found & (_within(annotated.get(each.value, EVERYWHERE), box) | own_true)
+            true[box] |= own_true
+        for each in pairs:
+            spoken = spoken | annotated.get(each.value, EVERYWHERE)
+        scores = [compare_regions("all", found, true, truth.geometry, tolerance, spoken)]
+    else:
+        scores = [
+            compare_regions(
+                pairs[each][0],
+                found,
+                true,
+                truth.geometry,
+                tolerance,
+                _within(annotated.get(each.value, EVERYWHERE), box),
+            )
+            for each, box, found, true in paired_regions(aligned, truth, pairs)
+        ]
+    return [each for each in scores if each]

@@ -7,9 +7,11 @@ from statistics import fmean
 from typing import Literal
 
 from napari_causaug.evaluation.metrics import Agreement
+from napari_causaug.grouping import group_by
 
 PENALTY = "Each counts in the means with Dice 0, and with the image's diagonal as its HD95."
 METRICS = ("dice", "hd95", "surface_dice")
+DETECTION = ("found", "missed", "false")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,15 @@ class Scores:
         structures = self.structures.values()
         return {key: _mean(each[key] for each in structures) for key in METRICS}
 
+    @property
+    def detection(self) -> dict[str, dict[str, float]]:
+        """Each structure's found, missed and false components per scan. Healthy scans count among the scans."""
+        rows = group_by((each for case in self.cases.values() for each in case), lambda each: each.structure)
+        return {
+            name: {key: sum(getattr(each, key) for each in own) / len(self.cases) for key in DETECTION}
+            for name, own in rows.items()
+        }
+
     def count(self, fault: Literal["missed", "false"]) -> dict[str, int]:
         """For each structure, in how many cases it was missed, or found where there is none."""
         return dict(Counter(each.structure for case in self.cases.values() for each in case if each.fault == fault))
@@ -52,6 +63,7 @@ class Scores:
             "structures": self.structures,
             "missed": self.count("missed"),
             "false": self.count("false"),
+            "detection": self.detection,
             "cases": cases,
             "notes": self.notes,
         }

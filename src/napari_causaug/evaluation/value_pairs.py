@@ -42,13 +42,15 @@ class ValuePairs:
         self._nameless_truth = True
         predicted = align(predicted, true.geometry)
         self._predicted.update(predicted.counts())
+        boxes = true.boxes()
         for each, own in guessed.items():
             if self._merged and each.value == 255 and len(pairs) == 1:
                 self._pairs[each.value] = "every structure"
                 continue
             self._pairs[each.value] = named.get(own[0], "the same value") if own else "nothing"
             meant = {value for _, values in pairs.values() for value in values} if self._merged else set(own)
-            under = predicted.labels[true.region(each.value)]
+            box = boxes.get(each.value, (slice(0),))
+            under = predicted.labels[box][true.region(each.value, box=box)]
             self._true[each.value] += under.size
             for value, count in zip(*np.unique(under, return_counts=True), strict=True):
                 if value in named and value not in meant:

@@ -1,23 +1,27 @@
 """Which slices of a mask somebody drew, so that the others are not taken for background.
 
-A mask that was drawn in the viewer records that. Other masks show it only by their shape: a structure that was
-drawn whole tapers towards its ends, and one that stops at nearly its full width, inside the scan, was drawn on some
-slices only.
+A mask that was drawn in the viewer records that, and its shape then plays no part. Other masks show it only by their
+shape: a structure that was drawn whole tapers towards its ends, and one that stops at nearly its full width, inside the
+scan, was drawn on some slices only.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from napari_causaug.imaging.geometry import PLANE_AXES, Array
 from napari_causaug.imaging.mask import Mask
-from napari_causaug.imaging.resize import bounding_box
+from napari_causaug.imaging.resize import Box
 
 _FULL_WIDTH_SHARE = 0.6
 _BLUNTNESS = 3.0
 """A ball of radius R has r² = 2 R step on its last slice at most; half as much again is a cut."""
 _THINNER = 0.4
+_SOLID_RUN = 3
+"""Fewer slices in a row than this are taken for samples of a structure, and not for the whole of it."""
+
+EVERYWHERE = np.ones((1, 1, 1), bool)
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,9 @@ class Coverage:
     """Where a partly drawn mask counts."""
 
     axis: int
-    """The array axis along which slices were skipped."""
-    drawn: Array
-    """Slices x structures: whether the mask can be trusted to show that structure there."""
+    """The array axis along which slices were skipped. Of several, that of the first structure."""
+    annotated: tuple[Array, ...]
+    """For each structure, true on the slices where the mask can be trusted to show it. Each broadcasts to the mask."""
 
 
 def _runs(areas: Array) -> list[tuple[int, int]]:
@@ -46,59 +50,90 @@ def _cuts(areas: Array, step: float) -> list[tuple[int, int]]:
     return cuts
 
 
-def _areas(mask: Mask, value: int) -> list[Array]:
-    """A structure's area on every slice, along each axis."""
-    region, spacing = mask.labels == value, mask.geometry.spacing
-    areas = [np.zeros(length) for length in region.shape]
-    if box := bounding_box(region):
-        for axis in range(3):
-            counts = region[box].sum(axis=tuple({0, 1, 2} - {axis}))
-            areas[axis][box[axis]] = counts * spacing.prod() / spacing[axis]
+def _areas(mask: Mask, value: int, box: Box) -> list[Array]:
+    """The area on every slice, along each axis, of the structure in `box`."""
+    region, spacing = mask.labels[box] == value, mask.geometry.spacing
+    areas = [np.zeros(length) for length in mask.labels.shape]
+    for axis in range(3):
+        areas[axis][box[axis]] = region.sum(axis=tuple({0, 1, 2} - {axis})) * spacing.prod() / spacing[axis]
     return areas
 
 
-def coverage(mask: Mask, values: Sequence[int]) -> Coverage | None:
-    """Where each of `values` was drawn, or None if all that are present were drawn whole."""
-    if mask.geometry.is_flat:
-        return None
+def _along(axis: int, slices: Array) -> Array:
+    return slices.reshape([-1 if each == axis else 1 for each in range(3)])
+
+
+def _but_beside(painted: Array, ends: set[int]) -> Array:
+    """All slices but the empty stretches that start or end at one of `ends`."""
+    trusted = np.ones(len(painted), bool)
+    for start, stop in _runs(~painted):
+        if ends & {start, stop - 1}:
+            trusted[start:stop] = False
+    return trusted
+
+
+def _beside_short_runs(painted: Array) -> set[int]:
+    return {beside for start, stop in _runs(painted) if stop - start < _SOLID_RUN for beside in (start - 1, stop)}
+
+
+def recorded_slices(mask: Mask) -> dict[int, Array]:
+    """By value, where each structure that was drawn in the viewer is annotated. Each broadcasts to the mask.
+
+    Until it is approved, that is the slices that it was drawn on. Approval adds the empty ones, unless they lie beside
+    a lone slice, or beside a pair among other drawn slices: those were skipped.
+    """
+    authors = {value: each for value, each in mask.provenance.authors.items() if each.plane}
+    geometry, boxes, found = mask.geometry, mask.boxes() if authors else {}, {}
+    for value, author in authors.items():
+        assert author.plane
+        upright_axis = PLANE_AXES[author.plane][0]
+        axis = geometry.upright_axes[upright_axis]
+        slices = _areas(mask, value, boxes[value])[axis] > 0 if value in boxes else np.zeros(geometry.shape[axis], bool)
+        if not author.approved:
+            numbers = geometry.from_upright(_along(upright_axis, np.arange(len(slices)))).ravel()
+            slices &= np.isin(numbers, author.slices)
+        elif slices.any():
+            is_one_piece = slices.sum() > 1 and len(_runs(slices)) == 1
+            slices = _but_beside(slices, set() if is_one_piece else _beside_short_runs(slices))
+        found[value] = _along(axis, slices)
+    return found
+
+
+def _by_shape(mask: Mask, boxes: Mapping[int, Box]) -> dict[int, Array]:
+    """As `recorded_slices`, for the structures in `boxes`. Empty if all seem whole."""
     spacing = mask.geometry.spacing
-    areas = [_areas(mask, value) for value in values]
-    authors = [mask.provenance.authors.get(value) for value in values]
-    if skipped := [each.plane for each in authors if each and each.plane and np.diff(each.slices).max(initial=1) > 1]:
-        axis = mask.geometry.upright_axes[PLANE_AXES[skipped[0]][0]]
-        drawn = [_trusted(each[axis], spacing[axis]) for each in areas]
-        for trusted, each, author in zip(drawn, areas, authors, strict=True):
-            if author and author.plane == skipped[0]:
-                trusted &= ~_skipped(each[axis] > 0)
-        return Coverage(axis, np.stack(drawn, axis=1))
+    areas = {value: _areas(mask, value, box) for value, box in boxes.items()}
     lengths = {}
     for axis in range(3):
-        if cut := [each[axis] for each in areas if _cuts(each[axis], spacing[axis])]:
+        if cut := [each[axis] for each in areas.values() if _cuts(each[axis], spacing[axis])]:
             lengths[axis] = np.mean([stop - start for each in cut for start, stop in _runs(each)]) * spacing[axis]
     order = sorted(lengths, key=lambda axis: lengths[axis])
     # A box is blunt every way, and whole.
     if not order or (len(order) > 1 and lengths[order[0]] > _THINNER * lengths[order[1]]):
-        return None
+        return {}
     axis = order[0]
-    return Coverage(axis, np.stack([_trusted(each[axis], spacing[axis]) for each in areas], axis=1))
-
-
-def _skipped(painted: Array) -> Array:
-    """The slices between painted ones, and as many beyond the ends as the widest gap may hide."""
-    at, skipped = np.flatnonzero(painted), np.zeros(len(painted), bool)
-    if len(at):
-        reach = int(np.diff(at).max(initial=1)) - 1
-        skipped[max(at[0] - reach, 0) : at[-1] + reach + 1] = True
-    return skipped & ~painted
+    return {value: _along(axis, _trusted(each[axis], spacing[axis])) for value, each in areas.items()}
 
 
 def _trusted(areas: Array, step: float) -> Array:
     """The drawn slices, and the empty stretches that only tapering ends border."""
-    painted = areas > 0
-    trusted = np.full(len(areas), painted.any())
-    cut = {end + way for end, way in _cuts(areas, step)}
-    cut |= {beside for start, stop in _runs(areas) if stop - start < 3 for beside in (start - 1, stop)}
-    for start, stop in _runs(~painted):
-        if cut & {start, stop - 1}:
-            trusted[start:stop] = False
-    return trusted
+    return _but_beside(areas > 0, {end + way for end, way in _cuts(areas, step)} | _beside_short_runs(areas > 0))
+
+
+def coverage(mask: Mask, values: Sequence[int], *, by_shape: bool = True) -> Coverage | None:
+    """Where each of `values` is annotated, or None if all that are present were drawn whole.
+
+    Without `by_shape`, a structure that has no record of its slices is whole. So is a prediction.
+    """
+    if mask.geometry.is_flat:
+        return None
+    boxes, recorded = mask.boxes(), recorded_slices(mask)
+    present = [value for value in values if value in boxes]
+    predicted = {value for value, author in mask.provenance.authors.items() if author.made_by == "predicted"}
+    partial = {value: recorded[value] for value in present if value in recorded and not recorded[value].all()}
+    if by_shape:
+        partial |= _by_shape(mask, {value: boxes[value] for value in present if value not in {*recorded, *predicted}})
+    if not partial:
+        return None
+    axis = int(np.argmax(next(iter(partial.values())).shape))
+    return Coverage(axis, tuple(partial.get(value, EVERYWHERE) for value in values))

@@ -77,6 +77,10 @@ class Authorship:
     """Those of `plane` that it was drawn on, counted from the head, front or right. Without a plane it covers all."""
     quality: int | None = None
     """From 0 to 100: the Dice that its model expected of it. None if the model did not find it."""
+    voxels: int | None = None
+    """Its size when `quality` was estimated. Another size shows an edit, also one by another program."""
+    absent: bool = False
+    """Whether a person has said that the scan does not show it, as of a removed kidney."""
 
     @property
     def is_ground_truth(self) -> bool:

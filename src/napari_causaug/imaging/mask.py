@@ -1,6 +1,7 @@
 """A mask: named, coloured structures on a grid."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -10,6 +11,8 @@ import numpy as np
 
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.identity import Provenance
+from napari_causaug.imaging.regions import bounding_boxes, enclosing, values_at_edge, voxel_counts
+from napari_causaug.imaging.resize import Box
 
 _KNOWN_COLORS = {
     "liver": "#e8833a",
@@ -109,35 +112,78 @@ class Mask:
     scan_path: Path | None = field(default=None, repr=False)
     """The scan that it lies on, which it must never replace."""
 
+    def __post_init__(self) -> None:
+        """Tie each new quality estimate to the voxels that it was made for."""
+        authors = self.provenance.authors
+        if new := {value: each for value, each in authors.items() if each.quality is not None and each.voxels is None}:
+            counts = self._counts()
+            tied = {value: replace(each, voxels=counts[value]) for value, each in new.items()}
+            object.__setattr__(self, "provenance", replace(self.provenance, authors={**authors, **tied}))
+
     @property
     def model(self) -> str:
         """The name of the model that predicted it. Empty if none did."""
         return self.provenance.model
 
-    def region(self, *values: int) -> Array:
-        """Where any of these structures is, also under another."""
-        region = np.zeros(self.labels.shape, bool)
+    @property
+    def quality(self) -> dict[str, int]:
+        """From 0 to 100, the Dice that the model expects of each structure that it found and nobody has edited."""
+        authors = {each: self.provenance.authors.get(each.value) for each in self.structures}
+        estimates = {
+            each: (author.quality, author.voxels)
+            for each, author in authors.items()
+            if author and author.quality is not None and not author.edited
+        }
+        counts = self._counts() if estimates else Counter()
+        return {each.name: own for each, (own, voxels) in estimates.items() if 0 < counts[each.value] == voxels}
+
+    @property
+    def cut_off(self) -> dict[str, bool]:
+        """Whether each structure reaches the edge of the image, so that its size is only that of a part."""
+        at_edge = {value for layer in self.layers or (self.labels,) for value in values_at_edge(layer)}
+        return {each.name: each.value in at_edge for each in self.structures}
+
+    @property
+    def absent(self) -> tuple[Structure, ...]:
+        """Those that a person has marked as not in the scan. Any other that has no voxels is just not annotated."""
+        marked = {value for value, author in self.provenance.authors.items() if author.absent}
+        empty = marked - self._counts().keys() if marked else marked
+        return tuple(each for each in self.structures if each.value in empty)
+
+    def region(self, *values: int, box: Box = ()) -> Array:
+        """Where any of these structures is, also under another. With a `box`, only that part of the grid."""
+        region = np.zeros(self.labels[box].shape, bool)
         for layer, value in product(self.layers or (self.labels,), values):
-            region |= layer == value
+            region |= layer[box] == value
         return region
+
+    def boxes(self) -> dict[int, Box]:
+        """The bounding box of each value that is drawn. Work on many structures stays within these."""
+        layers = [bounding_boxes(layer) for layer in self.layers or (self.labels,)]
+        values = {value for own in layers for value in own}
+        return {value: box for value in values if (box := enclosing(own.get(value) for own in layers))}
 
     def mapped(self, change: Callable[[Array], Array], geometry: Geometry) -> "Mask":
         """On another grid, with `change` applied to its labels and to each of its layers."""
         return replace(self, labels=change(self.labels), layers=tuple(map(change, self.layers)), geometry=geometry)
 
+    def _counts(self) -> Counter[int]:
+        return sum(map(voxel_counts, self.layers or (self.labels,)), Counter())
+
     def counts(self) -> dict[str, int]:
         """The number of voxels of each structure."""
-        totals = dict.fromkeys((structure.value for structure in self.structures), 0)
-        for plane in (plane for layer in self.layers or (self.labels,) for plane in layer):
-            drawn = plane[plane != 0]
-            for value in totals if drawn.size else ():
-                totals[value] += int(np.count_nonzero(drawn == value))
-        return {structure.name: totals[structure.value] for structure in self.structures}
+        counts = self._counts()
+        return {each.name: counts[each.value] for each in self.structures}
 
     def drawn_only(self) -> "Mask":
         """Without the structures that are listed but not drawn."""
         counts = self.counts()
         return replace(self, structures=tuple(each for each in self.structures if counts[each.name]))
+
+    def annotated_only(self) -> "Mask":
+        """With just the structures that are drawn or marked absent."""
+        kept = {*self.drawn_only().structures, *self.absent}
+        return replace(self, structures=tuple(each for each in self.structures if each in kept))
 
     def sizes(self) -> tuple[dict[str, float], str]:
         """Each structure's size, and the unit: mL for volumes, mm² or pixels for 2D images."""

@@ -8,6 +8,7 @@ import numpy as np
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Mask, Structure, label_type, name_key
+from napari_causaug.imaging.regions import bounding_boxes
 
 
 def namesake(structure: Structure, others: Sequence[Structure]) -> Structure | None:
@@ -38,8 +39,9 @@ def relabel(mask: Mask, meanings: Mapping[int, Structure]) -> Mask:
 
     def change(old: Array) -> Array:
         labels = np.zeros(old.shape, label_type(structures))
-        for value, each in meanings.items():
-            np.copyto(labels, each.value, where=old == value)
+        for value, box in bounding_boxes(old).items():
+            if value in meanings:
+                np.copyto(labels[box], meanings[value].value, where=old[box] == value)
         return labels
 
     return named.mapped(change, mask.geometry)

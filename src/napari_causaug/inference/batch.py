@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_causaug.data.layouts import true_masks_in
 from napari_causaug.data.pairing import words
-from napari_causaug.errors import CausaugError, Progress, part_of
+from napari_causaug.errors import CausaugError, NoModelFits, Progress, part_of
 from napari_causaug.gate import Gate
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.case_names import folded
@@ -20,6 +20,7 @@ from napari_causaug.imaging.finding import FoundImage
 from napari_causaug.imaging.io import DICOM, format_of, read_scan, stem
 from napari_causaug.imaging.labels import looks_like_labels
 from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.summary import Summary
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.imaging.writing import write_mask_through
 from napari_causaug.inference.choice import Models
@@ -108,9 +109,11 @@ class ScanBatch:
                             item, scan, models, target, inputs, gate, part_of(step, 0.4, 1)
                         )
                 except CausaugError as error:
-                    if len(self.scans) == 1:
-                        raise
                     result = CaseResult(item.name, error=str(error))
+                    if len(self.scans) == 1:
+                        # That no model fits is a finding about the scan, which the table keeps.
+                        unlisted = result if isinstance(error, NoModelFits) else None
+                        raise
                 unlisted = result
                 # A table that is open in a spreadsheet is no reason to stop.
                 with suppress(CausaugError):
@@ -160,9 +163,8 @@ def _segment(
     write_mask_through(gate, mask, target, item.path.resolve())
     return CaseResult(
         item.name,
-        *mask.sizes(),
-        mask.notes,
-        model=mask.model,
+        **vars(Summary.of(mask)),
+        notes=mask.notes,
         mask=target.name,
         values=[each.value for each in mask.structures],
         inputs=inputs,

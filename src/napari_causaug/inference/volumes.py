@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from napari_causaug.data.layouts import provenance_of
@@ -16,22 +16,20 @@ from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.case_names import natural_order
 from napari_causaug.imaging.io import format_of, read_mask, stem
 from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.summary import Summary
 
 VOLUMES = "volumes.csv"
-_COLUMNS = ("case", "structure", "size", "unit", "remark", "model")
+_COLUMNS = ("case", "structure", "size", "unit", "remark", "model", "quality", "cut_off")
 _MEASURED_AGAIN = "Measured from the mask as it is now, which is not as a batch left it."
 
 
 @dataclass(frozen=True)
-class CaseResult:
+class CaseResult(Summary):
     """What became of one scan."""
 
     case: str
-    sizes: dict[str, float] = field(default_factory=dict)
-    unit: str = ""
     notes: Sequence[str] = ()
     error: str = ""
-    model: str = ""
     mask: str = ""
     """The file's name. Empty after an error, and if the scan turned out to be a mask."""
     values: Sequence[int] = ()
@@ -116,9 +114,8 @@ def _current(path: Path, known: CaseResult | None, *, listed: bool) -> CaseResul
     stamp = _stamp(path)
     if known and known.stamp == stamp:
         return known
-    models = provenance_of(path).model
     fresh = CaseResult(known.case if known else stem(path), mask=path.name, stamp=stamp)
-    if not (models or listed or (known and known.content)):
+    if not (provenance_of(path).model or listed or (known and known.content)):
         return fresh
     try:
         fresh = replace(fresh, content=content_key(path))
@@ -130,15 +127,16 @@ def _current(path: Path, known: CaseResult | None, *, listed: bool) -> CaseResul
     if known and not any(each.has_name for each in mask.structures):  # Most editors drop the names.
         named = {value: Structure.named(value, name) for value, name in zip(known.values, known.sizes, strict=True)}
         mask = replace(mask, structures=tuple(({each.value: each for each in mask.structures} | named).values()))
-    sizes, unit = mask.sizes()
     values = [each.value for each in mask.structures]
-    return replace(fresh, sizes=sizes, unit=unit, values=values, notes=[_MEASURED_AGAIN], model=models)
+    return replace(fresh, **vars(Summary.of(mask)), values=values, notes=[_MEASURED_AGAIN])
 
 
 def _rows(result: CaseResult) -> list[Sequence[object]]:
     remark = " ".join([*result.notes, result.error]).strip()
     if not result.sizes:
-        return [(result.case, "", "", "", remark, result.model)] if remark else []
+        return [(result.case, "", "", "", remark, result.model, "", "")] if remark else []
+    quality, cut_off = result.quality, {name: str(is_cut).lower() for name, is_cut in result.cut_off.items()}
     return [
-        (result.case, name, round(size, 2), result.unit, remark, result.model) for name, size in result.sizes.items()
+        (result.case, name, round(size, 2), result.unit, remark, result.model, quality.get(name), cut_off.get(name))
+        for name, size in result.sizes.items()
     ]

@@ -48,10 +48,12 @@ class ProjectCase(Case):
         """What decides `read_mask`, beside the file and the list of structures. Empty if nothing does."""
         record = CaseRecord.load(self.record)
         meanings = record.meanings(self.listed)
-        found = []
+        found: list[tuple[object, ...]] = []
         for value in (each.value for each in record.structures):
             author = record.author(value, self.state)
             means = meanings[value].value if value in meanings and author.is_ground_truth else None
-            if means != value or author.plane:
-                found.append((value, means, author.plane, author.slices))
+            if author.plane or author.absent:
+                found.append((value, means, author.plane, author.slices, author.approved, author.absent))
+            elif means != value:
+                found.append((value, means, None, ()))
         return tuple(found)

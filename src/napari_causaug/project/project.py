@@ -295,6 +295,17 @@ class Project:
         with self.storing() as store:
             store.approve(case.id, scan)
 
+    def set_absent(self, name: str, *structures: str, absent: bool = True, scan: Scan | None = None) -> list[str]:
+        """Say that the case does not show these structures, or with `absent=False` take that back.
+
+        An absent structure is learned and scored as background, where one that is merely not drawn is left out. Any
+        voxels that it has are erased, and the earlier mask is kept. Returns what to tell the user.
+        """
+        case = self.case(name)
+        scan = scan or case.read()
+        with self.storing() as store:
+            return store.set_absent(case.id, scan, structures, absent=absent)
+
     def earlier_masks(self, name: str) -> list[EarlierMask]:
         """The masks that the case has had, the newest first."""
         mask = self.case(name).mask

@@ -89,12 +89,13 @@ def with_state(author: Authorship, state: State | None) -> Authorship:
 
 
 def state_of(mask: Mask) -> State:
-    """The state of a case with this mask. An empty volume has none to speak of, but a 2D image can be truly empty."""
-    authors = mask.provenance.authors
+    """The state of a case with this mask. An empty one has none to speak of, unless it is truly empty."""
+    authors, absent = mask.provenance.authors, mask.absent
     drawn = [authors[each.value] for each in mask.drawn_only().structures]
-    if any(each.approved for each in drawn or (authors.values() if mask.geometry.is_flat else ())):
+    empty = list(authors.values()) if mask.geometry.is_flat else [authors[each.value] for each in absent]
+    if any(each.approved for each in drawn or empty):
         return "approved"
-    if any(each.is_ground_truth for each in drawn):
+    if any(each.is_ground_truth for each in (*drawn, *(authors[each.value] for each in absent))):
         return "partly drawn"
     return "predicted" if mask.provenance.unapproved else "unlabelled"
 

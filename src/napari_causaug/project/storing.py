@@ -18,7 +18,7 @@ from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.identity import Authorship, OtherPatient, check_identity
 from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.labels import MAX_STRUCTURES, name_values
-from napari_causaug.imaging.mask import Mask, Structure, free_value
+from napari_causaug.imaging.mask import Mask, Structure, free_value, name_key
 from napari_causaug.imaging.naming import counterpart, namesake, relabel
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Plane
@@ -256,10 +256,10 @@ class Store:
         case = self.case(case_id)
         before = case.stored(scan)
         mask = before.mask
-        if not mask.labels.any():
+        if not (mask.labels.any() or mask.absent):
             if not mask.geometry.is_flat:
-                raise CausaugError(f"Nothing is drawn on {case.name} yet.")
-            mask = replace(mask, structures=tuple(self.structures))
+                raise CausaugError(f"Nothing is drawn on {case.name} yet; draw its structures, or mark them absent.")
+            mask = merging.with_absent(mask, self.structures)
         known = mask.provenance.authors
         authors = {
             each.value: with_state(known.get(each.value, Authorship("drawn")), "approved") for each in mask.structures
@@ -268,12 +268,25 @@ class Store:
         record = CaseRecord.load(case.record)
         same_values = record.meanings(case.listed) == {each.value: each for each in mask.structures}
         # The file stays as it is where it can, and with it the styled images that were drawn for it.
-        untouched = (
-            before.version == record.mask != "" and same_values and not (before.removed or mask.provenance.unapproved)
-        )
+        outdated = before.removed or before.mask.provenance.unapproved
+        untouched = before.version == record.mask != "" and same_values and not outdated
         if case.mask and before.removed:
             history.keep(case.mask, before)
         self._write(case, approved, file=not untouched)
+
+    def set_absent(self, case_id: str, scan: Scan, names: Sequence[str], *, absent: bool) -> list[str]:
+        """Mark the structures with these names absent, or take that back. Returns what to tell the user."""
+        case, listed = self.case(case_id), {name_key(each.name): each for each in self.structures}
+        if unknown := [name for name in names if name_key(name) not in listed]:
+            known = ", ".join(each.name for each in self.structures) or "none"
+            raise CausaugError(f"{self.folder} has no structure {unknown[0]!r}; it lists {known}.")
+        before, change = case.stored(scan), merging.with_absent if absent else merging.without_absent
+        mask, notes = change(before.mask, [listed[name_key(name)] for name in names]), []
+        if case.mask and not _same(before, mask):
+            notes.append(f"The earlier mask of {case.name} is kept as {history.keep(case.mask, before)}")
+        if notes or mask.provenance.authors != before.mask.provenance.authors:
+            self._write(case, mask)
+        return notes
 
     def _write(self, case: ProjectCase, mask: Mask, *, file: bool = True, imported: Sequence[str] = ()) -> StoredMask:
         entry = self.cases[case.id]

@@ -132,7 +132,7 @@ class Canvas(QObject):
             event.connect(self._touched)
         labels.events.paint.connect(self._painted)
         # The view goes to the mask, unless the scan showed one already.
-        if not (same_scan and old and any(old.sizes[0].values())):
+        if not (same_scan and old and any(old.summary.sizes.values())):
             go_to(self.viewer, labels.data_to_world(document.centre))
 
     def _show_image(self, document: Document) -> None:

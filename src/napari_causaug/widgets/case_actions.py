@@ -10,6 +10,7 @@ from napari_causaug.data.case import Split
 from napari_causaug.data.layouts import parallel_folders
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.imaging.finding import holds_dicom, scan_unless_mask
+from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.project.case import ProjectCase
@@ -175,6 +176,32 @@ def restore_mask(state: ViewerState, earlier: EarlierMask) -> Task:
         return Loaded.read(project, case.id, progress, project.restore_mask(case.id, earlier, scan), scan)
 
     return Task(work, lambda loaded: loaded.show(state))
+
+
+def set_absent(state: ViewerState, structure: Structure, *, absent: bool) -> Task:
+    """Say that the case on screen does not show a structure, or take that back."""
+    project, case, document = state.project, state.case, state.masked
+    assert project
+    assert case
+    assert document
+
+    def work(progress: Progress) -> list[str]:
+        document.save()
+        if document.trouble:
+            raise document.trouble
+        return project.set_absent(case.id, structure.name, absent=absent, scan=document.scan)
+
+    def then(notes: list[str]) -> Task:
+        said = "is marked absent, and is learned as background" if absent else "is no longer marked absent"
+        reload = state.reload(always=True)
+
+        def shown(found: object) -> Message:
+            reload.then(found)
+            return Message([f"In {case.name}, {structure.name} {said}.", *notes])
+
+        return Task(reload.work, shown)
+
+    return Task(work, then)
 
 
 def approve(state: ViewerState) -> Task:

@@ -15,7 +15,7 @@ from napari_causaug.project.history import EarlierMask, earlier_masks
 from napari_causaug.widgets import case_actions as actions
 from napari_causaug.widgets.drawing import DrawingTools
 from napari_causaug.widgets.panel import Panel
-from napari_causaug.widgets.parts import Table, ask_files, ask_folder, button, drop_zone, offer, row, text
+from napari_causaug.widgets.parts import Table, ask_files, ask_folder, button, drop_zone, offer, row, show_text, text
 from napari_causaug.widgets.views import ViewControls
 
 
@@ -96,8 +96,8 @@ class CasesPanel(Panel):
             self.modality.setCurrentText(case.modality or "other")
             self.split.setCurrentText(case.split)
         kept = document and document.recovery_file
-        self.unsaved.setText(f"This mask is in no project. Until you save it, a copy is kept at {kept}" if kept else "")
-        self.unsaved.setVisible(bool(kept))
+        said = f"This mask is in no project. Until you save it, a copy is kept at {kept}"
+        show_text(self.unsaved, said if kept else "")
 
     def _list_earlier_masks(self) -> None:
         self.earlier.clear()

@@ -18,6 +18,7 @@ from napari_causaug.imaging.labels import name_values
 from napari_causaug.imaging.mask import Mask, Structure, label_type
 from napari_causaug.imaging.resize import bounding_box
 from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.summary import Summary
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.imaging.writing import write_own
 from napari_causaug.project import merging
@@ -34,7 +35,7 @@ class Update:
     version: object
     replaces: Mask
     """The document's saved mask at the time of reading. If there has been a stroke since, this is out of date."""
-    sizes: tuple[dict[str, float], str]
+    summary: Summary
 
 
 def _version(case: ProjectCase) -> object:
@@ -68,7 +69,8 @@ class Document:
         self._saved = replace(mask, layers=(), provenance=scan.provenance(mask.provenance.authors), scan_path=scan.path)
         self.labels: Array = scan.geometry.upright(mask.labels).copy()
         """Upright. The viewer paints into this very array."""
-        self.sizes = self._saved.sizes()
+        self.summary = Summary.of(self._saved)
+        """As of the last save."""
         box = bounding_box(self.labels[::2, ::2, ::2] != 0)
         middle = [span.start + span.stop - 1 for span in box] if box else np.array(self.labels.shape) // 2
         self.centre = np.minimum(middle, np.array(self.labels.shape) - 1)
@@ -131,7 +133,7 @@ class Document:
                 self.trouble = None
                 self.forget_recovery()
             self.revision += mask.structures != self.structures
-            self._saved, self.sizes = mask, mask.sizes()
+            self._saved, self.summary = mask, Summary.of(mask)
             return True
 
     def _store(self, mask: Mask) -> Mask:
@@ -164,8 +166,7 @@ class Document:
         """Give a mask that is in no project other names, colours or more structures."""
         with self._lock:
             self._saved = replace(self._saved, structures=tuple(structures))
-            names = {each.name: each for each in structures}
-            self.sizes = dict.fromkeys(names, 0.0) | self._saved.sizes()[0], self.sizes[1]
+            self.summary = Summary.of(self._saved)
             self._make_room()
 
     def _make_room(self) -> None:
@@ -181,7 +182,7 @@ class Document:
             if (version := _version(case)) == self._version:
                 return None
             mask = case.stored(self.scan).listing(case.listed)
-            return Update(mask, version, self._saved, mask.sizes())
+            return Update(mask, version, self._saved, Summary.of(mask))
 
     def apply(self, update: Update | None) -> bool:
         """Show `update`. False if there are newer strokes: save those, and read again."""
@@ -195,7 +196,7 @@ class Document:
             values = {each.id: each.value for each in update.mask.structures}
             if any(values.get(each.id) != each.value for each in self.structures):
                 self.labels = self.labels.copy()  # With a new array the canvas forgets what can be undone.
-            self._saved, self._version, self.sizes = update.mask, update.version, update.sizes
+            self._saved, self._version, self.summary = update.mask, update.version, update.summary
             self._make_room()
             self.labels[:] = self.scan.geometry.upright(update.mask.labels)
             return True

@@ -5,11 +5,12 @@ from html import escape
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QColorDialog, QLineEdit, QTableWidgetItem, QWidget
+from qtpy.QtWidgets import QCheckBox, QColorDialog, QLineEdit, QTableWidgetItem, QWidget
 
 from napari_causaug.errors import Progress
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.identity import Authorship
+from napari_causaug.widgets import case_actions
 from napari_causaug.widgets import mask_actions as actions
 from napari_causaug.widgets.activity import Activity
 from napari_causaug.widgets.canvas import Canvas
@@ -25,10 +26,12 @@ _TOOLS = {
 _SHOWN, _COLOUR, _NAME, _SIZE, _STATE = range(5)
 
 
-def _describe(author: Authorship | None) -> tuple[str, str]:
+def _describe(author: Authorship | None, size: float) -> tuple[str, str]:
     """A word for the table, and the whole story."""
     if author is None:
         return "", ""
+    if author.absent and not size:
+        return "absent", "Marked as not in this scan"
     made = f"Predicted by {author.model}" if author.model else author.made_by.capitalize()
     parts = [
         f"{made} on {len(author.slices)} {author.plane} slices" if author.plane else made,
@@ -58,7 +61,14 @@ class DrawingTools(QWidget):
         ]
         self.brushes.append(button("Undo", lambda: canvas.labels.undo()))
         self.tools = {name: button(title, partial(self.apply, name)) for name, (title, _) in _TOOLS.items()}
-        column(self.table, row(self.name, self.add_button, *self.brushes), row(*self.tools.values()), on=self)
+        self.absent_box = QCheckBox("Absent")
+        self.absent_box.clicked.connect(self._set_absent)
+        column(
+            self.table,
+            row(self.name, self.add_button, *self.brushes),
+            row(*self.tools.values(), self.absent_box),
+            on=self,
+        )
         self.state.changed.connect(self.refresh)
         self.refresh()
 
@@ -66,14 +76,18 @@ class DrawingTools(QWidget):
         """Show the state's structures, with their sizes and authors."""
         state, structures = self.state, self.state.structures
         layer = self.canvas.labels if state.masked else None
-        sizes, unit = state.masked.sizes if state.masked else ({}, "")
-        authors = [_describe(state.masked.author(each.value)) for each in structures] if state.masked else []
+        sizes, unit = state.summary.sizes, state.summary.unit
+        document = state.masked
+        authors = (
+            [_describe(document.author(each.value), sizes.get(each.name, 0)) for each in structures] if document else []
+        )
+        picked = next((number for number, each in enumerate(structures) if each.value == state.structure), None)
         self.table.fill(
             [
                 ("", "", each.name, f"{sizes.get(each.name, 0):,.1f} {unit}", word)
                 for each, (word, _) in zip(structures, authors, strict=True)
             ],
-            next((number for number, each in enumerate(structures) if each.value == state.structure), None),
+            picked,
         )
         self.table.blockSignals(True)
         for number, each in enumerate(structures):
@@ -91,6 +105,18 @@ class DrawingTools(QWidget):
             offer(control, empty)
         for name, control in self.tools.items():
             offer(control, empty, _TOOLS[name][1])
+        obstacle = (
+            empty
+            or ("" if document and document.is_stored else "Open a project's case, with its own mask, first.")
+            or ("Click a structure first." if picked is None else "")
+        )
+        offer(self.absent_box, obstacle, "This scan truly does not show the structure: learn it as background here.")
+        self.absent_box.setChecked(picked is not None and authors[picked][0] == "absent")
+
+    def _set_absent(self, absent: bool) -> None:
+        structure = next(each for each in self.state.structures if each.value == self.state.structure)
+        self.absent_box.setChecked(not absent)  # It shows what is stored, so it changes once that has.
+        self.activity.run(case_actions.set_absent(self.state, structure, absent=absent))
 
     def _use(self, mode: str) -> None:
         if layer := self.canvas.labels:

@@ -74,7 +74,7 @@ def _segment(state: ViewerState, scan: Scan, source: Document | None) -> Task:
         if project.case(case_id).state == "unlabelled":
             project.save_mask(case_id, mask, scan=scan)
             return Document.of_case(project, case_id, scan), review, None
-        own = project.read_mask(case_id, scan).drawn_only()
+        own = project.read_mask(case_id, scan).annotated_only()
         return Document(scan, mask, project, case_id), review, Difference.between(mask, own)
 
     def then(found: tuple[Document, Review, Difference | None]) -> Message | None:

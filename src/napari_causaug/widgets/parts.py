@@ -26,6 +26,8 @@ from napari_causaug.imaging.geometry import Array
 
 GREY = "#808690"
 """Legible in both of napari's themes."""
+ALARM = "#c62828"
+"""A ground for white text, in both themes."""
 
 
 def text(words: str = "") -> QLabel:
@@ -43,6 +45,19 @@ def heading(words: str) -> QLabel:
     label = text(words)
     label.setStyleSheet("font-weight: bold; margin-top: 4px")
     return label
+
+
+def banner() -> QLabel:
+    """A warning that cannot be overlooked."""
+    label = text()
+    label.setStyleSheet(f"background: {ALARM}; color: white; font-weight: bold; border-radius: 4px; padding: 6px")
+    return label
+
+
+def show_text(label: QLabel, words: str) -> None:
+    """Set a label's text, and hide it while it has none."""
+    label.setText(words)
+    label.setVisible(bool(words))
 
 
 def drop_zone(words: str) -> QLabel:

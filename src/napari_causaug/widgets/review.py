@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_causaug.evaluation.metrics import Agreement, compare, pair_up
+from napari_causaug.evaluation.metrics import Agreement, compare, pair_up, paired_regions
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.inference.model import Model
@@ -46,8 +46,7 @@ class Difference:
     def between(cls, mask: Mask, reference: Mask) -> "Difference":
         """Of two masks on one grid, whose structures are paired by name."""
         kinds = np.zeros(mask.labels.shape, np.uint8)
-        for each, (_, values) in pair_up(mask, reference).items():
-            claimed, true = mask.region(*values), reference.region(each.value)
-            kinds[claimed & ~true] |= 1
-            kinds[true & ~claimed] |= 2
+        for _, box, claimed, true in paired_regions(mask, reference, pair_up(mask, reference)):
+            kinds[box][claimed & ~true] |= 1
+            kinds[box][true & ~claimed] |= 2
         return cls(compare(mask, reference), mask.geometry.upright(kinds))

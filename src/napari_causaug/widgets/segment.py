@@ -9,12 +9,27 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QCheckBox
 from typing_extensions import override
 
+from napari_causaug.imaging.identity import LOW_QUALITY
 from napari_causaug.widgets import case_actions
 from napari_causaug.widgets import mask_actions as actions
 from napari_causaug.widgets.model_list import ModelList
 from napari_causaug.widgets.panel import NO_PROJECT, Panel
-from napari_causaug.widgets.parts import Table, ask_files, button, drop_zone, fold, offer, row, text
+from napari_causaug.widgets.parts import (
+    ALARM,
+    Table,
+    ask_files,
+    banner,
+    button,
+    drop_zone,
+    fold,
+    offer,
+    row,
+    show_text,
+    text,
+)
 from napari_causaug.widgets.saving import ask_mask_path
+
+_DICE, _HD95, _QUALITY = 2, 3, 4
 
 
 class SegmentPanel(Panel):
@@ -23,9 +38,11 @@ class SegmentPanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.setAcceptDrops(True)
-        self.models, self.card = ModelList(self.state, "model", "Automatic: abdomen, or lungs for X-rays"), text()
+        self.models, self.card = ModelList(self.state, "model", "Automatic: the ready model that fits"), text()
         self.segment_button = button("Segment the open scan", self.segment_open_scan)
-        self.table = Table("Structure", "Size", "Dice", "HD95", rows=5)
+        self.made_by, self.warning, self.cut_off = text(), banner(), text()
+        self.table = Table("Structure", "Size", "Dice", "HD95", "Quality", rows=5)
+        self.table.setToolTip(f"Quality is the Dice that the model expects, from 0 to 100. Under {LOW_QUALITY} is low.")
         self.uncertainty_box = QCheckBox("Uncertainty")
         self.uncertainty_box.clicked.connect(lambda shown: self.state.set(shows_uncertainty=shown))
         self.jump_button = button("Most doubtful slice", self.canvas.show_worst_slice)
@@ -40,29 +57,44 @@ class SegmentPanel(Panel):
             fold("Model card", self.card),
             drop_zone("Drop a scan here: a file, a DICOM folder or a zip.\nMany scans become a job."),
             row(browse, self.segment_button),
+            self.made_by,
+            self.warning,
             self.table,
+            self.cut_off,
             row(self.uncertainty_box, self.jump_button, self.compare_button),
             row(self.save_button, self.approve_button, self.improve_button),
             text("Correct the mask with the tools of the Cases panel. For research, not for diagnosis."),
         )
 
-    @override
-    def refresh(self) -> None:
-        state = self.state
-        sizes, unit = state.masked.sizes if state.masked else ({}, "")
+    def _fill_table(self) -> None:
+        state, summary = self.state, self.state.summary
         scores = {each.structure: each for each in state.difference.scores} if state.difference else {}
         rows = []
         for name in dict.fromkeys([*(each.name for each in state.structures), *scores]):
-            each = scores.get(name)
+            each, size = scores.get(name), summary.sizes.get(name)
             measures = (
                 (f"{each.dice:.1f}", "" if each.hd95 is None else f"{each.hd95:.1f} {each.unit}") if each else ("", "")
             )
-            rows.append((name, f"{sizes[name]:,.0f} {unit}" if name in sizes else "", *measures))
+            shown = "" if size is None else f"{'≥ ' * summary.cut_off[name]}{size:,.0f} {summary.unit}"
+            rows.append((name, shown, *measures, str(summary.quality.get(name, ""))))
         self.table.fill(rows)
         for number, structure in enumerate(state.structures):
             self.table.cell(number, 0).setData(Qt.ItemDataRole.DecorationRole, QColor(structure.color))
-        for across in (2, 3):
+        low = summary.low_quality
+        for number, (name, *_) in enumerate(rows):
+            for role, color in ((Qt.ItemDataRole.BackgroundRole, ALARM), (Qt.ItemDataRole.ForegroundRole, "white")):
+                self.table.cell(number, _QUALITY).setData(role, QColor(color) if name in low else None)
+        for across in (_DICE, _HD95):
             self.table.setColumnHidden(across, not scores)
+        self.table.setColumnHidden(_QUALITY, not summary.model)
+
+    @override
+    def refresh(self) -> None:
+        state, summary = self.state, self.state.summary
+        self._fill_table()
+        show_text(self.made_by, f"Segmented by the model {summary.model}." if summary.model else "")
+        show_text(self.warning, summary.quality_warning)
+        show_text(self.cut_off, summary.cut_off_note)
         if reading := state.card.follow():
             self.activity.dispatcher.run(reading, self.activity.report)
         self.card.setText(str(state.card))

@@ -9,6 +9,7 @@ from psygnal import Signal
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.summary import Summary
 from napari_causaug.plan.settings import AdaptSettings, GenerateSettings, Placement, Settings, TrainSettings
 from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.manifest import FILE_NAME
@@ -89,6 +90,11 @@ class ViewerState:
     def structures(self) -> tuple[Structure, ...]:
         """Those of the mask on screen."""
         return self.masked.structures if self.masked else ()
+
+    @property
+    def summary(self) -> Summary:
+        """Of the mask on screen; empty if there is none."""
+        return self.masked.summary if self.masked else Summary()
 
     def set_project(self, project: Project, cases: Sequence[ProjectCase]) -> None:
         """Enter a project. A case of another one leaves the screen."""
