@@ -8,6 +8,9 @@ from typing import Literal
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.terms import Plane
 
+LOW_QUALITY = 70
+"""A structure whose quality estimate is under this is flagged for checking."""
+
 
 class OtherPatient(CausaugError):
     """A mask does not belong to the scan that it was to be put on. The user may insist."""
@@ -74,6 +77,10 @@ class Authorship:
     """Those of `plane` that it was drawn on, counted from the head, front or right. Without a plane it covers all."""
     quality: int | None = None
     """From 0 to 100: the Dice that its model expected of it. None if the model did not find it."""
+    voxels: int | None = None
+    """Its size when `quality` was estimated. Another size shows an edit, also one by another program."""
+    absent: bool = False
+    """Whether a person has said that the scan does not show it, as of a removed kidney."""
 
     @property
     def is_ground_truth(self) -> bool:
@@ -95,6 +102,11 @@ class Provenance:
     def unapproved(self) -> set[int]:
         """The values of the predictions that nobody has approved."""
         return {value for value, author in self.authors.items() if not author.is_ground_truth}
+
+    @property
+    def model(self) -> str:
+        """The names of the models that predicted any of it, with spaces between."""
+        return " ".join(sorted({each.model for each in self.authors.values()} - {""}))
 
     def without_slices(self) -> "Provenance":
         """For another grid, on which the numbers of the slices that were drawn on mean nothing."""
