@@ -18,6 +18,7 @@ _COMMANDS = {
     "score": ("segmenting:score", "Dice, HD95 and surface Dice of masks against true ones."),
     "convert": ("segmenting:convert", "Write a scan or a mask in another format."),
     "new": ("training:new", "Make a project."),
+    "plan": ("training:plan", "Show what training would choose for these masks."),
     "train": ("training:train", "Train a segmenter. The same command again resumes."),
     "run": ("training:run", "Run every stage of a project that is out of date."),
     "diffusion": ("diffusion:app", "The paper's diffusion stages: pretrain, adapt, control, generate."),

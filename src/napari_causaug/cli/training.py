@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from napari_causaug.api.planning import preview_plan
 from napari_causaug.api.projects import create_project
 from napari_causaug.api.stages import all_stages, project_at, train_spec
 from napari_causaug.api.staleness import stale_stages
@@ -48,6 +49,17 @@ def new(
     cases = ", ".join(f"{count} {split}" for split, count in counts.items()) or "none"
     structures = ", ".join(each.name for each in made.structures) or "none"
     print(f"Made {project}. Cases: {cases}. Structures: {structures}.")
+
+
+def plan(source: Path, /, *, settings: Annotated[TrainSettings | None, FLAT] = None) -> None:
+    """Show the plan that `causaug train` would make of these masks, with the same options. Nothing is trained.
+
+    Args:
+        source: A dataset or a project.
+    """
+    with progress_bar() as progress:
+        planned = preview_plan(source, progress, **given(settings))
+    print(planned.describe())
 
 
 def train(

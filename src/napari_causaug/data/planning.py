@@ -1,12 +1,14 @@
 """From the fingerprint of the training masks to the plan of a new model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_causaug.data.anatomy import find_lesions, find_rows, flattest_axis, shapes_of
 from napari_causaug.data.fingerprint import MANY_STRUCTURES, Fingerprint, choose_slicing
+from napari_causaug.data.style_set import StyleSet
+from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.geometry import PLANE_AXES
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.slicing import Slicing
@@ -108,3 +110,36 @@ def make_plan(anatomy: Anatomy, settings: TrainSettings, *, large: bool) -> Plan
         rows=tuple(tuple(each.name for each in row) for row in anatomy.rows),
         shape_priors={each.name: ShapePrior(lesion=True) for each in anatomy.structures if each in anatomy.lesions},
     )
+
+
+def plan_for(
+    anatomy: Anatomy,
+    settings: TrainSettings,
+    parent: Plan | None,
+    styles: StyleSet | None,
+    device: str,
+    resumed: Mapping[str, bool] | None = None,
+) -> Plan:
+    """`make_plan`, unless a `parent` model, a style set or a checkpoint has settled some of it already.
+
+    `resumed` holds a checkpoint's choices, which are none if it is of format version 1.
+    """
+    able = settings.method_entry.takes_context and settings.recipe == "fast" and not styles
+    if settings.network == "large" and not able:
+        raise CausaugError("The large network is for the methods causal and plain, with the recipe fast and no style set.")
+    automatic = (resumed or {}).get("large", able and device == "cuda")
+    plan = make_plan(anatomy, settings, large=automatic if settings.network == "auto" else settings.network == "large")
+    plane = settings.slicing_plane
+    if resumed == {}:
+        plan = Plan(slicing=choose_slicing(anatomy.fingerprints, plane, FIELD))
+    # A style set pairs only with the slices that it was drawn for.
+    slicing = replace(styles.card.slicing, detail=1) if styles else plan.slicing
+    if parent:
+        # A model that is trained on keeps the steps under which its user knows it.
+        keeps_slicing = plane in ("acquired", parent.slicing.plane) and not settings.pixel_mm
+        turned = parent.network_input.any_orientation if settings.orientation == "auto" else settings.orientation == "any"
+        seen = parent.network_input.model_copy(update={"any_orientation": turned})
+        ensemble = parent.ensemble if turned == parent.network_input.any_orientation else plan.ensemble
+        slicing = parent.slicing if keeps_slicing else slicing
+        plan = parent.model_copy(update={"network_input": seen, "ensemble": ensemble, "shape_priors": plan.shape_priors, "rows": plan.rows})
+    return plan.model_copy(update={"slicing": slicing})

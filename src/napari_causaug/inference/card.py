@@ -41,4 +41,4 @@ class Card(Versioned):
         ]
         for subjects, scores in self.scores.items():
             lines.append(f"Dice on {subjects}: " + ", ".join(f"{name} {dice:.1f}" for name, dice in scores.items()))
-        return "\n".join([*lines, "For research, not for diagnosis."])
+        return "\n".join([*lines, self.plan.describe(), "For research, not for diagnosis."])

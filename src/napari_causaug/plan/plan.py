@@ -160,6 +160,21 @@ class Plan(_Frozen):
             raise ValueError("the pixel size is impossible")
         return slicing
 
+    def describe(self) -> str:
+        """For the user: what was chosen, in the words of the settings that override it."""
+        slicing, seen = self.slicing, self.network_input
+        parts = [
+            f"plane {slicing.plane}",
+            f"pixels of {slicing.pixel_mm:g} mm" if slicing.pixel_mm else f"{slicing.span} pixels across",
+            f"orientation {'any' if seen.any_orientation else 'upright'}",
+            f"network {self.network}",
+        ]
+        if seen.context_mm:
+            parts.append(f"context up to {max(map(abs, seen.context_mm)):g} mm")
+        if lesions := [name for name, prior in self.shape_priors.items() if prior.lesion]:
+            parts.append(f"lesions: {', '.join(lesions)}")
+        return f"Plan: {'; '.join(parts + [f'a row from {row[0]} to {row[-1]}' for row in self.rows])}."
+
     def prior(self, name: str) -> ShapePrior:
         """Of a structure; one that allows anything, if training showed nothing."""
         return self.shape_priors.get(name, ShapePrior())

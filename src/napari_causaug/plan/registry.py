@@ -52,6 +52,8 @@ class StyleEntry(Entry):
 class MethodEntry(Entry):
     """Registers a method. Its target is a subclass of `Method`."""
 
+    takes_context: bool = False
+    """Whether its network sees `Views.joined` alone, so that the slices around each one can be channels."""
     uses_styles: bool = False
     """It restyles with the styles that the user chose."""
     optional_styles: tuple[str, ...] = ()

@@ -2,15 +2,13 @@
 
 import logging
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from napari_causaug.data.case import Dataset
-from napari_causaug.data.fingerprint import choose_slicing
-from napari_causaug.data.planning import FIELD, Anatomy, make_plan
+from napari_causaug.data.planning import plan_for
 from napari_causaug.data.prepared import PreparedDataset, prepare_dataset, read_anatomy
 from napari_causaug.data.shape_priors import learn_shape_priors
 from napari_causaug.data.slices import Slices
@@ -19,12 +17,10 @@ from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.model import Model
-from napari_causaug.plan.catalog import METHODS
-from napari_causaug.plan.plan import Plan
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.export import export, inherit
 from napari_causaug.segmenter.fine_tuning import Inheritance
-from napari_causaug.segmenter.methods.base import Method, build_method
+from napari_causaug.segmenter.methods.base import build_method
 from napari_causaug.segmenter.sampler import SliceSampler
 from napari_causaug.segmenter.validation import validate
 from napari_causaug.training.devices import start_accelerator
@@ -46,7 +42,7 @@ def train_segmenter(
     parent = Model.load(settings.start_from) if settings.start_from else None
     with accelerator.main_process_first():
         anatomy = read_anatomy(dataset, cache, run.progress, settings.kind)
-        plan = _choose_plan(anatomy, settings, parent, styles, accelerator.device.type, stored_choices(run))
+        plan = plan_for(anatomy, settings, parent and parent.card.plan, styles, accelerator.device.type, stored_choices(run))
         prepared = prepare_dataset(dataset, anatomy, plan.slicing, cache, run.progress)
         annotated, data = prepared.structures, _describe(prepared)
         if inheritance := parent and Inheritance(parent, annotated, dataset):
@@ -61,12 +57,13 @@ def train_segmenter(
     torch.manual_seed(settings.seed)
     method = build_method(len(structures) + 1, settings, plan)
     recipe = method.recipe
-    earlier = {name: prior for name, prior in plan.shape_priors.items() if prior.lesion and not parent}
+    earlier = plan.shape_priors | (inheritance.priors if inheritance else {})
     priors = learn_shape_priors(
-        list(dict.fromkeys([*prepared.training, *training_set])), annotated, inheritance.priors if inheritance else earlier
+        list(dict.fromkeys([*prepared.training, *training_set])), annotated, earlier
     )
     seen = plan.network_input.model_copy(update={"window": recipe.window, "whole_scan": method.whole_scan})
     plan = plan.model_copy(update={"network_input": seen, "shape_priors": priors})
+    _log.info(plan.describe())
     card = Card(structures=structures, plan=plan, data=data)
     if inheritance:
         inherit(method, inheritance)
@@ -116,32 +113,6 @@ def train_segmenter(
         update |= {"licence": parent.card.licence, "credit": parent.card.credit}
     with loop.writing(output) as draft:
         export(method, card.model_copy(update=update), draft)
-
-
-def _choose_plan(
-    anatomy: Anatomy,
-    settings: TrainSettings,
-    parent: Model | None,
-    styles: StyleSet | None,
-    device: str,
-    resumed: dict[str, bool] | None,
-) -> Plan:
-    """`resumed` holds the choices of a checkpoint, which are none if the first release made it."""
-    kind: type[Method] = METHODS.require(settings.method).load()
-    able = kind.takes_context and settings.recipe == "fast" and not styles
-    if settings.network == "large" and not able:
-        raise CausaugError("The large network is for the methods causal and plain, in the recipe fast, without a style set.")
-    large = (resumed or {}).get("large", able and device == "cuda") if settings.network == "auto" else settings.network == "large"
-    plan, plane = make_plan(anatomy, settings, large=large), settings.slicing_plane
-    if resumed == {}:
-        plan = Plan(slicing=choose_slicing(anatomy.fingerprints, plane, FIELD))
-    # A style set pairs only with the slices that it was drawn for.
-    slicing = replace(styles.card.slicing, detail=1) if styles else plan.slicing
-    if parent:
-        # A model that is trained on keeps the steps under which its user knows it.
-        plan = parent.card.plan
-        slicing = plan.slicing if plane in ("acquired", plan.slicing.plane) and not settings.pixel_mm else slicing
-    return plan.model_copy(update={"slicing": slicing})
 
 
 def _splits(prepared: PreparedDataset, settings: TrainSettings, cache: Path) -> tuple[list[Slices], list[Slices]]:

@@ -19,6 +19,10 @@ _USUAL = {"minutes": "Minutes", "method": "Method", "device": "Device"}
 _EXPERT = {
     "recipe": "Recipe",
     "plane": "Plane",
+    "kind": "Structures are",
+    "orientation": "Orientation",
+    "pixel_mm": "Pixel size, mm",
+    "network": "Network",
     "steps": "Steps, not minutes",
     "seed": "Seed",
     "batch": "Batch",
@@ -51,7 +55,7 @@ class TrainPanel(Panel):
         minutes = {"start": DEFAULT_MINUTES, "automatic": f"automatic ({DEFAULT_MINUTES:g})"}
         self.form = Form(draft, _USUAL, method={"enum": list(METHODS)}, minutes=minutes)
         steps = {"start": 1000, "automatic": "by the clock"}
-        self.expert = Form(draft, _EXPERT, steps=steps, batch={"start": 16}, learning_rate={"start": 0.001})
+        self.expert = Form(draft, _EXPERT, steps=steps, pixel_mm={"start": 2.0}, batch={"start": 16}, learning_rate={"start": 0.001})
         self.where = Form(placement, {"on": "Run on"}, on={"enum": _PLACES, "description": "Where the job runs."})
         self.gpus, self.cluster = Form(placement, {"gpus": "GPUs"}), Form(placement, _CLUSTER)
         self.name, self.parent_model = QLineEdit(), ModelList(self.state, "parent_model", "Nothing: learn afresh")

@@ -37,8 +37,6 @@ class Method(nn.Module):
 
     whole_scan = False
     """Whether `predict` must see all slices of a scan at once."""
-    takes_context = False
-    """Whether it shows its network `Views.joined` alone, so that the slices around each one can be channels."""
     paper_recipe = PAPER
     """The network and schedule for `--recipe paper`."""
 

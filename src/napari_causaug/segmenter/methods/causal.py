@@ -28,8 +28,6 @@ _BLEND = Uniform(0.5, 1)
 class Causal(Method):
     """Segments both views, and compares their features through a projection head that is not exported."""
 
-    takes_context = True
-
     def __init__(self, classes: int, recipe: Recipe, settings: TrainSettings) -> None:
         super().__init__(classes, recipe, settings)
         width = self.network.feature_width

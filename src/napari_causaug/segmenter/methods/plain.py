@@ -9,8 +9,6 @@ from napari_causaug.training.randomness import StepRandom
 class Plain(Method):
     """The baseline that knows only the source's appearance."""
 
-    takes_context = True
-
     def views(self, batch: Batch, rng: StepRandom) -> Views:
         """The source alone."""
         return Views([vary_intensity(batch.images, rng)], batch, rng)
