@@ -119,7 +119,7 @@ def test_the_table_follows_the_masks_through_later_batches(dataset, tmp_path, ca
         **dict.fromkeys(("case1", "case2"), "abdomen"),
         **dict.fromkeys(("case3", "case4"), "lungs"),
     }
-    assert list(table(out)[0])[-1] == "model"
+    assert list(table(out)[0])[-3:] == ["model", "quality", "cut_off"]
 
 
 def test_a_mask_that_lost_its_names_in_an_editor_is_measured_under_them(dataset, tmp_path, causaug):

@@ -9,12 +9,11 @@ from phantoms import UPRIGHT_RAS, body
 from PIL import Image
 
 from napari_causaug import CausaugError, Project, read_mask, score, write_mask
-from napari_causaug.data.prepared import prepare_dataset
 from napari_causaug.data.sample import IGNORED
 from napari_causaug.data.slices import prepare, share_within_subjects
-from napari_causaug.errors import silent
 from napari_causaug.imaging.identity import Authorship
 from napari_causaug.imaging.mask import Mask
+from napari_causaug.imaging.slicing import Slicing
 
 IMAGE, LABELS = body()
 LIVER = np.uint8(LABELS == 1)
@@ -35,7 +34,7 @@ def case(project, tmp_path):
 
 @pytest.fixture
 def sliced(project, tmp_path):
-    slicing = prepare_dataset(project.dataset, tmp_path / "cache", silent, plane="axial").slicing
+    slicing = Slicing("axial", 6.0, 56)
     return lambda name: prepare(project.case(name), project.structures, None, slicing, tmp_path / "cache")
 
 

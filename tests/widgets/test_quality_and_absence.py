@@ -5,8 +5,6 @@ from phantoms import body, save_nifti
 from qtpy.QtGui import QColor
 
 from napari_causaug import Project
-from napari_causaug.data.prepared import prepare_dataset
-from napari_causaug.errors import silent
 from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.widgets.parts import ALARM
 
@@ -52,7 +50,7 @@ def test_a_structure_is_marked_absent_with_one_click(desk, dataset, tmp_path):
     desk.click(tools.absent_box)
     assert (tools.absent_box.isChecked(), tools.table.cell(1, 4).text()) == (True, "absent")
     assert np.unique(desk.canvas.labels.data).tolist() == [0, 1]
-    assert prepare_dataset(project.dataset, tmp_path / "cache", silent, plane="axial").training[0].known.all()
+    assert [each.name for each in project.case("case0").read_mask().absent] == ["left kidney"]
     desk.state.set(structure=1)
     assert not tools.absent_box.isChecked()
     desk.state.set(structure=2)

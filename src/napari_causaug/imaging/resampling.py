@@ -11,8 +11,8 @@ from itertools import product
 import numpy as np
 
 from napari_causaug.imaging.geometry import SAME_POSITION_VOXELS, Array, Geometry
-from napari_causaug.imaging.labels import used_values
 from napari_causaug.imaging.mask import Mask
+from napari_causaug.imaging.regions import bounding_boxes
 from napari_causaug.imaging.resize import Box, bounding_box
 
 ON_PLANE_STEPS = 0.15
@@ -157,7 +157,7 @@ def _by_cover(mask: Mask, grid: Geometry, cover: _Cover) -> Mask:
     new = [np.zeros(grid.shape, mask.labels.dtype) for _ in old]
     parts = []
     for layer, result in zip(old, new, strict=True):
-        for value, box in _boxes(layer).items():
+        for value, box in bounding_boxes(layer).items():
             parts.append((np.count_nonzero(layer[box] == value), value, box, layer, result))
     labels = np.zeros(grid.shape, mask.labels.dtype) if mask.layers else new[0]
     for _, value, box, layer, result in sorted(parts, key=lambda part: part[:2]):
@@ -170,14 +170,3 @@ def _by_cover(mask: Mask, grid: Geometry, cover: _Cover) -> Mask:
                 labels[place][region & (labels[place] == 0)] = value
                 result[place][region] = value
     return replace(mask, labels=labels, layers=tuple(new) if mask.layers else (), geometry=grid)
-
-
-def _boxes(labels: Array) -> dict[int, Box]:
-    """The bounding box of each label value."""
-    from scipy import ndimage
-
-    values = used_values(labels)
-    if values and values[-1] < 2**16:
-        boxes = ndimage.find_objects(labels)
-        return {value: boxes[value - 1] for value in values}
-    return {value: box for value in values if (box := bounding_box(labels == value))}

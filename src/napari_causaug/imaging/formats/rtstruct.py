@@ -120,11 +120,13 @@ def _approval(mask: Mask) -> dict[str, str]:
 def build(series: DicomSeries, mask: Mask) -> pydicom.Dataset:
     """An RTSTRUCT of `mask`, which has one slice for each frame of `series`."""
     source, now = series.header, datetime.now()
-    rois, contours, observations = [], [], []
+    rois, contours, observations, boxes = [], [], [], mask.boxes()
     for number, each in enumerate(mask.structures, 1):
+        # An empty structure still has one frame checked for its position.
+        frames = boxes[each.value][0] if each.value in boxes else slice(1)
         drawn = [
             contour
-            for frame, region in zip(series.frames, mask.region(each.value), strict=True)
+            for frame, region in zip(series.frames[frames], mask.region(each.value, box=(frames,)), strict=True)
             for contour in _contours(frame, region)
         ]
         made, by = dicom_own.algorithm(mask.provenance.authors.get(each.value))

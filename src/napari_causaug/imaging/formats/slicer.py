@@ -3,6 +3,7 @@
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from napari_causaug.imaging.formats import mask_info
@@ -12,6 +13,7 @@ from napari_causaug.imaging.formats.stored import StoredImage
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.labels import used_values
 from napari_causaug.imaging.mask import Mask, Structure
+from napari_causaug.imaging.regions import bounding_boxes
 
 
 def has_segments(header: dict[str, str]) -> bool:
@@ -33,11 +35,15 @@ def segments(header: dict[str, str]) -> Iterator[MaskInfo]:
 
 def read_segments(path: Path, header: dict[str, str], voxels: Array, geometry: Geometry) -> Mask:
     """`voxels` has its layers on a last axis. Before Slicer 4.11, each segment had a layer to itself."""
-    merger = StructureMerger(path, geometry)
+    merger, boxes = StructureMerger(path, geometry), cache(lambda index: bounding_boxes(voxels[..., index]))
     for number in map(merger.declare, segments(header)):
         value = int(header.get(f"Segment{number}_LabelValue", 0))
-        layer = voxels[..., int(header.get(f"Segment{number}_Layer", number))]
-        merger.draw(number, layer == value if value else layer != 0)
+        index = int(header.get(f"Segment{number}_Layer", number))
+        layer = voxels[..., index]
+        if not value:
+            merger.draw(number, layer != 0)
+        elif box := boxes(index).get(value):
+            merger.draw(number, layer[box] == value, [span.start for span in box])
     return merger.merged()
 
 
