@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from napari_causaug.errors import Progress, silent
 from napari_causaug.imaging.io import read_mask, read_scan
@@ -27,6 +27,8 @@ class Case:
     series: int | None = None
     split: Split = "train"
     state: State = "approved"
+    records_absence: ClassVar[bool] = False
+    """Whether it says what is absent. In a plain dataset, a lesion that a mask lacks is taken to be."""
 
     @property
     def is_ground_truth(self) -> bool:

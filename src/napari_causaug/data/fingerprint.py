@@ -7,7 +7,6 @@ from pathlib import Path
 import cc3d
 import numpy as np
 from pydantic import BaseModel
-from scipy import ndimage
 
 from napari_causaug.data.case import Case
 from napari_causaug.errors import CausaugError
@@ -15,10 +14,11 @@ from napari_causaug.files import write_text
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.imaging.coverage import coverage
 from napari_causaug.imaging.dataset_json import dataset_json_of
-from napari_causaug.imaging.geometry import PLANE_AXES, UPRIGHT_DIRECTIONS, Array, Geometry
+from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry
 from napari_causaug.imaging.io import DICOM, format_of
 from napari_causaug.imaging.labels import MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, name_key
+from napari_causaug.imaging.regions import bounding_boxes
 from napari_causaug.imaging.resize import Box
 from napari_causaug.imaging.slicing import Slicing
 from napari_causaug.imaging.terms import Plane
@@ -78,20 +78,20 @@ class Fingerprint(BaseModel):
         return self.model_copy(update=turned | {"plane": "axial"})
 
 
-def _shape(region: Array, box: Box, geometry: Geometry) -> Shape:
-    sized = np.array(geometry.shape) > 1
-    centre = (np.array(ndimage.center_of_mass(region)) + [span.start for span in box] + 0.5) / geometry.shape
-    centre = np.where(np.sum(UPRIGHT_DIRECTIONS * geometry.affine[:3, geometry.upright_axes].T, 1) < 0, 1 - centre[geometry.upright_axes], centre[geometry.upright_axes])
+def _shape(labels: Array, value: int, box: Box, geometry: Geometry) -> Shape:
+    """Of a structure in its `box` of the upright `labels`."""
+    region, spacing = np.ascontiguousarray(labels[box] == value), geometry.spacing[geometry.upright_axes]
+    profiles = [region.sum(axis=tuple({0, 1, 2} - {axis})) for axis in range(3)]
+    centre = np.array([np.average(np.r_[span] + 0.5, weights=own) for span, own in zip(box, profiles, strict=True)])
     across, *within = PLANE_AXES[geometry.acquired_plane]
-    axis = geometry.upright_axes[across]
-    pieces = np.bincount(cc3d.connected_components(np.ascontiguousarray(region))[region])
+    pieces, sized = np.bincount(cc3d.connected_components(region)[region]), np.array(labels.shape) > 1
     return Shape(
-        diameter=(region.sum() * geometry.spacing[sized].prod()) ** (1 / sized.sum()),
-        centre=(centre * (geometry.spacing * geometry.shape)[geometry.upright_axes]).tolist(),
-        place=centre[within].tolist(),
-        is_flat=geometry.is_flat,
+        diameter=(pieces.sum() * spacing[sized].prod()) ** (1 / sized.sum()),
+        centre=(centre * spacing).tolist(),
+        place=(centre / labels.shape)[within].tolist(),
         pieces=max(1, int(np.sum(pieces >= _MIN_PIECE_VOXELS))),
-        cut=bool(sized[axis]) and (box[axis].start == 0 or box[axis].stop == geometry.shape[axis]),
+        cut=not geometry.is_flat and (box[across].start == 0 or box[across].stop == labels.shape[across]),
+        is_flat=geometry.is_flat,
     )
 
 
@@ -106,10 +106,11 @@ def fingerprint(case: Case, listed: Sequence[Structure], ignore: int | None, cac
     # An RTSTRUCT has no grid of its own, and other masks are not worth reading the scan for.
     mask = case.read_mask(case.read() if format_of(path) in (None, DICOM) else None)
     geometry = mask.geometry
-    spans = ndimage.find_objects(mask.labels, max((each.value for each in mask.structures), default=0))
-    boxes = {each: box for each in mask.structures if each.value != ignore and (box := spans[each.value - 1])}
+    labels = geometry.upright(mask.labels)
+    spans = bounding_boxes(labels)
+    boxes = {each: box for each in mask.structures if each.value != ignore and (box := spans.get(each.value))}
     ends = np.array([[(span.start, span.stop) for span in box] for box in boxes.values()] or [[(0, 0)] * 3])
-    ends = (ends * geometry.spacing[:, None])[:, geometry.upright_axes]
+    ends = ends * geometry.spacing[geometry.upright_axes, None]
     sides = ends[..., 1] - ends[..., 0]
     skipped = coverage(mask, [each.value for each in boxes])
     by_size = sides[np.argsort(sides.prod(axis=1), kind="stable")]
@@ -121,13 +122,13 @@ def fingerprint(case: Case, listed: Sequence[Structure], ignore: int | None, cac
         plane=list(PLANE_AXES)[geometry.upright_axes.index(skipped.axis)] if skipped else geometry.acquired_plane,
         partly_drawn=skipped is not None,
         is_rectangle=bool(boxes)
-        and all(np.mean(mask.labels[box] == each.value) > _FILLED_SHARE for each, box in boxes.items()),
+        and all(np.mean(labels[box] == each.value) > _FILLED_SHARE for each, box in boxes.items()),
         spacing=geometry.spacing[geometry.upright_axes].tolist(),
         extent=(geometry.spacing * geometry.shape)[geometry.upright_axes].tolist(),
         anatomy=(ends[..., 1].max(axis=0) - ends[..., 0].min(axis=0)).tolist(),
         smallest=by_size[int(_SMALL_QUANTILE * len(by_size)) if len(by_size) > MANY_STRUCTURES else 0].tolist(),
         tilt=np.degrees(np.arccos(min(np.abs(normal).max() / np.linalg.norm(normal), 1))),
-        shapes=[_shape(mask.labels[box] == each.value, box, geometry) for each, box in boxes.items()],
+        shapes=[_shape(labels, each.value, box, geometry) for each, box in boxes.items()],
     )
     write_text(stored, found.model_dump_json())
     return found

@@ -13,7 +13,7 @@ from napari_causaug.imaging.geometry import PLANE_AXES
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.slicing import Slicing
 from napari_causaug.imaging.terms import Plane
-from napari_causaug.plan.plan import Ensemble, NetworkInput, NetworkName, Plan, ShapePrior, View
+from napari_causaug.plan.plan import BrightnessWeighting, Ensemble, NetworkInput, NetworkName, Plan, Row, ShapePrior, View
 from napari_causaug.plan.settings import TrainSettings
 
 FIELD = 160
@@ -98,7 +98,8 @@ def make_plan(anatomy: Anatomy, settings: TrainSettings, *, large: bool) -> Plan
     network: NetworkName = "large" if large else "wide" if len(anatomy.structures) > MANY_STRUCTURES else "compact"
     has_depth = large and slicing.pixel_mm and not all(each.is_flat for each in anatomy.fingerprints)
     context = tuple(round(pixels * (slicing.pixel_mm or 0), 1) for pixels in _CONTEXT_PIXELS) if has_depth else ()
-    if kind == "lesion" and turned:
+    sliceable = not any(each.is_flat or each.partly_drawn for each in anatomy.fingerprints) and slicing.plane != "acquired"
+    if kind == "lesion" and turned and sliceable:
         ensemble = Ensemble(views=_LESION_VIEWS, min_views=3)
     else:
         ensemble = Ensemble(views=_TURNED_VIEWS if turned else _UPRIGHT_VIEWS)
@@ -107,9 +108,17 @@ def make_plan(anatomy: Anatomy, settings: TrainSettings, *, large: bool) -> Plan
         network=network,
         network_input=NetworkInput(context_mm=context, any_orientation=turned),
         ensemble=ensemble,
-        rows=tuple(tuple(each.name for each in row) for row in anatomy.rows),
+        # Only an organ has one brightness of its own throughout.
+        refinement=BrightnessWeighting() if kind == "organ" else None,
+        rows=tuple(Row(names=tuple(each.name for each in row)) for row in anatomy.rows),
         shape_priors={each.name: ShapePrior(lesion=True) for each in anatomy.structures if each in anatomy.lesions},
     )
+
+
+def other_planes(plan: Plan) -> list[Plane]:
+    """Those beside its own in which the plan's views cut a scan, and which its network must therefore learn."""
+    resliced = plan.ensemble and any(view.axis for view in plan.ensemble.views)
+    return [plane for plane in PLANE_AXES if resliced and plane != plan.slicing.plane]
 
 
 def plan_for(

@@ -77,6 +77,6 @@ def prepare_dataset(
 
 
 def _with_absent(case: Slices, lesions: Array) -> Slices:
-    """A finished mask without a lesion is that of a healthy scan. An organ that it lacks was just not drawn."""
-    absent = lesions & ~case.present.any(axis=0) & (case.case.state == "approved")
+    """A mask without a lesion is that of a healthy scan. An organ that it lacks was just not drawn."""
+    absent = lesions & ~case.present.any(axis=0) & (not case.case.records_absence)
     return replace(case, known=case.known | absent) if absent.any() else case

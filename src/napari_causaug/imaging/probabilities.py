@@ -6,19 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.regions import bounding_boxes, enclosing
 from napari_causaug.imaging.resize import Box, axis_weights, bounding_box, reach, resized_blocks
 
 
 def moved(box: Box, origin: Box, way: int = 1) -> Box:
     """`box`, given within `origin`, on the grid that `origin` lies on. A `way` of -1 is the inverse."""
     return tuple(slice(own.start + way * at.start, own.stop + way * at.start) for own, at in zip(box, origin, strict=True))
-
-
-def union(boxes: Iterable[Box]) -> Box:
-    """The box around all of them."""
-    return tuple(
-        slice(min(each.start for each in spans), max(each.stop for each in spans)) for spans in zip(*boxes, strict=True)
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +58,19 @@ class Probabilities:
         return cls(tuple(shape), dict(sorted(trimmed.items())))
 
     @classmethod
+    def certain(cls, classes: Array) -> "Probabilities":
+        """Those of a perfect prediction."""
+        boxes = sorted(bounding_boxes(classes).items())
+        return cls(classes.shape, {index: Region(box, (classes[box] == index) * np.uint8(255)) for index, box in boxes})
+
+    @classmethod
     def mean(cls, parts: Sequence["Probabilities"]) -> "Probabilities":
         """Of several on one grid."""
 
         def averaged(index: int) -> Region:
             regions = [each.regions[index] for each in parts if index in each.regions]
-            box = union(each.box for each in regions)
+            box = enclosing(each.box for each in regions)
+            assert box
             total = sum(each.within(box).astype(np.uint16) for each in regions) + len(parts) // 2
             return Region(box, np.asarray(total // len(parts), np.uint8))
 
@@ -89,6 +90,16 @@ class Probabilities:
             np.maximum(second[box], np.minimum(best[box], values), out=second[box])
             np.maximum(best[box], values, out=best[box])
         return Ranking(classes, best, second)
+
+    def sureness(self) -> float:
+        """From 0 to 1: the Dice that these probabilities expect of their own answer, all structures as one."""
+        if not (box := enclosing(each.box for each in self.regions.values())):
+            return 0
+        merged = np.zeros([span.stop - span.start for span in box], np.uint16)
+        for region in self.regions.values():
+            merged[moved(region.box, box, -1)] += region.values
+        claimed = merged[merged > 127]
+        return float(2 * claimed.sum(dtype=np.int64) / (255 * len(claimed) + merged.sum(dtype=np.int64)))
 
     def margins(self, ranking: Ranking, border: Sequence[int]) -> Iterator[tuple[int, Region]]:
         """By how much each class is ahead of its best rival, as int16, in its box and `border` voxels around it."""

@@ -12,6 +12,7 @@ from napari_causaug.imaging.crop import BodyRule, Crop
 from napari_causaug.imaging.geometry import PLANE_AXES, THICK_SLICE_RATIO, Array, Geometry
 from napari_causaug.imaging.intensity import IntensityMapping, brightness_curve
 from napari_causaug.imaging.probabilities import Probabilities, Ranking
+from napari_causaug.imaging.regions import bounding_boxes
 from napari_causaug.imaging.resize import axis_weights, resize, resized_blocks, resized_region
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Plane
@@ -114,8 +115,12 @@ class SliceGrid:
         weights = list(map(axis_weights, self.geometry.shape, self._stored_shape))
         classes = np.zeros(self._stored_shape, np.uint8)
         best, covered = np.zeros((2, *self._stored_shape), np.float32)
+        boxes = bounding_boxes(labels)
         for index, value in enumerate(values, 1):
-            for box, share in resized_region(labels == value, weights):
+            if not (own := boxes.get(value)):
+                continue
+            local = [matrix[:, span] for matrix, span in zip(weights, own, strict=True)]
+            for box, share in resized_region(labels[own] == value, local):
                 classes[box][share > best[box]] = index
                 np.maximum(best[box], share, out=best[box])
                 covered[box] += share

@@ -1,5 +1,7 @@
 """Showing a scan to the network in more than one way: test-time augmentation."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -53,14 +55,20 @@ def inverted(images: Array, air_level: int) -> Array:
     return np.asarray(np.interp(levels, (air_level / 2, 2 * air_level, 255), (0, 255, 40)).astype(np.uint8)[images])
 
 
+def views_for(shape: Sequence[int], spacing: Array, plan: Plan) -> list[View]:
+    """The plain view, and as many of the plan's further ones as slices of this shape can afford."""
+    if not (step := plan.ensemble):
+        return [View()]
+    if shape[0] == 1:
+        return [View(), *(View(zoom=zoom) for zoom in step.picture_zooms)]
+    thin = spacing[0] <= step.max_reslicing_pixels * spacing[1]
+    views = [View(), *(each for each in step.views if thin or not each.axis)]
+    return views[: max(step.max_pixels // math.prod(shape), step.min_views)]
+
+
 def all_views(sample: Sample, plan: Plan, logits: Logits, progress: Progress) -> list[Probabilities]:
-    """The answers to the plain view, and to as many of the plan's further ones as a scan of this size can afford."""
-    views = [View()]
-    if step := plan.ensemble:
-        box = patient_box(sample.images, plan.network_input)
-        affordable = step.max_pixels // sample.images[:, *box].size
-        slices = len(sample.images) > 1 and sample.spacing[0] <= step.max_reslicing_pixels * sample.spacing[1]
-        views += [each for each in step.views if slices or not each.axis][: max(affordable, step.min_views) - 1]
+    """The network's answer to each view."""
+    views = views_for(sample.images[:, *patient_box(sample.images, plan.network_input)].shape, sample.spacing, plan)
     return [
         through(view, sample, plan, logits, None, part_of(progress, done / len(views), (done + 1) / len(views)))
         for done, view in enumerate(views)

@@ -59,6 +59,8 @@ class Ensemble(_Frozen):
     """Over all views. A larger scan gets only the first ones, since its many slices average its errors anyway."""
     min_views: int = Field(1, ge=1)
     """Whatever the size. The plain one counts."""
+    picture_zooms: tuple[Annotated[float, Field(ge=0.25, le=4)], ...] = Field((0.8, 0.9, 1.12, 1.25, 1.4, 1.56), max_length=32)
+    """For a 2D image, whose scale is not known, these take the place of `views`."""
     max_reslicing_pixels: float = 6
     """Slices that are thicker than this are not cut along another axis."""
 
@@ -111,6 +113,28 @@ class ComponentFilter(_Frozen):
     """How much less confidence than the likeliest lesion another may have."""
 
 
+class Row(_Frozen):
+    """Like things in a row, such as vertebrae. Lengths are in steps, from one's centre to the next."""
+
+    names: tuple[str, ...]
+    step_pixels: float | None = Field(None, gt=0)
+    """None if they are not renumbered, since that would spoil even the true masks, as it would of ribs."""
+    blur_steps: float = Field(0.2, ge=0, le=2)
+    min_peak: Share = 0.25
+    """Of the highest peak of the blurred row, for another to be a centre."""
+    min_gap_steps: float = 0.65
+    max_gap_steps: float = 2.5
+    min_cosine: Share = 0.7
+    """Between the row's direction and the way from one centre to the next."""
+    end_slope: Share = 0.8
+    """The same cosine, beyond which a voxel outside the cores belongs to a member that has no centre."""
+    gain: float = Field(1.1, gt=0)
+    core_steps: float = 0.6
+    """What lies this near a centre is one thing."""
+    vote_sigma: float = Field(0.7, gt=0)
+    """In numbers: a vote also counts for those beside it."""
+
+
 class SizeCheck(_Frozen):
     """Quality control: a note on a structure that is missing, or far from the volumes in training."""
 
@@ -146,8 +170,7 @@ class Plan(_Frozen):
     smoothing: SliceSmoothing | None = Field(default_factory=SliceSmoothing)
     refinement: BrightnessWeighting | None = Field(default_factory=BrightnessWeighting)
     postprocessing: ComponentFilter | None = Field(default_factory=ComponentFilter)
-    rows: tuple[tuple[str, ...], ...] = ()
-    """The names in each row of like things, such as vertebrae, in their order."""
+    rows: tuple[Row, ...] = ()
     quality: SizeCheck | None = Field(default_factory=SizeCheck)
     shape_priors: dict[str, ShapePrior] = {}
     """By structure name. Post-processing and quality control go by them."""
@@ -173,7 +196,7 @@ class Plan(_Frozen):
             parts.append(f"context up to {max(map(abs, seen.context_mm)):g} mm")
         if lesions := [name for name, prior in self.shape_priors.items() if prior.lesion]:
             parts.append(f"lesions: {', '.join(lesions)}")
-        return f"Plan: {'; '.join(parts + [f'a row from {row[0]} to {row[-1]}' for row in self.rows])}."
+        return f"Plan: {'; '.join(parts + [f'a row from {row.names[0]} to {row.names[-1]}' for row in self.rows])}."
 
     def prior(self, name: str) -> ShapePrior:
         """Of a structure; one that allows anything, if training showed nothing."""

@@ -17,6 +17,8 @@ from napari_causaug.project.records import CaseRecord, StoredMask, read_stored
 class ProjectCase(Case):
     """A case with an id, which its name only labels."""
 
+    records_absence = True
+
     id: str
     record: Path = field(repr=False)
     listed: tuple[Structure, ...] = field(repr=False, compare=False)

@@ -27,6 +27,8 @@ class Batch:
     """Each slice's image from a style set, where one is in use."""
     lesions: frozenset[int] = frozenset()
     """The classes that are lesions."""
+    is_row: bool = False
+    """Whether the structures are a row of like things."""
     depth: int = 1
     """This many samples in a row are one slice and those around it. They share every random draw."""
 

@@ -49,7 +49,8 @@ class SliceSampler:
     ) -> None:
         self.styles, self.styled_views = styles, styles.styled_views(cases, min_score) if styles else {}
         self.window, self.context_mm = plan.network_input.window, plan.network_input.context_mm
-        self.kinds, self.deform = kinds_of(structures, plan.rows), Deformation(any_orientation=plan.network_input.any_orientation)
+        self.kinds, self.deform = kinds_of(structures, [row.names for row in plan.rows]), Deformation(any_orientation=plan.network_input.any_orientation)
+        self.is_row = sum(len(row.names) for row in plan.rows) == len(structures)
         self.lesions = frozenset(index for index, each in enumerate(structures, 1) if plan.prior(each.name).lesion)
         self.places = [(case, int(index)) for case in cases for index in np.flatnonzero(case.known.any(axis=1))]
         # A long scan counts no more than a short one, and a lone slice for less than a scan.
@@ -75,7 +76,7 @@ class SliceSampler:
         kinds = self.kinds.to(rng.device, non_blocking=True)
         rng.depth = 1 + len(self.context_mm)
         moved: dict[str, Any] = self.deform(canvases, self.window, rng)
-        return Batch(known=known, kinds=kinds, lesions=self.lesions, depth=rng.depth, **moved)
+        return Batch(known=known, kinds=kinds, lesions=self.lesions, is_row=self.is_row, depth=rng.depth, **moved)
 
     def _place(self, cumulative: Array, random: np.random.Generator) -> tuple[Slices, int]:
         return self.places[min(int(np.searchsorted(cumulative, random.random(), "right")), len(cumulative) - 1)]

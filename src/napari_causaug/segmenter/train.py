@@ -2,27 +2,31 @@
 
 import logging
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from napari_causaug.data.case import Dataset
-from napari_causaug.data.planning import plan_for
+from napari_causaug.data.planning import other_planes, plan_for
 from napari_causaug.data.prepared import PreparedDataset, prepare_dataset, read_anatomy
 from napari_causaug.data.shape_priors import learn_shape_priors
 from napari_causaug.data.slices import Slices
 from napari_causaug.data.style_set import StyleSet
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key, digest
+from napari_causaug.inference.calibration import with_own_confidence, with_row_steps
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.model import Model
+from napari_causaug.inference.views import views_for
+from napari_causaug.plan.plan import Plan
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.export import export, inherit
 from napari_causaug.segmenter.fine_tuning import Inheritance
 from napari_causaug.segmenter.methods.base import build_method
 from napari_causaug.segmenter.sampler import SliceSampler
-from napari_causaug.segmenter.validation import validate
+from napari_causaug.segmenter.validation import logits_of, validate
 from napari_causaug.training.devices import start_accelerator
 from napari_causaug.training.loop import Loop, Objective, stored_choices
 from napari_causaug.training.run import Run
@@ -30,7 +34,7 @@ from napari_causaug.training.run import Run
 _log = logging.getLogger(__name__)
 
 _FINE_TUNING_RATE = 0.4
-_VALIDATION_SLICES_PER_SECOND = 60
+_VALIDATION_PIXELS_PER_SECOND = 2.5e6
 
 
 def train_segmenter(
@@ -48,6 +52,9 @@ def train_segmenter(
         if inheritance := parent and Inheritance(parent, annotated, dataset):
             prepared = inheritance.complete(prepared, cache, run.progress)
         training_set, validation_set = _splits(prepared, settings, cache)
+        for plane in other_planes(plan) if not (styles or inheritance or settings.projecting_styles) else ():
+            resliced = prepare_dataset(_trainable(dataset), anatomy, replace(plan.slicing, plane=plane), cache, run.progress)
+            training_set += resliced.training
     for note in (*prepared.notes, *(inheritance.notes if inheritance else ())):
         _log.info(note)
     if unused := [each for each in settings.style if each not in (*settings.styles_used, *TrainSettings.of().style)]:
@@ -59,10 +66,11 @@ def train_segmenter(
     recipe = method.recipe
     earlier = plan.shape_priors | (inheritance.priors if inheritance else {})
     priors = learn_shape_priors(
-        list(dict.fromkeys([*prepared.training, *training_set])), annotated, earlier
+        list(dict.fromkeys([*prepared.training, *(each for each in training_set if len(each) == 1)])), annotated, earlier
     )
     seen = plan.network_input.model_copy(update={"window": recipe.window, "whole_scan": method.whole_scan})
     plan = plan.model_copy(update={"network_input": seen, "shape_priors": priors})
+    plan = with_row_steps(plan, structures, prepared.training)
     _log.info(plan.describe())
     card = Card(structures=structures, plan=plan, data=data)
     if inheritance:
@@ -75,8 +83,8 @@ def train_segmenter(
     if styles:
         _log.info(f"Training with {len(styled_views)} styled images of {len(sampler.styled_views)} slices.")
 
-    def scores() -> dict[str, float]:
-        found = validate(method, card, validation_set or training_set[:1], run.preview)
+    def scores(plan: Plan) -> dict[str, float]:
+        found = validate(logits_of(method), card.model_copy(update={"plan": plan}), validation_set or training_set[:1], run.preview)
         return found if validation_set else {}
 
     rate = settings.learning_rate or recipe.peak_rate * (_FINE_TUNING_RATE if parent else 1)
@@ -88,16 +96,18 @@ def train_segmenter(
         batch_size=settings.batch or (recipe.gpu_batch if accelerator.device.type == "cuda" else recipe.batch),
         batch=lambda rng: method.views(sampler(rng), rng),
         rate=recipe.rate,
-        review=lambda: _mean_dice(scores()),
+        review=lambda: _mean_dice(scores(plan.model_copy(update={"ensemble": None}))),
         choices={"large": plan.network == "large"},
-        closing_seconds=4 + sum(map(len, validation_set)) / _VALIDATION_SLICES_PER_SECOND,
+        closing_seconds=4 + sum(np.prod(each.shape) * len(views_for(each.shape, each.spacing, plan)) for each in validation_set) / _VALIDATION_PIXELS_PER_SECOND,
     )
     loop = Loop(objective, settings, accelerator, run)
     spent = loop.learn()
     if not accelerator.is_main_process:
         return
     method.eval()
-    final = scores()
+    if not parent:
+        plan = with_own_confidence(plan, logits_of(method), training_set)
+    final = scores(plan)
     run.record({"step": spent.steps, "seconds": spent.seconds, **_mean_dice(final)})
     made = settings.used | {
         "steps": spent.steps,
@@ -108,11 +118,15 @@ def train_segmenter(
     if styles:
         made["style"] = [*settings.styles_used, *settings.method_entry.optional_styles]
     subjects = len({each.case.subject for each in prepared.validation})
-    update = {"training": made, "scores": {f"{subjects} validation subjects": final} if final else {}}
+    update = {"plan": plan, "training": made, "scores": {f"{subjects} validation subjects": final} if final else {}}
     if parent:
         update |= {"licence": parent.card.licence, "credit": parent.card.credit}
     with loop.writing(output) as draft:
         export(method, card.model_copy(update=update), draft)
+
+
+def _trainable(dataset: Dataset) -> Dataset:
+    return replace(dataset, cases=tuple(case for case in dataset.cases if case.trains))
 
 
 def _splits(prepared: PreparedDataset, settings: TrainSettings, cache: Path) -> tuple[list[Slices], list[Slices]]:

@@ -12,20 +12,26 @@ from napari_causaug.data.slices import Slices
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.overlay import overlay, write_sheet
 from napari_causaug.inference.card import Card
+from napari_causaug.inference.network import Logits
 from napari_causaug.inference.pipeline import infer
 from napari_causaug.segmenter.methods.base import Method
 
 _PREVIEW_TILES = 3
 
 
-def validate(method: Method, card: Card, cases: Sequence[Slices], preview: Path) -> dict[str, float]:
-    """Dice from 0 to 100 by structure, as the mean over subjects, on the model's own grid."""
+def logits_of(method: Method) -> Logits:
+    """The network in training, as the pipeline calls a trained one."""
     device = next(method.parameters()).device
 
     @torch.no_grad()
     def logits(slices: Array) -> Array:
         return method.predict(torch.from_numpy(slices).to(device)).float().cpu().numpy()
 
+    return logits
+
+
+def validate(logits: Logits, card: Card, cases: Sequence[Slices], preview: Path) -> dict[str, float]:
+    """Dice from 0 to 100 by structure, as the mean over subjects, on the model's own grid."""
     counts: dict[str, dict[str, Array]] = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
     tiles: list[Array] = []
     for case in cases:

@@ -124,6 +124,25 @@ class Surroundings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Gaps:
+    """What lies between the members of a row, such as discs, is a tissue of its own, which the source may not show."""
+
+    shown: Chance = Chance(0.6)
+    sigma: Uniform = Uniform(2.5, 5)
+    threshold: Uniform = Uniform(0.35, 0.55)
+    """A gap is where the blurred mask passes this."""
+    level: Uniform = Uniform(0, 1)
+    """Squared, so that most are dark."""
+    sharpness: float = 12
+
+    def __call__(self, styled: Tensor, batch: Batch, rng: StepRandom) -> Tensor:
+        """`styled` with the gaps filled, and the structures too, which are painted later."""
+        inside = batch.paint(torch.ones_like(batch.means)[:, None])
+        between = ((blur(inside, self.sigma(rng)) - self.threshold(rng)) * self.sharpness).clamp_(0, 1)
+        return styled.lerp(self.level(rng).square(), between * self.shown(rng))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Inclusions:
     """Vessels and lesions, which one modality shows inside an organ and another hides."""
 
@@ -225,6 +244,7 @@ class Tissue:
     background: Background = Background()
     distractors: Distractors = Distractors()
     surroundings: Surroundings = Surroundings()
+    gaps: Gaps = Gaps()
     organs: Organs = Organs()
     lesions: Lesions = Lesions()
     """In place of `distractors` and `organs`, where every structure is a lesion."""
@@ -239,7 +259,7 @@ class Tissue:
             styled = self.lesions(self.surroundings(styled, body, rng), batch, _enlarged(body, styled), rng)
             return self.scanner(styled.clamp_(0, 1), rng)
         styled = self.distractors(styled, batch.images, body, levels, rng)
-        styled = self.surroundings(styled, body, rng)
+        styled = self.surroundings(self.gaps(styled, batch, rng) if batch.is_row else styled, body, rng)
         return self.scanner(self.organs(styled, batch, levels, rng).clamp_(0, 1), rng)
 
 

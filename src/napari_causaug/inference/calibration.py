@@ -1,0 +1,63 @@
+"""Fitting a plan's post-processing to the source scans, so that it does no harm there."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from napari_causaug.data.sample import Sample
+from napari_causaug.data.slices import Slices
+from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.probabilities import Probabilities
+from napari_causaug.inference.network import Logits
+from napari_causaug.inference.rows import number_row
+from napari_causaug.inference.views import through
+from napari_causaug.plan.plan import Plan, Row, View
+
+_CASES = 5
+_MIN_KEPT_SHARE = 0.9
+"""Of a true mask's voxels, which renumbering must leave as they are."""
+_CONFIDENCE_SLACK = 0.2
+
+
+def _fullest(cases: Sequence[Slices], count: int) -> list[Slices]:
+    return sorted(cases, key=lambda case: (not case.is_whole, -case.present.any(axis=0).sum()))[:count]
+
+
+def _fit_row(row: Row, classes: list[int], samples: Sequence[Sample]) -> Row:
+    steps = []
+    for sample in samples:
+        centres = [np.argwhere(own).mean(axis=0) if (own := sample.classes == i).any() else None for i in classes]
+        steps += [
+            float(np.linalg.norm((one - other) * sample.spacing) / sample.spacing[1])
+            for one, other in pairwise(centres)
+            if one is not None and other is not None
+        ]
+    if not steps or not np.median(steps):
+        return row
+    fitted, kept = row.model_copy(update={"step_pixels": round(float(np.median(steps)), 1)}), []
+    for sample in samples:
+        truth = sample.annotated
+        renumbered = number_row(replace(sample, probabilities=Probabilities.certain(truth)), fitted, classes)
+        kept.append((renumbered.ranking().classes == truth)[truth > 0].mean() if truth.any() else 1)
+    return fitted if np.median(kept) >= _MIN_KEPT_SHARE else row
+
+
+def with_row_steps(plan: Plan, structures: Sequence[Structure], cases: Sequence[Slices]) -> Plan:
+    """A row is renumbered if it is all that the model segments, and if that leaves the true masks as they are."""
+    if len(plan.rows) != 1 or len(plan.rows[0].names) != len(structures):
+        return plan
+    names, samples = [each.name for each in structures], [case.read() for case in _fullest(cases, _CASES)]
+    row = _fit_row(plan.rows[0], [names.index(name) + 1 for name in plan.rows[0].names], samples)
+    return plan.model_copy(update={"rows": (row,)})
+
+
+def with_own_confidence(plan: Plan, logits: Logits, cases: Sequence[Slices]) -> Plan:
+    """A briefly trained network is unsure of everything, and must not have its organs dropped for that."""
+    if not (step := plan.postprocessing):
+        return plan
+    found = through(View(), _fullest(cases, 1)[0].read(), plan, logits).ranking()
+    usual = np.median([found.best[found.classes == index].mean() / 255 for index in np.unique(found.classes)[1:]] or 0)
+    least = round(float(np.clip(usual - _CONFIDENCE_SLACK, 0, step.min_confidence)), 2)
+    return plan.model_copy(update={"postprocessing": step.model_copy(update={"min_confidence": least})})
