@@ -53,6 +53,7 @@ def _model_with_plan(card: Fields) -> Fields:
         },
         "network": "compact",
         "ensemble": None,
+        "correction": None,
         "rows": (),
         "smoothing": {"sigma_pixels": 2.0, "truncate": 2.5},
         "refinement": {
@@ -72,6 +73,7 @@ def _model_with_plan(card: Fields) -> Fields:
             "min_volume_share": 0.15,
             "gap_slack_mm": 40.0,
             "min_joined_share": 0.03,
+            "confidence_slack": None,
             "sure_confidence": 1,
             "lesion_confidence_slack": 0,
         },

@@ -13,7 +13,7 @@ from napari_causaug.imaging.geometry import PLANE_AXES
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.slicing import Slicing
 from napari_causaug.imaging.terms import Plane
-from napari_causaug.plan.plan import BrightnessWeighting, Ensemble, NetworkInput, NetworkName, Plan, Row, ShapePrior, View
+from napari_causaug.plan.plan import BrightnessWeighting, Ensemble, NetworkInput, NetworkName, OddsCorrection, Plan, Row, ShapePrior, View
 from napari_causaug.plan.settings import TrainSettings
 
 FIELD = 160
@@ -22,17 +22,19 @@ _OBLIQUE_DEGREES = 20
 _OBLIQUE_SHARE = 0.25
 _STACK_RATIO = 2.5
 """Slices this much thicker than their pixels cannot be cut in another plane."""
-_FIELDS = {"lesion": 100, "row": 120, "organ": 160}
+_FIELDS = {"lesion": 70, "row": 120, "organ": 160}
+_WINDOWS = {"lesion": 96, "row": 128, "organ": 128}
+_CORRECTIONS = {"lesion": OddsCorrection(odds=(1.6, 1)), "row": None, "organ": OddsCorrection()}
+_LARGE_WINDOW = 192
 _LARGE_DETAIL = 1.4
 _CONTEXT_PIXELS = (-4, 4)
 
-_UPRIGHT_VIEWS = (View(zoom=0.87, inverted=True), View(zoom=1.15), View(inverted=True), View(zoom=0.8))
 _TURNED_VIEWS = (
     View(transposed=True, zoom=0.87),
     View(mirrored=True, upside_down=True),
     View(transposed=True, mirrored=True, zoom=1.15),
 )
-_LESION_VIEWS = (View(axis=1, mirrored=True), View(axis=2, upside_down=True), *_TURNED_VIEWS)
+_LESION_VIEWS = (View(axis=1, mirrored=True), View(axis=2, upside_down=True))
 
 
 @dataclass(frozen=True)
@@ -102,12 +104,15 @@ def make_plan(anatomy: Anatomy, settings: TrainSettings, *, large: bool) -> Plan
     if kind == "lesion" and turned and sliceable:
         ensemble = Ensemble(views=_LESION_VIEWS, min_views=3)
     else:
-        ensemble = Ensemble(views=_TURNED_VIEWS if turned else _UPRIGHT_VIEWS)
+        ensemble = Ensemble(views=_TURNED_VIEWS) if turned else Ensemble()
+    if kind == "lesion":  # A network is surest of a lesion that it has made up.
+        ensemble = ensemble.model_copy(update={"looks": ()})
     return Plan(
         slicing=slicing,
         network=network,
-        network_input=NetworkInput(context_mm=context, any_orientation=turned),
+        network_input=NetworkInput(window=_LARGE_WINDOW if large else _WINDOWS[kind], context_mm=context, any_orientation=turned),
         ensemble=ensemble,
+        correction=_CORRECTIONS[kind],
         # Only an organ has one brightness of its own throughout.
         refinement=BrightnessWeighting() if kind == "organ" else None,
         rows=tuple(Row(names=tuple(each.name for each in row)) for row in anatomy.rows),

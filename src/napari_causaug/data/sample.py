@@ -9,6 +9,7 @@ from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.probabilities import Probabilities
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid
+from napari_causaug.plan.plan import Look
 
 IGNORED = 255
 """The class of a pixel that nobody annotated."""
@@ -36,8 +37,10 @@ class Sample:
     """(slice, structure): whether it was annotated there. If not, it may hide in the background."""
     styled: Array | None = field(default=None, repr=False)
     """uint8: each slice's image from a style set."""
-    views: Sequence[Probabilities] = field(default=(), repr=False)
-    """The network's own answer to each view of the scan."""
+    look: Look = field(default_factory=Look)
+    """That in which the network is surest of it."""
+    unrefined: Probabilities | None = field(default=None, repr=False)
+    """The network's own answer, before any post-processing."""
     probabilities: Probabilities | None = field(default=None, repr=False)
 
     @property

@@ -1,6 +1,6 @@
 """Each structure's probabilities, kept only within its own box, so that a hundred cost little more than four."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,11 @@ class Region:
         values = np.zeros([span.stop - span.start for span in box], self.values.dtype)
         values[moved(self.box, box, -1)] = self.values
         return values
+
+    def sureness(self) -> float:
+        """From 0 to 1: the Dice that these probabilities expect of their own answer."""
+        claimed = self.values[self.values > 127]
+        return float(2 * claimed.sum(dtype=np.int64) / max(255 * len(claimed) + self.values.sum(dtype=np.int64), 1))
 
     def trimmed(self) -> "Region | None":
         """In the smallest box; None if it is 0 everywhere."""
@@ -92,14 +97,17 @@ class Probabilities:
         return Ranking(classes, best, second)
 
     def sureness(self) -> float:
-        """From 0 to 1: the Dice that these probabilities expect of their own answer, all structures as one."""
-        if not (box := enclosing(each.box for each in self.regions.values())):
-            return 0
-        merged = np.zeros([span.stop - span.start for span in box], np.uint16)
-        for region in self.regions.values():
-            merged[moved(region.box, box, -1)] += region.values
-        claimed = merged[merged > 127]
-        return float(2 * claimed.sum(dtype=np.int64) / (255 * len(claimed) + merged.sum(dtype=np.int64)))
+        """The mean of the structures' own, in which large ones count for more."""
+        weights = [float(each.values.sum(dtype=np.int64)) ** 0.5 for each in self.regions.values()]
+        return float(np.average([each.sureness() for each in self.regions.values()], weights=weights)) if any(weights) else 0
+
+    def with_odds(self, odds: Mapping[int, float]) -> "Probabilities":
+        """With each class's odds multiplied by its entry."""
+        levels, regions = np.arange(256), {}
+        for index, own in self.regions.items():
+            table = np.round(255 * odds[index] * levels / (odds[index] * levels + 255 - levels)).astype(np.uint8)
+            regions[index] = Region(own.box, table[own.values])
+        return Probabilities(self.shape, regions)
 
     def margins(self, ranking: Ranking, border: Sequence[int]) -> Iterator[tuple[int, Region]]:
         """By how much each class is ahead of its best rival, as int16, in its box and `border` voxels around it."""

@@ -10,15 +10,12 @@ from napari_causaug.data.sample import Sample
 from napari_causaug.data.slices import Slices
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.probabilities import Probabilities
-from napari_causaug.inference.network import Logits
 from napari_causaug.inference.rows import number_row
-from napari_causaug.inference.views import through
-from napari_causaug.plan.plan import Plan, Row, View
+from napari_causaug.plan.plan import Plan, Row
 
 _CASES = 5
 _MIN_KEPT_SHARE = 0.9
 """Of a true mask's voxels, which renumbering must leave as they are."""
-_CONFIDENCE_SLACK = 0.2
 
 
 def _fullest(cases: Sequence[Slices], count: int) -> list[Slices]:
@@ -51,13 +48,3 @@ def with_row_steps(plan: Plan, structures: Sequence[Structure], cases: Sequence[
     names, samples = [each.name for each in structures], [case.read() for case in _fullest(cases, _CASES)]
     row = _fit_row(plan.rows[0], [names.index(name) + 1 for name in plan.rows[0].names], samples)
     return plan.model_copy(update={"rows": (row,)})
-
-
-def with_own_confidence(plan: Plan, logits: Logits, cases: Sequence[Slices]) -> Plan:
-    """A briefly trained network is unsure of everything, and must not have its organs dropped for that."""
-    if not (step := plan.postprocessing):
-        return plan
-    found = through(View(), _fullest(cases, 1)[0].read(), plan, logits).ranking()
-    usual = np.median([found.best[found.classes == index].mean() / 255 for index in np.unique(found.classes)[1:]] or 0)
-    least = round(float(np.clip(usual - _CONFIDENCE_SLACK, 0, step.min_confidence)), 2)
-    return plan.model_copy(update={"postprocessing": step.model_copy(update={"min_confidence": least})})

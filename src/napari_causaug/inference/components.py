@@ -64,13 +64,15 @@ def filter_components(sample: Sample, step: ComponentFilter, priors: Mapping[str
         region = regions.get(index) if single or prior.lesion else None
         if region and (components := _label(region, classes[region.box] == index, len(classes), step)):
             found[index, name] = components
+    if found and step.confidence_slack is not None:
+        usual = float(np.median([own.ranked[0].confidence for own in found.values()]))
+        step = step.model_copy(update={"min_confidence": min(step.min_confidence, usual - step.confidence_slack)})
     placed: dict[str, _Component] = {}
     # The clearest structure goes first, and the others must lie near it.
     for (index, name), own in sorted(found.items(), key=lambda item: -item[1].ranked[0].rank):
         kept = own.ranked[:1]
         if priors[name].lesion:
-            least = min(step.min_confidence, 1) if len(own.ranked) > 1 else 0
-            least = max(least, own.ranked[0].confidence - step.lesion_confidence_slack)
+            least = own.ranked[0].confidence - step.lesion_confidence_slack
             kept += [each for each in own.ranked[1:] if each.confidence >= least]
         elif not is_flat:
             kept = [each for each in own.ranked if _is_plausible(each, priors[name], placed, sample, step)]

@@ -12,7 +12,7 @@ from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid
 from napari_causaug.inference.model import Model
-from napari_causaug.inference.pipeline import infer
+from napari_causaug.inference.pipeline import infer, refine
 from napari_causaug.inference.plausibility import check_sizes
 
 MAX_WORKING_BYTES = 4 * 2**30
@@ -43,7 +43,9 @@ def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction
             f"{scan.path or 'The scan'} spans {extent} mm, too much for this model; check its voxel size, or crop it."
         )
     progress(0, "Slicing")
-    sample = infer(Sample.of(scan, grid), card.plan, card.structures, model.logits, part_of(progress, 0.1, 0.8))
+    sample = infer(Sample.of(scan, grid), card.plan, model.logits, part_of(progress, 0.1, 0.8))
+    progress(0.8, "Post-processing")
+    sample = refine(sample, card.plan, card.structures)
     assert sample.probabilities is not None
     ranking = sample.probabilities.ranking()
     labels = grid.restore_labels(sample.probabilities, ranking, [each.value for each in card.structures])

@@ -39,28 +39,40 @@ class NetworkInput(_Frozen):
     """Whether it learns every turn and mirror image, as for oblique stacks and for lesions."""
 
 
+class Look(_Frozen):
+    """A change of a scan's contrast."""
+
+    gamma: float = Field(1, ge=0.1, le=10)
+    inverted: bool = False
+
+
 class View(_Frozen):
-    """One way to show a scan to the network."""
+    """One way to lay a scan before the network."""
 
     axis: int = Field(0, ge=0, le=2)
     """That of (slice, row, column) along which it is sliced."""
     zoom: float = Field(1, ge=0.25, le=4)
-    inverted: bool = False
     mirrored: bool = False
     upside_down: bool = False
     transposed: bool = False
 
 
 class Ensemble(_Frozen):
-    """Test-time augmentation: further views, whose probabilities are averaged with the plain one's."""
+    """Test-time augmentation: the mean over several views, in the look of which the network is surest."""
 
-    views: tuple[View, ...] = Field(max_length=32)
+    looks: tuple[Look, ...] = Field((Look(gamma=0.5), Look(inverted=True), Look(gamma=0.5, inverted=True)), max_length=32)
+    """Each is tried beside the scan's own, on `trial_slices`."""
+    trial_slices: int = Field(3, ge=1)
+    look_gain: Share = 0.08
+    """By how much the network must be surer of another look, for that to take the place of the scan's own."""
+    views: tuple[View, ...] = Field((View(zoom=0.87), View(zoom=1.15), View(zoom=0.93)), max_length=32)
+    """Beside the plain one."""
+    picture_views: tuple[View, ...] = Field(tuple(View(zoom=zoom) for zoom in (0.85, 1.15, 1.3, 1.5)), max_length=32)
+    """In their place for a 2D image, whose scale is not known."""
     max_pixels: int = 2_000_000
     """Over all views. A larger scan gets only the first ones, since its many slices average its errors anyway."""
     min_views: int = Field(1, ge=1)
     """Whatever the size. The plain one counts."""
-    picture_zooms: tuple[Annotated[float, Field(ge=0.25, le=4)], ...] = Field((0.8, 0.9, 1.12, 1.25, 1.4, 1.56), max_length=32)
-    """For a 2D image, whose scale is not known, these take the place of `views`."""
     max_reslicing_pixels: float = 6
     """Slices that are thicker than this are not cut along another axis."""
 
@@ -73,6 +85,14 @@ class SliceSmoothing(_Frozen):
     """In sigmas."""
 
 
+class OddsCorrection(_Frozen):
+    """On a new modality the network errs towards the background, and the more so the less sure it is."""
+
+    surenesses: tuple[Share, Share] = (0.75, 0.95)
+    odds: tuple[Annotated[float, Field(gt=0, le=100)], Annotated[float, Field(gt=0, le=100)]] = (2.5, 1)
+    """What a structure's odds are multiplied by, at those `surenesses`."""
+
+
 class BrightnessWeighting(_Frozen):
     """Refinement of unsure voxels by how bright each structure's sure voxels are in this very scan."""
 
@@ -83,7 +103,7 @@ class BrightnessWeighting(_Frozen):
     """A voxel counts in a histogram by its probability to this power."""
     rare_share: Share = 0.01
     """Of the histogram's peak: added to both histograms, so that a rare brightness is no evidence."""
-    min_confidence: Share = 0.74
+    min_confidence: Share = 0.55
     """Below this the structure may not be there at all, and weighting would only make a guess look sure."""
     uncertainties: tuple[float, float] = (0.12, 0.25)
     weights: tuple[float, float] = (0.3, 1.6)
@@ -99,6 +119,8 @@ class ComponentFilter(_Frozen):
 
     min_confidence: Share = 0.7
     """Of a component's mean probability."""
+    confidence_slack: Share | None = 0.2
+    """That bound lies at least this far below the scan's usual confidence, so an unsure network keeps its organs."""
     confidence_power: float = 6
     """Components rank by their voxels times their confidence to this power."""
     min_volume_share: float = 0.15
@@ -168,6 +190,7 @@ class Plan(_Frozen):
     network_input: NetworkInput = Field(default_factory=NetworkInput)
     ensemble: Ensemble | None = None
     smoothing: SliceSmoothing | None = Field(default_factory=SliceSmoothing)
+    correction: OddsCorrection | None = None
     refinement: BrightnessWeighting | None = Field(default_factory=BrightnessWeighting)
     postprocessing: ComponentFilter | None = Field(default_factory=ComponentFilter)
     rows: tuple[Row, ...] = ()

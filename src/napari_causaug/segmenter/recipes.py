@@ -50,16 +50,17 @@ FAST = Recipe(
 _NETWORKS: dict[NetworkName, Recipe] = {
     "compact": FAST,
     "wide": replace(FAST, network=partial(CompactUNet, widths=WIDE)),
-    "large": replace(FAST, network=LargeUNet, window=192, gpu_batch=16, peak_rate=3e-3),
+    "large": replace(FAST, network=LargeUNet, gpu_batch=16, peak_rate=3e-3),
 }
 
 
 def fast_recipe(plan: Plan | None) -> Recipe:
-    """With the plan's network, and a channel for each slice that it sees."""
+    """With the plan's network and window, and a channel for each slice that it sees."""
     if plan is None:
         return FAST
     recipe = _NETWORKS[plan.network]
-    return replace(recipe, network=partial(recipe.network, channels=1 + len(plan.network_input.context_mm)))
+    seen = plan.network_input
+    return replace(recipe, network=partial(recipe.network, channels=1 + len(seen.context_mm)), window=seen.window)
 
 
 def _warm_then_cosine(share: float) -> float:

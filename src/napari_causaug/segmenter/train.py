@@ -16,7 +16,7 @@ from napari_causaug.data.slices import Slices
 from napari_causaug.data.style_set import StyleSet
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key, digest
-from napari_causaug.inference.calibration import with_own_confidence, with_row_steps
+from napari_causaug.inference.calibration import with_row_steps
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.model import Model
 from napari_causaug.inference.views import views_for
@@ -34,6 +34,8 @@ from napari_causaug.training.run import Run
 _log = logging.getLogger(__name__)
 
 _FINE_TUNING_RATE = 0.4
+_TOLERATED_LOSS = 0.8
+"""In Dice on the source, for a step that gains several points on other modalities."""
 _VALIDATION_PIXELS_PER_SECOND = 2.5e6
 
 
@@ -83,9 +85,9 @@ def train_segmenter(
     if styles:
         _log.info(f"Training with {len(styled_views)} styled images of {len(sampler.styled_views)} slices.")
 
-    def scores(plan: Plan) -> dict[str, float]:
-        found = validate(logits_of(method), card.model_copy(update={"plan": plan}), validation_set or training_set[:1], run.preview)
-        return found if validation_set else {}
+    def scores(*plans: Plan) -> list[dict[str, float]]:
+        found = validate(logits_of(method), plans, structures, validation_set or training_set[:1], run.preview)
+        return found if validation_set else [{} for _ in plans]
 
     rate = settings.learning_rate or recipe.peak_rate * (_FINE_TUNING_RATE if parent else 1)
     objective = Objective(
@@ -96,7 +98,7 @@ def train_segmenter(
         batch_size=settings.batch or (recipe.gpu_batch if accelerator.device.type == "cuda" else recipe.batch),
         batch=lambda rng: method.views(sampler(rng), rng),
         rate=recipe.rate,
-        review=lambda: _mean_dice(scores(plan.model_copy(update={"ensemble": None}))),
+        review=lambda: _mean_dice(scores(plan.model_copy(update={"ensemble": None}))[0]),
         choices={"large": plan.network == "large"},
         closing_seconds=4 + sum(np.prod(each.shape) * len(views_for(each.shape, each.spacing, plan)) for each in validation_set) / _VALIDATION_PIXELS_PER_SECOND,
     )
@@ -105,9 +107,11 @@ def train_segmenter(
     if not accelerator.is_main_process:
         return
     method.eval()
-    if not parent:
-        plan = with_own_confidence(plan, logits_of(method), training_set)
-    final = scores(plan)
+    plainer = plan.model_copy(update={"refinement": None})
+    final, without = scores(plan, plainer)
+    if final and not parent and _mean_dice(without)["dice"] > _mean_dice(final)["dice"] + _TOLERATED_LOSS:
+        _log.info("The plan leaves out the weighing by brightness, which harms the validation scans.")
+        plan, final = plainer, without
     run.record({"step": spent.steps, "seconds": spent.seconds, **_mean_dice(final)})
     made = settings.used | {
         "steps": spent.steps,
