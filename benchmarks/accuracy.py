@@ -90,7 +90,8 @@ def main() -> None:
     if options.only:
         if not (path := folder / f"{options.only}.causaug").exists():
             train(options.only, path, settings)
-        return score(options.only, path)
+        score(options.only, path)
+        return
     announce()
     threads = {"OMP_NUM_THREADS": "1"} if options.quick else {}
 

@@ -68,7 +68,7 @@ def _baseline(method: str) -> None:
     card = train(data("abdomen-mri"), model, progress=keep, **settings.model_dump(exclude_unset=True)).card
     print(f"{method}: {card.training['steps']} steps")
     curve, last = {}, dice_on_ct(model)
-    network = build_method(len(card.structures) + 1, settings)
+    network = build_method(len(card.structures) + 1, settings, card.plan)
     for state in kept:
         network.load_state_dict(state["learner"])
         export(network, card, model)

@@ -122,16 +122,19 @@ def _sampler() -> tuple["SliceSampler", "StepRandom"]:
     import torch
 
     from napari_causaug.data.dataset import read_dataset
-    from napari_causaug.data.prepared import prepare_dataset
+    from napari_causaug.data.planning import make_plan
+    from napari_causaug.data.prepared import prepare_dataset, read_anatomy
     from napari_causaug.plan.settings import TrainSettings
-    from napari_causaug.segmenter.recipes import FAST
     from napari_causaug.segmenter.sampler import SliceSampler
     from napari_causaug.training.devices import start_accelerator
     from napari_causaug.training.randomness import StepRandom
 
     start_accelerator(TrainSettings(device="cpu"))
-    prepared = prepare_dataset(read_dataset(data("abdomen-mri")), WORK / "cache", silent, plane="acquired")
-    return SliceSampler(prepared.training, prepared.structures, FAST.window), StepRandom(0, 0, 32, torch.device("cpu"))
+    dataset = read_dataset(data("abdomen-mri"))
+    anatomy = read_anatomy(dataset, WORK / "cache", silent)
+    plan = make_plan(anatomy, TrainSettings(), large=False)
+    prepared = prepare_dataset(dataset, anatomy, plan.slicing, WORK / "cache", silent)
+    return SliceSampler(prepared.training, prepared.structures, plan), StepRandom(0, 0, 32, torch.device("cpu"))
 
 
 def augmenting() -> None:

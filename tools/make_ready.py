@@ -1,33 +1,40 @@
 """Train a ready model, as shipped, and score it on the subjects that were held out.
 
-CAUSAUG_DATA=... python tools/make_ready.py abdomen|lungs
+    CAUSAUG_DATA=... python tools/make_ready.py abdomen|lungs|heart|heart-ultrasound|spine
+
+A run that is stopped resumes. One that has finished is only scored and packed again, with today's post-processing.
 """
 
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cc3d
-import numpy as np
+from derived_cases import (
+    bright_fat,
+    imitated,
+    late_enhancement,
+    mirrored,
+    model_labelled,
+    sided,
+    without,
+    without_contrast,
+)
 
 from napari_causaug.data.case import Case, Dataset
 from napari_causaug.data.dataset import read_dataset
 from napari_causaug.files import atomic
-from napari_causaug.imaging.io import read_mask
-from napari_causaug.imaging.mask import Mask, Structure
-from napari_causaug.imaging.writing import write_mask
+from napari_causaug.imaging.mask import Structure
 from napari_causaug.inference.model import READY_FOLDER, Model, read_part, write_model
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.train import train_segmenter
 from napari_causaug.training.run import Run
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
-from common import scored
+from common import data, scored
 
-DATA = Path(os.environ["CAUSAUG_DATA"])
 WORK = Path("runs/ready")
+FIRST_RELEASE = Path(__file__).parents[1] / "tests/stored/release-1"
 LICENCE = "CC BY-NC-SA 4.0: non-commercial use only"
 
 
@@ -37,10 +44,17 @@ class ReadySpec:
 
     structures: tuple[Structure, ...]
     training: Sequence[Case]
+    others: Sequence[Case]
+    """Scans of other anatomy, on which it learns to find nothing."""
     held_out: dict[str, Sequence[Case]]
     settings: TrainSettings
     data: str
     credit: str
+
+
+def cases_of(name: str) -> list[Case]:
+    """Those of a shared set."""
+    return list(read_dataset(data(name)).cases)
 
 
 def parted(cases: Sequence[Case], subjects: int) -> tuple[list[Case], list[Case]]:
@@ -49,68 +63,137 @@ def parted(cases: Sequence[Case], subjects: int) -> tuple[list[Case], list[Case]
     return [case for case in cases if case.subject not in aside], [case for case in cases if case.subject in aside]
 
 
+def limbs(count: int) -> list[Case]:
+    """Sarcoma scans, in CT and MRI by turns. The last 12 subjects are left for benchmarks/quality.py."""
+    ct, mri = (parted(cases_of(f"sarcoma-{modality}"), 12)[0] for modality in ("ct", "mri"))
+    trunks = (4, 6)  # These show lung or spine.
+    return [(ct, mri)[number % 2][number] for number in range(len(ct)) if number not in trunks][:count]
+
+
+def pictures(*names: str) -> list[Case]:
+    """About two dozen of the first half of each set."""
+    halves = [cases[: len(cases) // 2] for cases in map(cases_of, names)]
+    return [case for half in halves for case in half[:: max(len(half) // 24, 1)]]
+
+
 def abdomen() -> ReadySpec:
     """Four organs, from MRI and CT together."""
-    mri = read_dataset(DATA / "abdomen-mri")
-    mri_train, mri_test = parted(mri.cases, 4)
-    slices_train, slices_test = parted(read_dataset(DATA / "abdomen-ct-slices").cases, 3)
-    first, *volumes = read_dataset(DATA / "abdomen-ct").cases
-    liver = Case("series", DATA / "abdomen-ct-dicom/series", DATA / "abdomen-ct-dicom/liver.nii.gz")
+    mri_train, mri_test = parted(cases_of("abdomen-mri"), 4)
+    slices_train, slices_test = parted(cases_of("abdomen-ct-slices"), 3)
+    first, *volumes = cases_of("abdomen-ct")
+    parent = FIRST_RELEASE / "abdomen.causaug"
+    # On hcc-07 the parent takes fat for kidney.
+    scans = [path for path in sorted(data("abdomen-ct-unlabelled").rglob("*.nii.gz")) if "hcc-07" not in path.name]
+    more = [model_labelled(Model.load(parent), Case(path.name.split(".")[0], path)) for path in scans]
+    ct = [*volumes, *more[::2]]
     return ReadySpec(
-        mri.structures,
-        [*mri_train, *slices_train, *volumes * 3],  # Thrice, so that CT weighs about as much as MRI.
+        read_dataset(data("abdomen-mri")).structures,
+        # The volumes twice, so that CT weighs about as much as MRI.
+        [
+            *mri_train,
+            *slices_train,
+            *volumes * 2,
+            *more,
+            *imitated(without_contrast, ct, "CT"),
+            *imitated(bright_fat, ct, "MRI"),
+        ],
+        [*limbs(16), *pictures("lung-xray-unsided", "heart-us", "spine-mri")],
         {
             "4 T2-SPIR MRI volumes (CHAOS)": mri_test,
             "1 CT volume (AMOS)": [first],
-            "1 CT series (CHAOS)": [liver],
+            "1 CT series (CHAOS)": [
+                Case("series", data("abdomen-ct-dicom/series"), data("abdomen-ct-dicom/liver.nii.gz"))
+            ],
             "CT slices of 3 subjects (CURVAS)": slices_test,
+            "1 MRI volume with bright fat (model-labelled)": cases_of("body-mri"),
         },
-        TrainSettings(steps=6000),
-        "16 T2-SPIR MRI volumes, 3 CT volumes (2 of them model-labelled) and CT slices of 11 subjects",
-        "CHAOS (Kavur et al. 2021); AMOS22 (Ji et al. 2022); CURVAS (Riera-Marin et al. 2024); "
-        "the example scans of TotalSegmentator and DiffDRR",
+        TrainSettings.of(steps=7000, start_from=str(parent), kind="organ", network="compact"),
+        "16 T2-SPIR MRI volumes, 8 CT volumes (7 of them model-labelled), CT slices of 11 subjects, imitations of CT "
+        "without contrast and of MRI with bright fat, and scans of other anatomy",
+        "CHAOS (Kavur et al. 2021); AMOS22 (Ji et al. 2022); CURVAS (Riera-Marin et al. 2024); HCC-TACE-Seg (Moawad "
+        "et al. 2021); the example scans of TotalSegmentator and DiffDRR",
     )
 
 
-def sided(case: Case, structures: Sequence[Structure]) -> Case | None:
-    """Name two separate lungs by their place: the patient's right is on the picture's left."""
-    mask = read_mask(case.mask)
-    pieces, count = cc3d.largest_k(mask.labels > 0, 2, return_N=True)
-    if count < 2:
-        return None
-    right, left = sorted(structures, key=lambda each: "right" not in each.name)
-    first_is_right = np.nonzero(pieces == 1)[2].mean() < np.nonzero(pieces == 2)[2].mean()
-    values = np.array([0, right.value, left.value] if first_is_right else [0, left.value, right.value], np.uint8)
-    path = WORK / "sided" / case.mask.name
-    write_mask(Mask(values[pieces], mask.geometry, tuple(structures)), path)
-    return replace(case, mask=path)
-
-
 def lungs() -> ReadySpec:
-    """Both lungs, from CT volumes and X-rays."""
-    ct = read_dataset(DATA / "lung-ct")
+    """Both lungs, from CT volumes and X-rays. It learns to doubt a mirrored X-ray, whose lungs look much the same."""
+    ct = read_dataset(data("lung-ct"))
     ct_train, ct_test = parted(ct.cases, 1)
-    xrays = [each for case in read_dataset(DATA / "lung-xray-unsided").cases if (each := sided(case, ct.structures))]
+    xrays = [each for case in cases_of("lung-xray-unsided") if (each := sided(case, ct.structures))]
     return ReadySpec(
         ct.structures,
-        [*ct_train * 3, *xrays],
-        {"42 X-rays": read_dataset(DATA / "lung-xray").cases, "1 CT volume (NSCLC-Radiomics)": ct_test},
-        TrainSettings(steps=2400, plane="coronal"),
-        f"3 CT volumes (1 of them model-labelled) and {len(xrays)} chest X-rays, sided by position",
+        [*ct_train * 2, *xrays],
+        [*limbs(6), *pictures("heart-us", "spine-mri"), *map(mirrored, xrays[::2])],
+        {"42 X-rays": cases_of("lung-xray"), "1 CT volume (NSCLC-Radiomics)": ct_test},
+        TrainSettings.of(steps=4000, start_from=str(FIRST_RELEASE / "lungs.causaug"), kind="organ", network="compact"),
+        f"3 CT volumes (1 of them model-labelled), {len(xrays)} chest X-rays sided by position, "
+        "and scans of other anatomy",
         "NSCLC-Radiomics (Aerts et al. 2014); the example scan of DiffDRR; COVID-19 image data collection "
         "(Cohen et al. 2020), with masks by V7 and CloudFactory, and by General Blockchain",
     )
 
 
-def make(name: str) -> None:
-    """Train unless an earlier run left its model, and write that into the package with its scores."""
-    spec, work = {"abdomen": abdomen, "lungs": lungs}[name](), WORK / name
-    work.mkdir(parents=True, exist_ok=True)
-    trained = work / "trained.causaug"
+def heart() -> ReadySpec:
+    """Both ventricles and the myocardium, on short-axis MRI."""
+    train, test = parted(cases_of("heart-mri"), 15)
+    return ReadySpec(
+        read_dataset(data("heart-mri")).structures,
+        [*train, *imitated(late_enhancement, train[::2], "MRI")],
+        [*limbs(10), *cases_of("abdomen-mri")[:3], *pictures("lung-xray-unsided", "heart-us", "spine-mri")],
+        {"15 cine MRI stacks (ACDC)": test},
+        TrainSettings.of(steps=9000, orientation="any", pixel_mm=1.15, kind="organ", network="compact"),
+        "60 short-axis cine MRI stacks, imitations of late enhancement, and scans of other anatomy",
+        "ACDC (Bernard et al. 2018)",
+    )
+
+
+def heart_ultrasound() -> ReadySpec:
+    """The left heart, on apical views."""
+    train, test = parted(cases_of("heart-us"), 12)
+    return ReadySpec(
+        read_dataset(data("heart-us")).structures,
+        train,
+        [*limbs(2), *cases_of("heart-mri")[:2], *pictures("lung-xray-unsided", "spine-mri", "abdomen-ct-slices")],
+        {"48 ultrasound frames of 12 subjects (CAMUS)": test},
+        TrainSettings.of(steps=4000, kind="organ", network="compact"),
+        "192 apical two- and four-chamber ultrasound frames of 48 subjects, and scans of other anatomy",
+        "CAMUS (Leclerc et al. 2019)",
+    )
+
+
+def spine() -> ReadySpec:
+    """The lumbar vertebrae, on sagittal slices."""
+    train, test = parted(cases_of("spine-mri"), 10)
+    ct = read_dataset(data("spine-ct"))
+    return ReadySpec(
+        ct.structures,
+        [*ct.cases, *train * 2],
+        [*limbs(2), *pictures("lung-xray-unsided", "heart-us")],
+        {"10 sagittal MRI slices (SPIDER)": test},
+        TrainSettings.of(steps=4000, kind="row", plane="sagittal", network="compact"),
+        "24 mid-sagittal MRI slices, 2 CT volumes (1 of them model-labelled), and scans of other anatomy",
+        "SPIDER (van der Graaf et al. 2024); VerSe (Sekuboyina et al. 2021); the example scan of TotalSegmentator",
+    )
+
+
+SPECS = {each.__name__.replace("_", "-"): each for each in (abdomen, lungs, heart, heart_ultrasound, spine)}
+
+
+def train(name: str, spec: ReadySpec) -> Path:
+    """The model's file, which an earlier run may have left."""
+    trained = WORK / name / "trained.causaug"
     if not trained.exists():
-        dataset = Dataset(tuple(replace(case, split="train") for case in spec.training), spec.structures)
-        train_segmenter(dataset, spec.settings, trained, work / "cache", Run(work, record=print))
-    model = Model.load(trained)
+        cases = [*spec.training, *(without(spec.structures, case) for case in spec.others)]
+        dataset = Dataset(tuple(replace(case, split="train") for case in cases), spec.structures)
+        trained.parent.mkdir(parents=True, exist_ok=True)
+        train_segmenter(dataset, spec.settings, trained, trained.parent / "cache", Run(trained.parent, record=print))
+    return trained
+
+
+def make(name: str) -> None:
+    """Train, and write the model into the package with its scores."""
+    spec = SPECS[name]()
+    model = Model.load(train(name, spec))
     scores = {
         title: {structure: round(means["dice"], 1) for structure, means in scored(model, cases).structures.items()}
         for title, cases in spec.held_out.items()
@@ -119,7 +202,7 @@ def make(name: str) -> None:
         update={"data": spec.data, "credit": spec.credit, "licence": LICENCE, "scores": scores}
     )
     with atomic(READY_FOLDER / f"{name}.causaug") as draft:
-        write_model(draft, card, model.graph, read_part(trained, "weights.safetensors"))
+        write_model(draft, card, model.graph, read_part(model.path, "weights.safetensors"))
     print(card.describe())
 
 

@@ -40,6 +40,7 @@ def _model_with_plan(card: Fields) -> Fields:
     card = _with_rules(card)
     plan = {
         "slicing": card.pop("slicing"),
+        "oblique_stacks": None,
         "network_input": {
             "window": 192 if card.get("training", {}).get("recipe") == "paper" else 128,
             "whole_scan": card.pop("whole_scan", False),
@@ -77,8 +78,21 @@ def _model_with_plan(card: Fields) -> Fields:
             "sure_confidence": 1,
             "lesion_confidence_slack": 0,
         },
-        "quality": {"min_share": 0.5, "max_share": 1.8},
-        "shape_priors": card.pop("habits", {}),
+        "quality": {
+            "probe_share": 0.08,
+            "probe_slices": (4, 12),
+            "probe_zoom": 0.8,
+            "probe_gamma": 0.7,
+            "evidence": (0, 0.5, 0.65, 0.75, 0.85, 0.92, 1),
+            "dice": (0, 40, 62, 78, 87, 91, 97),
+            "turn_gain": 1.15,
+            "turn_sureness": 0.75,
+            "turned_share": 0.4,
+            "min_share": 0.5,
+            "max_share": 1.8,
+            "min_spread": 1.6,
+        },
+        "shape_priors": {name: {"lesion": False} | prior for name, prior in card.pop("habits", {}).items()},
     }
     return card | {"plan": plan}
 

@@ -12,14 +12,12 @@ from phantoms import NAMES, body, dice, save_nifti
 from napari_causaug import CausaugError, Model, read_mask, read_scan, score, segment, write_mask
 from napari_causaug.data.sample import Sample
 from napari_causaug.imaging.demo import SAMPLE_CT
-from napari_causaug.imaging.intensity import is_xray
-from napari_causaug.imaging.io import image_files
 from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.probabilities import Probabilities, Region
 from napari_causaug.imaging.writing import write_scan
 from napari_causaug.inference.brightness import weight_by_brightness
 from napari_causaug.inference.components import filter_components
 from napari_causaug.inference.model import find_model
-from napari_causaug.inference.probabilities import likeliest
 from napari_causaug.plan.plan import BrightnessWeighting, ComponentFilter, ShapePrior
 
 SCAN = read_scan(SAMPLE_CT)
@@ -58,12 +56,7 @@ def test_a_few_bright_voxels_do_not_change_an_mri_mask(data):
 
 def test_a_scan_of_something_else_says_so():
     neck = np.where(SCAN.geometry.from_upright(np.indices(SCAN.voxels.shape)[0]) < 12, SCAN.voxels, -1000)
-    assert "does not seem to show" in segment(replace(SCAN, voxels=neck)).notes[0]
-
-
-def test_xrays_are_told_from_slices(data):
-    for name, expected in (("lung-xray", True), ("abdomen-ct-slices", False)):
-        assert np.mean([is_xray(read_scan(path)) == expected for path in image_files(data / name / "images")]) > 0.97
+    assert "does not seem to show" in segment(replace(SCAN, voxels=neck), "abdomen").notes[0]
 
 
 def test_segmenting_loads_no_torch():
@@ -71,18 +64,33 @@ def test_segmenting_loads_no_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_clean_up_keeps_a_second_lesion_but_not_a_second_organ():
-    classes = np.zeros((9, 30, 30), int)
-    classes[2:7, 2:12, 2:12], classes[3:5, 20:23, 2:5], classes[2:7, 2:12, 15:25], classes[3:5, 20:23, 20:23] = (
-        1,
-        1,
-        2,
-        2,
+def cleaned(classes, sureness, *priors):
+    """The voxels that are left of each class, if the network is this sure of them all."""
+    certain = Probabilities.certain(classes).regions
+    found = Probabilities(
+        classes.shape, {i: Region(each.box, each.values // 255 * sureness) for i, each in certain.items()}
     )
-    probabilities = np.uint8(255 * (classes == np.arange(3)[:, None, None, None]))
-    sample = Sample(np.zeros(classes.shape, np.uint8), np.ones(3), probabilities=probabilities)
-    filter_components(sample, ComponentFilter(), {"organ": ShapePrior(one_piece=True), "lesion": ShapePrior()})
-    assert [np.sum(likeliest(probabilities) == value) for value in (1, 2)] == [500, 518]
+    sample = Sample(np.zeros(classes.shape, np.uint8), np.ones(3), probabilities=found)
+    left = filter_components(sample, ComponentFilter(), {str(i): prior for i, prior in enumerate(priors)})
+    return [np.sum(left.ranking().classes == value + 1) for value in range(len(priors))]
+
+
+def test_clean_up_keeps_a_second_lesion_but_a_second_organ_only_if_the_network_is_sure():
+    classes = np.zeros((9, 30, 30), np.uint8)
+    classes[2:7, 2:12, 2:12] = classes[3:5, 20:23, 2:5] = 1
+    classes[2:7, 2:12, 15:25] = classes[3:5, 20:23, 20:23] = 2
+    priors = (ShapePrior(one_piece=True), ShapePrior(lesion=True))
+    assert cleaned(classes, 220, *priors) == [500, 518]
+    assert cleaned(classes, 255, *priors) == [518, 518]
+
+
+def test_clean_up_keeps_an_organ_that_lies_far_from_its_usual_place_and_those_of_an_unsure_network():
+    classes = np.zeros((150, 30, 30), np.uint8)
+    classes[2:12, 2:12, 2:12], classes[135:140, 2:12, 15:25] = 1, 2
+    priors = (ShapePrior(one_piece=True), ShapePrior(one_piece=True, neighbour_mm={"0": 0}))
+    assert cleaned(classes, 220, *priors) == [1000, 0]
+    assert cleaned(classes, 255, *priors) == [1000, 500]
+    assert cleaned(classes[:20], 150, priors[0]) == [1000]
 
 
 def test_damaged_newer_and_bloated_models_are_refused(tmp_path):
@@ -126,13 +134,12 @@ def test_unsure_voxels_are_settled_by_the_brightness_of_what_is_sure():
     chances = np.tile(np.repeat(np.uint8([250, 90, 160, 5]), 10), (3, 20, 1))
     images[1, 4:9, 2:7] = 60  # A cyst, of which the network is sure.
     chances[0, 0, 15] = 0
-    probabilities = np.stack([255 - chances, chances])
-    weight_by_brightness(Sample(images, np.ones(3), probabilities=probabilities), BrightnessWeighting())
-    found = likeliest(probabilities)
+    given = Probabilities(images.shape, {1: Region(tuple(slice(0, side) for side in images.shape), chances)})
+    refined = weight_by_brightness(Sample(images, np.ones(3), probabilities=given), BrightnessWeighting())
+    found = refined.ranking().classes
     assert found[1, 2:-2, 1:19].all()
     assert not found[1, 2:-2, 21:-1].any()
-    assert probabilities[1, 0, 0, 15] == 0
-    assert (probabilities.sum(axis=0) == 255).all()
+    assert refined.regions[1].values[0, 0, 15] == 0
 
 
 @pytest.mark.parametrize("folder", ["labels", "labelsTr", "masks"])

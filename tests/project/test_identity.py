@@ -11,10 +11,10 @@ import SimpleITK as sitk
 import tomlkit
 from phantoms import PATIENT, body, contents, save_nifti, save_series
 from PIL import Image, PngImagePlugin
+from slices import prepared
 
 from napari_causaug import CausaugError, Project, read_mask, read_scan, write_mask
-from napari_causaug.data.prepared import prepare_dataset
-from napari_causaug.errors import Cancelled, silent
+from napari_causaug.errors import Cancelled
 from napari_causaug.imaging.identity import Authorship, OtherPatient, Provenance
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.project.intake import take_in
@@ -43,8 +43,7 @@ def prediction(scan, labels=LABELS, names=("liver", "left kidney")):
 
 
 def taught(project, tmp_path):
-    prepared = prepare_dataset(project.dataset, tmp_path / "cache", silent, plane="acquired")
-    return [each.name for each in prepared.structures]
+    return [each.name for each in prepared(project.dataset, tmp_path / "cache").structures]
 
 
 def patient(folder, seed, scan="t2.nii.gz", mask="t2_mask.nii.gz"):
@@ -323,7 +322,7 @@ def test_slices_that_were_skipped_in_the_viewer_are_not_taught_as_background(pro
     project.approve("c")
     author = project.read_mask("c", scan).provenance.authors[1]
     assert author == Authorship("drawn", approved=True, plane="axial", slices=(4, 7))
-    known = prepare_dataset(project.dataset, tmp_path / "cache", silent, plane="axial").training[0].known[:, 0]
+    known = prepared(project.dataset, tmp_path / "cache", "axial").training[0].known[:, 0]
     assert known[[4, 7]].all()
     assert not known[2:10][[0, 1, 3, 4, 6, 7]].any()
 

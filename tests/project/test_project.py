@@ -8,18 +8,13 @@ import numpy as np
 import pytest
 from phantoms import NAMES, body, save_nifti, save_series
 from PIL import Image
+from slices import prepared
 
 from napari_causaug import CausaugError, Project, read_mask, read_scan, write_mask
 from napari_causaug.data.dataset import read_dataset
-from napari_causaug.data.prepared import prepare_dataset
-from napari_causaug.errors import silent
 from napari_causaug.project.intake import take_in
 
 IMAGE, LABELS = body()
-
-
-def prepared(dataset, cache):
-    return prepare_dataset(dataset, cache, silent, plane="acquired")
 
 
 @pytest.fixture

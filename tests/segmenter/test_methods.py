@@ -44,8 +44,8 @@ def test_info_nce_has_the_papers_values():
 def test_a_structure_that_nobody_annotated_costs_nothing():
     logits = 30 * BATCH.one_hot
     hidden = Batch(IMAGES, BATCH.classes % 2, torch.tensor([[True, True, False]] * 4), BATCH.kinds)
-    assert segmentation_loss(logits, hidden.one_hot, hidden.known) < 1e-3
-    assert segmentation_loss(logits, hidden.one_hot, BATCH.known) > 0.3
+    assert segmentation_loss(logits, hidden.classes, hidden.known) < 1e-3
+    assert segmentation_loss(logits, hidden.classes, BATCH.known) > 0.3
 
 
 def test_image_and_mask_move_together_and_are_never_mirrored():

@@ -21,5 +21,6 @@ def preview_plan(source: Path, progress: Progress = silent, **given: Any) -> Pla
     with tempfile.TemporaryDirectory() as cache:
         spec = train_spec(source, Path(cache) / f"model{SUFFIX}", **given)
         anatomy = read_anatomy(open_source(spec.source), Path(cache), progress, spec.settings.kind)
-    parent, styles = spec.parent and Model.load(spec.parent).card.plan, spec.styles and StyleSet(spec.styles)
+    parent = Model.load(spec.parent).card.plan if spec.parent else None
+    styles = StyleSet(spec.styles) if spec.styles else None
     return plan_for(anatomy, spec.settings, parent, styles, find_device(spec.settings.device))

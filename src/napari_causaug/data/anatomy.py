@@ -56,7 +56,8 @@ def find_lesions(shapes: Shapes, subjects: Sequence[str]) -> set[Structure]:
         # The lower bound of the deviation, since a few cases can differ by chance.
         doubt = 1 - 1 / np.sqrt(2 * max(len(whole) - 1, 1))
         return len(whole) >= _MIN_CASES and bool(
-            doubt * np.log([each.diameter for each in whole]).std(ddof=1) > (_LESION_SPREAD_IN_2D if whole[0].is_flat else _LESION_SPREAD)
+            doubt * np.log([each.diameter for each in whole]).std(ddof=1)
+            > (_LESION_SPREAD_IN_2D if whole[0].is_flat else _LESION_SPREAD)
             or doubt * np.std([each.place for each in whole], axis=0, ddof=1).max() > _LESION_WANDERING
             or (np.mean(pieces > 1) > _SEVERAL_SHARE and pieces.max() > _MAX_VARYING_PIECES * pieces.min())
         )

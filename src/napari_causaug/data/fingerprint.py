@@ -67,7 +67,6 @@ class Fingerprint(BaseModel):
     smallest: list[float]
     """The box around the smallest; among many, around a small one."""
     tilt: float
-    """Degrees between the slices' normal and the nearest of the patient's axes."""
     shapes: list[Shape]
     """For each of `structures`."""
 
@@ -114,7 +113,6 @@ def fingerprint(case: Case, listed: Sequence[Structure], ignore: int | None, cac
     sides = ends[..., 1] - ends[..., 0]
     skipped = coverage(mask, [each.value for each in boxes])
     by_size = sides[np.argsort(sides.prod(axis=1), kind="stable")]
-    normal = geometry.affine[:3, geometry.upright_axes[PLANE_AXES[geometry.acquired_plane][0]]]
     found = Fingerprint(
         structures=tuple(boxes),
         has_size=geometry.has_size,
@@ -127,7 +125,7 @@ def fingerprint(case: Case, listed: Sequence[Structure], ignore: int | None, cac
         extent=(geometry.spacing * geometry.shape)[geometry.upright_axes].tolist(),
         anatomy=(ends[..., 1].max(axis=0) - ends[..., 0].min(axis=0)).tolist(),
         smallest=by_size[int(_SMALL_QUANTILE * len(by_size)) if len(by_size) > MANY_STRUCTURES else 0].tolist(),
-        tilt=np.degrees(np.arccos(min(np.abs(normal).max() / np.linalg.norm(normal), 1))),
+        tilt=geometry.tilt,
         shapes=[_shape(labels, each.value, box, geometry) for each, box in boxes.items()],
     )
     write_text(stored, found.model_dump_json())

@@ -13,15 +13,24 @@ from napari_causaug.imaging.geometry import PLANE_AXES
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.slicing import Slicing
 from napari_causaug.imaging.terms import Plane
-from napari_causaug.plan.plan import BrightnessWeighting, Ensemble, NetworkInput, NetworkName, OddsCorrection, Plan, Row, ShapePrior, View
+from napari_causaug.plan.plan import (
+    BrightnessWeighting,
+    Ensemble,
+    NetworkInput,
+    NetworkName,
+    ObliqueStacks,
+    OddsCorrection,
+    Plan,
+    Row,
+    ShapePrior,
+    View,
+)
 from napari_causaug.plan.settings import TrainSettings
 
 FIELD = 160
 """Pixels across the anatomy with its surroundings."""
-_OBLIQUE_DEGREES = 20
+_OBLIQUE = ObliqueStacks()
 _OBLIQUE_SHARE = 0.25
-_STACK_RATIO = 2.5
-"""Slices this much thicker than their pixels cannot be cut in another plane."""
 _FIELDS = {"lesion": 70, "row": 120, "organ": 160}
 _WINDOWS = {"lesion": 96, "row": 128, "organ": 128}
 _CORRECTIONS = {"lesion": OddsCorrection(odds=(1.6, 1)), "row": None, "organ": OddsCorrection()}
@@ -64,25 +73,31 @@ class Anatomy:
         return "row" if sum(map(len, self.rows)) == len(self.structures) else "organ"
 
     @property
+    def shown(self) -> list[Fingerprint]:
+        """The masks that show something. The others may be of any scan, and say nothing of the task."""
+        return [each for each in self.fingerprints if each.structures]
+
+    @property
     def _stacks(self) -> list[Fingerprint]:
         return [
             each
-            for each in self.fingerprints
-            if not each.is_flat and max(each.spacing) > _STACK_RATIO * np.median(each.spacing)
+            for each in self.shown
+            if not each.is_flat and max(each.spacing) > _OBLIQUE.min_ratio * np.median(each.spacing)
         ]
 
     @property
     def is_oblique(self) -> bool:
         """Whether the scans are stacks that follow the anatomy, as the heart's do, so that no way is up."""
-        return sum(each.tilt > _OBLIQUE_DEGREES for each in self._stacks) >= _OBLIQUE_SHARE * len(self.fingerprints)
+        return sum(each.tilt > _OBLIQUE.min_degrees for each in self._stacks) >= _OBLIQUE_SHARE * len(self.shown)
 
-    def slicing(self, plane: Plane, field: float) -> Slicing:
+    def slicing(self, plane: Plane, field: float, *, any_way_up: bool = False) -> Slicing:
         """In the user's `plane`, or for acquired in the one that suits the scans."""
         whole = not any(each.partly_drawn for each in self.fingerprints)
-        if plane == "acquired" and (self.is_oblique or len({each.plane for each in self._stacks}) > 1):
+        planes = {each.plane for each in self._stacks}
+        if plane == "acquired" and (self.is_oblique or len(planes) > 1 or (planes and any_way_up)):
             # Each is measured as if it were axial, and later sliced in its own plane.
             return replace(choose_slicing([each.as_axial() for each in self.fingerprints], "axial", field), plane=plane)
-        volumes = [each for each in self.fingerprints if not each.is_flat]
+        volumes = [each for each in self.shown if not each.is_flat]
         if plane == "acquired" and self.kind == "row" and volumes and whole and not self._stacks:
             plane = list(PLANE_AXES)[flattest_axis(shapes_of(volumes, self.structures), self.rows)]
         return choose_slicing(self.fingerprints, plane, field)
@@ -92,15 +107,17 @@ def make_plan(anatomy: Anatomy, settings: TrainSettings, *, large: bool) -> Plan
     """All but what is learned from the slices and from training. `large` is for a GPU."""
     kind = anatomy.kind
     field = _FIELDS[kind] * (_LARGE_DETAIL if large else 1)
-    slicing = anatomy.slicing(settings.slicing_plane, field)
+    slicing = anatomy.slicing(settings.slicing_plane, field, any_way_up=settings.orientation == "any")
     if settings.pixel_mm and slicing.pixel_mm:
         span = int(np.clip(slicing.span * slicing.pixel_mm / settings.pixel_mm, 1, 4096))
         slicing = replace(slicing, pixel_mm=settings.pixel_mm, span=span)
     turned = kind == "lesion" or anatomy.is_oblique if settings.orientation == "auto" else settings.orientation == "any"
     network: NetworkName = "large" if large else "wide" if len(anatomy.structures) > MANY_STRUCTURES else "compact"
-    has_depth = large and slicing.pixel_mm and not all(each.is_flat for each in anatomy.fingerprints)
+    has_depth = large and slicing.pixel_mm and not all(each.is_flat for each in anatomy.shown)
     context = tuple(round(pixels * (slicing.pixel_mm or 0), 1) for pixels in _CONTEXT_PIXELS) if has_depth else ()
-    sliceable = not any(each.is_flat or each.partly_drawn for each in anatomy.fingerprints) and slicing.plane != "acquired"
+    sliceable = (
+        not any(each.is_flat or each.partly_drawn for each in anatomy.fingerprints) and slicing.plane != "acquired"
+    )
     if kind == "lesion" and turned and sliceable:
         ensemble = Ensemble(views=_LESION_VIEWS, min_views=3)
     else:
@@ -110,7 +127,9 @@ def make_plan(anatomy: Anatomy, settings: TrainSettings, *, large: bool) -> Plan
     return Plan(
         slicing=slicing,
         network=network,
-        network_input=NetworkInput(window=_LARGE_WINDOW if large else _WINDOWS[kind], context_mm=context, any_orientation=turned),
+        network_input=NetworkInput(
+            window=_LARGE_WINDOW if large else _WINDOWS[kind], context_mm=context, any_orientation=turned
+        ),
         ensemble=ensemble,
         correction=_CORRECTIONS[kind],
         # Only an organ has one brightness of its own throughout.
@@ -140,7 +159,9 @@ def plan_for(
     """
     able = settings.method_entry.takes_context and settings.recipe == "fast" and not styles
     if settings.network == "large" and not able:
-        raise CausaugError("The large network is for the methods causal and plain, with the recipe fast and no style set.")
+        raise CausaugError(
+            "The large network is for the methods causal and plain, with the recipe fast and no style set."
+        )
     automatic = (resumed or {}).get("large", able and device == "cuda")
     plan = make_plan(anatomy, settings, large=automatic if settings.network == "auto" else settings.network == "large")
     plane = settings.slicing_plane
@@ -151,9 +172,13 @@ def plan_for(
     if parent:
         # A model that is trained on keeps the steps under which its user knows it.
         keeps_slicing = plane in ("acquired", parent.slicing.plane) and not settings.pixel_mm
-        turned = parent.network_input.any_orientation if settings.orientation == "auto" else settings.orientation == "any"
+        turned = (
+            parent.network_input.any_orientation if settings.orientation == "auto" else settings.orientation == "any"
+        )
         seen = parent.network_input.model_copy(update={"any_orientation": turned})
         ensemble = parent.ensemble if turned == parent.network_input.any_orientation else plan.ensemble
         slicing = parent.slicing if keeps_slicing else slicing
-        plan = parent.model_copy(update={"network_input": seen, "ensemble": ensemble, "shape_priors": plan.shape_priors, "rows": plan.rows})
+        plan = parent.model_copy(
+            update={"network_input": seen, "ensemble": ensemble, "shape_priors": plan.shape_priors, "rows": plan.rows}
+        )
     return plan.model_copy(update={"slicing": slicing})

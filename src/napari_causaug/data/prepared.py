@@ -13,9 +13,10 @@ from napari_causaug.data.planning import Anatomy
 from napari_causaug.data.slices import Slices, prepare, share_within_subjects
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.hashing import digest
-from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.slicing import Slicing
+
 
 @dataclass(frozen=True)
 class PreparedDataset:
@@ -54,7 +55,10 @@ def prepare_dataset(
     dataset: Dataset, anatomy: Anatomy, slicing: Slicing, cache: Path, progress: Progress
 ) -> PreparedDataset:
     """Slice the training and validation cases. Test cases are not opened."""
-    cases, structures = [case for case in dataset.cases if case.is_ground_truth and case.split != "test"], anatomy.structures
+    cases, structures = (
+        [case for case in dataset.cases if case.is_ground_truth and case.split != "test"],
+        anatomy.structures,
+    )
     sliced = []
     for done, case in enumerate(cases):
         progress(0, f"Preparing scan {done + 1} of {len(cases)}")
@@ -69,7 +73,9 @@ def prepare_dataset(
         )
     masks = list(zip(training, anatomy.fingerprints, strict=True))
     flagged = {
-        "empty, and teach nothing": [each.case.name for each, mask in masks if not (mask.structures or each.known.any())],
+        "empty, and teach nothing": [
+            each.case.name for each, mask in masks if not (mask.structures or each.known.any())
+        ],
         "only a filled rectangle": [each.case.name for each, mask in masks if mask.is_rectangle],
     }
     notes = [f"Check these masks, which are {flaw}: {', '.join(names)}." for flaw, names in flagged.items() if names]

@@ -16,18 +16,25 @@ from napari_causaug.plan.plan import ShapePrior
 
 _SPECK_SHARE = 0.02
 """A piece this much smaller than the largest is a slip of the brush, not a second one."""
+_SPECK_VOXELS = 20
 _SLICE_SPECK_SHARE = 0.1
 _SPLIT_SLICES_SHARE = 0.03
 _WANDERING = 0.13
 """The most that an organ's centre deviates between scans, as a share of the body's width. Lesions wander more."""
 
 
-def _is_split(region: Array, speck_share: float, cut_ends: tuple[bool, bool] = (False, False)) -> bool:
-    """Whether there is a second piece. Pieces that one end of the scan cuts may join beyond it."""
+def _two_largest(region: Array, cut_ends: tuple[bool, bool] = (False, False)) -> tuple[int, int]:
+    """The voxels of the largest piece and of the next. Pieces that one end of the scan cuts may join beyond it."""
     lids = [np.full_like(region[:1], cut) for cut in cut_ends]
     pieces = cc3d.connected_components(np.concatenate([lids[0], region, lids[1]]))[1:-1]
     sizes = np.sort(np.bincount(pieces[region]))
-    return len(sizes) > 2 and bool(sizes[-2] > speck_share * sizes[-1])
+    return int(sizes[-1]), int(sizes[-2])
+
+
+def _is_split(sizes: Sequence[tuple[int, int]]) -> bool:
+    """By each volume's `_two_largest`: one with a large second piece, or most with more than a slip of the brush."""
+    habitual = sum(second >= _SPECK_VOXELS for _, second in sizes) > max(len(sizes) / 2, 1)
+    return habitual or any(second > _SPECK_SHARE * first for first, second in sizes)
 
 
 def learn_shape_priors(
@@ -48,7 +55,8 @@ def learn_shape_priors(
                 continue
             region = region[box]
             (split_slices if len(case) > 1 else split_pictures)[name] += [
-                _is_split(plane, _SLICE_SPECK_SHARE) for plane in region if plane.any()
+                second > _SLICE_SPECK_SHARE * first
+                for first, second in (_two_largest(plane) for plane in region if plane.any())
             ]
             places[name].append(
                 np.array(
@@ -61,14 +69,14 @@ def learn_shape_priors(
             if len(case) > 1 and case.is_whole:
                 spans[name] = box[0]
                 ends = (box[0].start == 0, box[0].stop == len(case))
-                split[name].append(_is_split(region, _SPECK_SHARE, ends))
+                split[name].append(_two_largest(region, ends))
                 if not any(ends):
                     volumes[name].append(float(region.sum() * case.spacing.prod() / 1000))
         for one, other in permutations(spans, 2):
             gap = max(spans[one].start - spans[other].stop, spans[other].start - spans[one].stop, 0) * case.spacing[0]
             gaps[one][other] = max(gaps[one].get(other, 0.0), round(float(gap), 1))
 
-    def holds(name: str, trait: str, seen: list[bool], *, refuted: bool) -> bool:
+    def holds(name: str, trait: str, seen: Sequence[object], *, refuted: bool) -> bool:
         """It takes two cases to show that a structure has a place, and one to show that it can be split."""
         several, before = len(places[name]) > 1, earlier.get(name, ShapePrior())
         if refuted or before.lesion or (several and np.std(places[name], axis=0, ddof=1).max() >= _WANDERING):
@@ -82,7 +90,7 @@ def learn_shape_priors(
         sizes = [round(size, 3) for size in (*volumes[name], before.smallest_ml, before.largest_ml) if size is not None]
         priors[name] = ShapePrior(
             lesion=before.lesion,
-            one_piece=holds(name, "one_piece", split[name], refuted=any(split[name])),
+            one_piece=holds(name, "one_piece", split[name], refuted=_is_split(split[name])),
             one_piece_in_2d=holds(
                 name, "one_piece_in_2d", planes, refuted=bool(planes and np.mean(planes) >= _SPLIT_SLICES_SHARE)
             ),

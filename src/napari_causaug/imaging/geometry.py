@@ -112,6 +112,16 @@ class Geometry:
         oddness = np.abs(np.log(spacing / np.median(spacing)))
         return planes[int(oddness.argmax())] if oddness.max() > np.log(thick_ratio) else "axial"
 
+    def is_stack(self, min_ratio: float) -> bool:
+        """Whether its slices are this much thicker than its pixels are wide."""
+        return not self.is_flat and bool(self.spacing.max() > min_ratio * np.median(self.spacing))
+
+    @property
+    def tilt(self) -> float:
+        """Degrees between the slices' normal and the nearest of the patient's axes."""
+        normal = self.affine[:3, self.upright_axes[PLANE_AXES[self.acquired_plane][0]]]
+        return float(np.degrees(np.arccos(min(np.abs(normal).max() / np.linalg.norm(normal), 1))))
+
     def with_first(self, axis: int) -> "Geometry":
         """The bare grid of an array whose first axis was swapped with `axis`."""
         order = [0, 1, 2]

@@ -8,8 +8,6 @@ from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.scan import Scan
 
 _BELOW_AIR_HU = -1100
-_BLACK = 40
-_MAX_BLACK_IN_XRAY = 0.33
 
 
 def sample(voxels: Array, geometry: Geometry, count: int = 200_000) -> Array:
@@ -86,12 +84,3 @@ def brightness_curve(scan: Scan, mapping: IntensityMapping | None = None) -> Int
 
 
 CT_CURVE = IntensityMapping().ct_curve
-
-
-def is_xray(scan: Scan) -> bool:
-    """By its header, or else by its look: a slice has black air around the patient, and a chest X-ray next to none."""
-    if scan.modality != "other" or not scan.geometry.is_flat:
-        return scan.modality == "X-ray"
-    return bool(
-        np.mean(brightness_curve(scan).to_bytes(sample(scan.voxels, scan.geometry)) < _BLACK) < _MAX_BLACK_IN_XRAY
-    )

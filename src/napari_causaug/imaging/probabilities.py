@@ -12,7 +12,9 @@ from napari_causaug.imaging.resize import Box, axis_weights, bounding_box, reach
 
 def moved(box: Box, origin: Box, way: int = 1) -> Box:
     """`box`, given within `origin`, on the grid that `origin` lies on. A `way` of -1 is the inverse."""
-    return tuple(slice(own.start + way * at.start, own.stop + way * at.start) for own, at in zip(box, origin, strict=True))
+    return tuple(
+        slice(own.start + way * at.start, own.stop + way * at.start) for own, at in zip(box, origin, strict=True)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ class Region:
     def trimmed(self) -> "Region | None":
         """In the smallest box; None if it is 0 everywhere."""
         used = bounding_box(self.values > 0)
-        return used and Region(moved(used, self.box), self.values[used].copy())
+        return Region(moved(used, self.box), self.values[used].copy()) if used else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +101,17 @@ class Probabilities:
     def sureness(self) -> float:
         """The mean of the structures' own, in which large ones count for more."""
         weights = [float(each.values.sum(dtype=np.int64)) ** 0.5 for each in self.regions.values()]
-        return float(np.average([each.sureness() for each in self.regions.values()], weights=weights)) if any(weights) else 0
+        return (
+            float(np.average([each.sureness() for each in self.regions.values()], weights=weights))
+            if any(weights)
+            else 0
+        )
+
+    def findings(self) -> float:
+        """For comparing answers to one scan: it grows with the structures' number, their sureness and their size."""
+        return sum(
+            each.sureness() ** 4 * float(each.values.sum(dtype=np.int64)) ** 0.25 for each in self.regions.values()
+        )
 
     def with_odds(self, odds: Mapping[int, float]) -> "Probabilities":
         """With each class's odds multiplied by its entry."""
@@ -144,6 +156,8 @@ class Probabilities:
                 slice(length - span.stop, length - span.start) if axis in flipped else span
                 for axis, (span, length) in enumerate(zip(region.box, self.shape, strict=True))
             ]
-            return Region(tuple(box[axis] for axis in order), np.flip(region.values, flipped).transpose(order).copy())
+            return Region(
+                tuple(box[axis] for axis in order), np.flip(region.values, tuple(flipped)).transpose(order).copy()
+            )
 
         return Probabilities(tuple(self.shape[axis] for axis in order), {i: one(r) for i, r in self.regions.items()})

@@ -25,7 +25,7 @@ def _fullest(cases: Sequence[Slices], count: int) -> list[Slices]:
 def _fit_row(row: Row, classes: list[int], samples: Sequence[Sample]) -> Row:
     steps = []
     for sample in samples:
-        centres = [np.argwhere(own).mean(axis=0) if (own := sample.classes == i).any() else None for i in classes]
+        centres = [own.mean(axis=0) if len(own := np.argwhere(sample.classes == i)) else None for i in classes]
         steps += [
             float(np.linalg.norm((one - other) * sample.spacing) / sample.spacing[1])
             for one, other in pairwise(centres)

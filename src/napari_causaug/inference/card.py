@@ -1,8 +1,8 @@
 """A model's card: all that is known about it but its weights."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from napari_causaug.imaging.labels import MAX_LABEL, MAX_STRUCTURES
 from napari_causaug.imaging.mask import Structure, check_structures
@@ -19,6 +19,9 @@ class Card(Versioned):
     plan: Plan
     training: dict[str, object] = {}
     """The settings, and the steps and minutes that were spent."""
+    purpose: str = ""
+    limits: str = ""
+    """Where it is known to fail."""
     data: str = ""
     credit: str = ""
     licence: str = ""
@@ -31,12 +34,24 @@ class Card(Versioned):
         check_structures(structures, MAX_LABEL)
         return structures
 
+    @model_validator(mode="after")
+    def _rows_of_own_structures(self) -> Self:
+        if not {name for row in self.plan.rows for name in row.names} <= {each.name for each in self.structures}:
+            raise ValueError("a row names a structure that the model lacks")
+        return self
+
     def describe(self) -> str:
         """For the user: its structures, data and scores."""
         lines = [f"Structures: {', '.join(each.name for each in self.structures)}"]
         lines += [
             f"{title}: {text}"
-            for title, text in (("Data", self.data), ("Credit", self.credit), ("Licence", self.licence))
+            for title, text in (
+                ("For", self.purpose),
+                ("Fails", self.limits),
+                ("Data", self.data),
+                ("Credit", self.credit),
+                ("Licence", self.licence),
+            )
             if text
         ]
         for subjects, scores in self.scores.items():

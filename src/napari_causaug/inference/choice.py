@@ -3,15 +3,48 @@
 from functools import cached_property
 from pathlib import Path
 
-from napari_causaug.errors import Progress, silent
-from napari_causaug.imaging.intensity import is_xray
+import numpy as np
+
+from napari_causaug.errors import NoModelFits, Progress, part_of, silent
+from napari_causaug.imaging.identity import LOW_QUALITY
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.inference.model import Model, ready_models
 from napari_causaug.inference.segment import Prediction, predict
+from napari_causaug.plan.plan import Plan
+
+_TRIED = {
+    ("CT", False): ("abdomen", "lungs", "spine"),
+    ("MRI", False): ("abdomen", "heart", "spine"),
+    ("other", False): ("abdomen", "heart", "spine", "lungs"),
+    ("CT", True): ("abdomen", "lungs", "spine"),
+    ("MRI", True): ("abdomen", "spine", "heart"),
+    ("X-ray", True): ("lungs",),
+}
+"""By modality and whether it is a 2D image: the ready models that may fit, the likeliest first."""
+_ANY = ("lungs", "heart-ultrasound", "spine", "abdomen", "heart")
+_LONE_QUALITY = 88
+"""A model fits if it finds two structures well, or one as well as this."""
+_CLEAR_FIT = 70
+"""No further model is tried after one that scores this."""
+
+
+def fit(prediction: Prediction, plan: Plan) -> float:
+    """From 0 to 100: the mean quality over all of the model's structures, or 0 if the scan is not of its anatomy.
+
+    A structure counts only as far as it is in view, so that the bases of the lungs do not make an abdomen a chest.
+    """
+    quality = prediction.mask.quality
+    good = [each for each in quality.values() if each >= LOW_QUALITY]
+    if len(good) < 2 and max(good, default=0) < _LONE_QUALITY:
+        return 0
+    sizes, unit = prediction.mask.sizes()
+    smallest = {name: prior.smallest_ml for name, prior in plan.shape_priors.items() if unit == "mL"}
+    in_view = [min(sizes[name] / (smallest.get(name) or sizes[name]), 1) for name in quality]
+    return float(np.dot(list(quality.values()), in_view)) / len(sizes)
 
 
 class Models:
-    """The model that the user named, or else the ready one that suits each scan. Each loads once."""
+    """The model that the user named, or else the ready one that fits each scan. Each loads once."""
 
     def __init__(self, name: Model | str | Path | None = None) -> None:
         self.named: Model | None = name if name is None or isinstance(name, Model) else Model.load(name)
@@ -21,8 +54,26 @@ class Models:
         """Every model that `predict` might use."""
         return (self.named,) if self.named else tuple(map(Model.load, ready_models()))
 
+    def _tried_on(self, scan: Scan) -> list[Model]:
+        loaded = {each.path.stem: each for each in self.candidates}
+        return [loaded[name] for name in _TRIED.get((scan.modality, scan.geometry.is_flat), _ANY) if name in loaded]
+
     def predict(self, scan: Scan, progress: Progress = silent) -> Prediction:
         """Segment `scan`. The mask's `model` is the stem of the file of the candidate that made it."""
-        suited = "lungs" if is_xray(scan) else "abdomen"
-        model = self.named or next(each for each in self.candidates if each.path.stem == suited)
-        return predict(scan, model, progress)
+        if self.named:
+            return predict(scan, self.named, progress)
+        best, best_fit, turn = None, 0.0, ""
+        for done, model in enumerate(self._tried_on(scan)):
+            found = predict(scan, model, part_of(progress, 1 - 0.3**done, 1 - 0.3 ** (done + 1)))
+            turn = turn or found.turn
+            if (own := fit(found, model.card.plan)) > best_fit:
+                best, best_fit = found, own
+            if own >= _CLEAR_FIT:
+                break
+        if best:
+            return best
+        scanned = scan.path or "this scan"
+        if turn:
+            raise NoModelFits(f"No ready model fits {scanned}, which seems to be {turn}; check its orientation.")
+        names = ", ".join(each.path.stem for each in self.candidates)
+        raise NoModelFits(f"No ready model ({names}) fits {scanned}; train one, or name one to run it anyway.")

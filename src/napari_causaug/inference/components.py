@@ -82,6 +82,7 @@ def filter_components(sample: Sample, step: ComponentFilter, priors: Mapping[str
                 for each in kept[1:]
                 if each.ends & kept[0].ends and each.rank > step.min_joined_share * kept[0].rank
             ]
+        kept += [each for each in own.ranked if each.confidence > step.sure_confidence and each not in kept]
         if kept:
             placed[name] = kept[0]
         values = regions[index].values.copy()
@@ -95,7 +96,7 @@ def _is_plausible(
 ) -> bool:
     if own.confidence < step.min_confidence:
         return False
-    if not sample.has_size or own.confidence > step.sure_confidence:
+    if not sample.has_size:
         return True
     if not own.ends and own.voxels * sample.spacing.prod() / 1000 < step.min_volume_share * (prior.smallest_ml or 0):
         return False

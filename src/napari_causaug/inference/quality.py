@@ -4,46 +4,77 @@ A mask that is right stays the same when the scan is shown in another style and 
 sure of it. A scan that is the wrong way round is one of which the network is surer once it is turned.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from napari_causaug.data.sample import Sample
 from napari_causaug.imaging.geometry import Array
-from napari_causaug.imaging.mask import Structure
-from napari_causaug.imaging.probabilities import Probabilities, Ranking
+from napari_causaug.imaging.probabilities import Probabilities
 from napari_causaug.inference.network import Logits
-from napari_causaug.inference.views import through
-from napari_causaug.plan.plan import Plan, View
+from napari_causaug.inference.views import telling_slices, through
+from napari_causaug.plan.plan import Plan, QualityControl, View
+
+_TURNS = {"mirrored from left to right": View(mirrored=True), "upside down": View(mirrored=True, upside_down=True)}
 
 
-def spread(slices: Array, count: int) -> Array:
-    """At most `count` of `slices`, evenly apart."""
-    return np.asarray(slices[np.unique(((np.arange(count) + 0.5) * len(slices) / count).astype(int))])
+@dataclass(frozen=True)
+class Estimate:
+    """What a model expects of its own mask."""
+
+    dice: dict[int, int]
+    """From 0 to 100, for each class that it found."""
+    turn: str = ""
+    """How the scan seems to be the wrong way round, if it does."""
 
 
-def sureness(found: Probabilities) -> tuple[float, float]:
-    """The Dice that the network expects of its own answer, and the voxels that it claims."""
-    claimed = [each.values[each.values > 127] for each in found.regions.values()]
-    count = sum(map(len, claimed))
-    total = sum(int(each.values.sum(dtype=np.int64)) for each in found.regions.values()) / 255
-    return 2 * sum(int(each.sum(dtype=np.int64)) for each in claimed) / 255 / max(count + total, 1), count
+def estimate_quality(sample: Sample, classes: Array, plan: Plan, logits: Logits, *, upright: bool) -> Estimate:
+    """Of the final `classes` of a refined sample. Only an `upright` scan can be the wrong way round."""
+    if (step := plan.quality) is None:
+        return Estimate({})
+    assert sample.probabilities is not None
+    count = np.clip(round(step.probe_share * len(classes)), *step.probe_slices)
+    chosen = telling_slices(sample.probabilities, int(count))
+    look = sample.look.model_copy(update={"gamma": sample.look.gamma * step.probe_gamma})
+
+    def probe(view: View) -> Probabilities:
+        return through(view.model_copy(update={"zoom": step.probe_zoom}), look, sample, plan, logits, chosen)
+
+    again, turn = probe(View()), ""
+    if upright and not plan.network_input.any_orientation:
+        turn = _better_turn(again, {name: probe(view) for name, view in _TURNS.items()}, step)
+    agreements, share = _agreements(classes[chosen], again.ranking().classes), step.turned_share if turn else 1
+    dice = {
+        index: round(share * np.interp((expected + agreements.get(index, expected)) / 2, step.evidence, step.dice))
+        for index, expected in _expected(sample, classes).items()
+    }
+    return Estimate(dice, turn)
 
 
-def evidence(sample: Sample, ranking: Ranking, plan: Plan, logits: Logits, view: View, share: float):
-    classes = ranking.classes
-    shown = np.flatnonzero(classes.any(axis=(1, 2)))
-    if not len(shown):
-        return {}
-    chosen = spread(shown, max(3, round(share * len(classes))))
-    probe = through(view, sample, plan, logits, chosen).ranking().classes
-    raw, own, out = Probabilities.mean(sample.views), classes[chosen], {}
-    both, first, second = (np.bincount(each, minlength=256) for each in (own[own == probe], own.ravel(), probe.ravel()))
-    for index, region in raw.regions.items():
-        inside = classes[region.box] == index
-        if count := np.count_nonzero(inside):
-            p = region.values
-            soft = 2 * int(p[inside].sum(dtype=np.int64)) / (255 * count + int(p.sum(dtype=np.int64)))
-            out[index] = dict(soft=soft, conf=p[inside].mean() / 255, count=count, agree=2 * both[index] / (first[index] + second[index]) if first[index] else soft)
-    return out
+def _expected(sample: Sample, classes: Array) -> dict[int, float]:
+    """The Dice of each class that was found with the network's own probabilities, before any post-processing."""
+    assert sample.unrefined is not None
+    assert sample.probabilities is not None
+    found = {}
+    for index, final in sample.probabilities.regions.items():
+        if count := np.count_nonzero(classes[final.box] == index):
+            found[index] = 0.0
+            if own := sample.unrefined.regions.get(index):
+                overlap = own.values[classes[own.box] == index].sum(dtype=np.int64)
+                found[index] = float(2 * overlap / (255 * count + own.values.sum(dtype=np.int64)))
+    return found
+
+
+def _agreements(first: Array, second: Array) -> dict[int, float]:
+    """The Dice between two answers, of each class that the first shows."""
+    parts = (first[first == second], first.ravel(), second.ravel())
+    both, own, other = (np.bincount(each, minlength=256) for each in parts)
+    return {int(index): 2 * both[index] / (own[index] + other[index]) for index in np.flatnonzero(own)}
+
+
+def _better_turn(unturned: Probabilities, turned: dict[str, Probabilities], step: QualityControl) -> str:
+    """The name of the answer that clearly beats the `unturned` one, if any does."""
+    name, best = max(turned.items(), key=lambda item: item[1].findings())
+    # A lone organ has no side to tell by.
+    sure = sum(each.sureness() > step.turn_sureness for each in best.regions.values())
+    return name if sure > 1 and best.findings() > step.turn_gain * unturned.findings() else ""

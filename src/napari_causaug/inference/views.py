@@ -42,7 +42,7 @@ def through(
     if look != Look():
         images = _curve(look, plan.network_input.air_level)[images]
     found = network_probabilities(
-        np.flip(images, flipped),
+        np.flip(images, tuple(flipped)),
         spacing,
         plan.network_input,
         logits,
@@ -59,7 +59,9 @@ def through(
 def _curve(look: Look, air_level: int) -> Array:
     """For each grey level, its new one. What is as dark as air stays dark, as it does in every modality."""
     levels = 255 * (np.arange(256) / 255) ** look.gamma
-    return (np.interp(levels, (air_level / 2, 2 * air_level, 255), (0, 255, 40)) if look.inverted else levels).astype(np.uint8)
+    return (np.interp(levels, (air_level / 2, 2 * air_level, 255), (0, 255, 40)) if look.inverted else levels).astype(
+        np.uint8
+    )
 
 
 def telling_slices(found: Probabilities, count: int) -> Array:

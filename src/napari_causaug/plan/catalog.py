@@ -15,7 +15,9 @@ _methods = {
         takes_context=True,
         grid={"source_weight": (0.1, 1), "style_weight": (0.1, 1), "consistency_weight": (1, 10)},
     ),
-    "plain": MethodEntry(f"{_METHODS}.plain:Plain", "common augmentation only; for scans like the training scans", takes_context=True),
+    "plain": MethodEntry(
+        f"{_METHODS}.plain:Plain", "common augmentation only; for scans like the training scans", takes_context=True
+    ),
     "randconv": MethodEntry(f"{_METHODS}.randconv:RandConv", "each slice and its GIN", grid=_TWO_WEIGHTS),
     "csdg": MethodEntry(
         f"{_METHODS}.csdg:Csdg",

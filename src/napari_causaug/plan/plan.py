@@ -4,9 +4,9 @@ A model's card stores its whole plan, and the pipeline reads nothing else. The d
 so changing one changes no existing model. A new field needs a step in `migrations` that gives old cards its value.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from napari_causaug.imaging.slicing import Slicing
 
@@ -16,6 +16,18 @@ NetworkName = Literal["compact", "wide", "large"]
 
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class ObliqueStacks(_Frozen):
+    """Which scans are sliced in their own plane, whatever the model's, and turned until the network finds most."""
+
+    min_degrees: float = 20
+    """From the nearest of the patient's planes."""
+    min_ratio: float = 2.5
+    """Of the slices' thickness to the pixels' width."""
+    trial_slices: int = Field(4, ge=1, le=4096)
+    turn_gain: float = Field(1.1, ge=1)
+    """How many times as much it must find in a turned stack."""
 
 
 class NetworkInput(_Frozen):
@@ -60,7 +72,9 @@ class View(_Frozen):
 class Ensemble(_Frozen):
     """Test-time augmentation: the mean over several views, in the look of which the network is surest."""
 
-    looks: tuple[Look, ...] = Field((Look(gamma=0.5), Look(inverted=True), Look(gamma=0.5, inverted=True)), max_length=32)
+    looks: tuple[Look, ...] = Field(
+        (Look(gamma=0.5), Look(inverted=True), Look(gamma=0.5, inverted=True)), max_length=32
+    )
     """Each is tried beside the scan's own, on `trial_slices`."""
     trial_slices: int = Field(3, ge=1)
     look_gain: Share = 0.08
@@ -130,7 +144,7 @@ class ComponentFilter(_Frozen):
     min_joined_share: Share = 0.03
     """Of the first component's rank, for another that may join it beyond the scan's end."""
     sure_confidence: Share = 0.92
-    """Above this, a component is believed whatever its size and place."""
+    """Above this, a component is believed whatever its size and place, and however many there are."""
     lesion_confidence_slack: Share = 0.05
     """How much less confidence than the likeliest lesion another may have."""
 
@@ -157,13 +171,37 @@ class Row(_Frozen):
     """In numbers: a vote also counts for those beside it."""
 
 
-class SizeCheck(_Frozen):
-    """Quality control: a note on a structure that is missing, or far from the volumes in training."""
+class QualityControl(_Frozen):
+    """Each structure's quality estimate, and the notes on a scan that is turned or a structure of an odd size."""
 
+    probe_share: Share = 0.08
+    """Of the slices. These are segmented again: smaller and brighter, and also turned."""
+    probe_slices: tuple[Annotated[int, Field(ge=1)], Annotated[int, Field(ge=1)]] = (4, 12)
+    """The fewest and the most."""
+    probe_zoom: float = Field(0.8, ge=0.25, le=4)
+    probe_gamma: float = Field(0.7, ge=0.2, le=1)
+    evidence: tuple[Share, ...] = (0, 0.5, 0.65, 0.75, 0.85, 0.92, 1)
+    """The mean of the network's own sureness and the Dice between both answers."""
+    dice: tuple[Annotated[float, Field(ge=0, le=100)], ...] = (0, 40, 62, 78, 87, 91, 97)
+    """What is to be expected at that `evidence`."""
+    turn_gain: float = Field(1.15, ge=1)
+    """A scan is the wrong way round if the network finds this much more in it once it is turned."""
+    turn_sureness: Share = 0.75
+    """And if it is then this sure of two structures."""
+    turned_share: Share = 0.4
+    """What is then left of each estimate."""
     min_share: float = 0.5
-    """Of the smallest."""
+    """Of the smallest volume in training."""
     max_share: float = 1.8
     """Of the largest."""
+    min_spread: float = Field(1.6, ge=1)
+    """Those two are taken to lie at least this factor to either side of their middle."""
+
+    @model_validator(mode="after")
+    def _one_curve(self) -> Self:
+        if not 0 < len(self.evidence) == len(self.dice):
+            raise ValueError("evidence and dice must be of one length")
+        return self
 
 
 class ShapePrior(_Frozen):
@@ -185,6 +223,7 @@ class Plan(_Frozen):
     """The steps, in their order. One that is None is left out."""
 
     slicing: Slicing
+    oblique_stacks: ObliqueStacks | None = Field(default_factory=ObliqueStacks)
     network: NetworkName = "compact"
     """That of the recipe `fast`."""
     network_input: NetworkInput = Field(default_factory=NetworkInput)
@@ -194,7 +233,7 @@ class Plan(_Frozen):
     refinement: BrightnessWeighting | None = Field(default_factory=BrightnessWeighting)
     postprocessing: ComponentFilter | None = Field(default_factory=ComponentFilter)
     rows: tuple[Row, ...] = ()
-    quality: SizeCheck | None = Field(default_factory=SizeCheck)
+    quality: QualityControl | None = Field(default_factory=QualityControl)
     shape_priors: dict[str, ShapePrior] = {}
     """By structure name. Post-processing and quality control go by them."""
 

@@ -52,4 +52,5 @@ class Batch:
     def paint(self, table: Tensor) -> Tensor:
         """(sample, channel, row, column), from a value for each (sample, channel, class). 0 outside the structures."""
         table = functional.pad(table[..., 1:], (1, 256 - table.shape[2]))
-        return table.gather(2, self._indices[:, None].expand(-1, table.shape[1], -1)).unflatten(2, self.images.shape[2:])
+        painted = table.gather(2, self._indices[:, None].expand(-1, table.shape[1], -1))
+        return painted.view(*table.shape[:2], *self.images.shape[2:])

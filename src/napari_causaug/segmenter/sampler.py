@@ -23,6 +23,7 @@ _AIMED_SHARE = 0.6
 """This share of the samples is aimed at a structure, so that small ones are seen often enough."""
 _SHIFT_WINDOWS = 0.12
 _LONE_SHARE = 0.15
+_STACKED = ("images", "classes", "known")
 _SLICES_FOR_FULL_WEIGHT = 16
 
 
@@ -49,7 +50,10 @@ class SliceSampler:
     ) -> None:
         self.styles, self.styled_views = styles, styles.styled_views(cases, min_score) if styles else {}
         self.window, self.context_mm = plan.network_input.window, plan.network_input.context_mm
-        self.kinds, self.deform = kinds_of(structures, [row.names for row in plan.rows]), Deformation(any_orientation=plan.network_input.any_orientation)
+        self.kinds, self.deform = (
+            kinds_of(structures, [row.names for row in plan.rows]),
+            Deformation(any_orientation=plan.network_input.any_orientation),
+        )
         self.is_row = sum(len(row.names) for row in plan.rows) == len(structures)
         self.lesions = frozenset(index for index, each in enumerate(structures, 1) if plan.prior(each.name).lesion)
         self.places = [(case, int(index)) for case in cases for index in np.flatnonzero(case.known.any(axis=1))]
@@ -113,7 +117,10 @@ class SliceSampler:
             step = case.spacing[0] if random.random() > _LONE_SHARE else np.inf
             around = context_slices(np.array([index]), len(case), step, self.context_mm)[0]
             stack = [sample, *(case.read(each, 1) for each in around[1:])]
-            sample = replace(sample, **{name: np.concatenate([getattr(each, name) for each in stack]) for name in ("images", "classes", "known")})
+            joined: dict[str, Any] = {
+                name: np.concatenate([getattr(each, name) for each in stack]) for name in _STACKED
+            }
+            sample = replace(sample, **joined)
         side, fields = round(self.window * CANVAS_PER_WINDOW), {name: getattr(sample, name) for name in PIXEL_FIELDS}
         cut: dict[str, Any] = {name: _cut_out(each, centre, side) for name, each in fields.items() if each is not None}
         return replace(sample, **cut)

@@ -48,14 +48,23 @@ def train_segmenter(
     parent = Model.load(settings.start_from) if settings.start_from else None
     with accelerator.main_process_first():
         anatomy = read_anatomy(dataset, cache, run.progress, settings.kind)
-        plan = plan_for(anatomy, settings, parent and parent.card.plan, styles, accelerator.device.type, stored_choices(run))
+        plan = plan_for(
+            anatomy,
+            settings,
+            parent.card.plan if parent else None,
+            styles,
+            accelerator.device.type,
+            stored_choices(run),
+        )
         prepared = prepare_dataset(dataset, anatomy, plan.slicing, cache, run.progress)
         annotated, data = prepared.structures, _describe(prepared)
         if inheritance := parent and Inheritance(parent, annotated, dataset):
             prepared = inheritance.complete(prepared, cache, run.progress)
         training_set, validation_set = _splits(prepared, settings, cache)
         for plane in other_planes(plan) if not (styles or inheritance or settings.projecting_styles) else ():
-            resliced = prepare_dataset(_trainable(dataset), anatomy, replace(plan.slicing, plane=plane), cache, run.progress)
+            resliced = prepare_dataset(
+                _trainable(dataset), anatomy, replace(plan.slicing, plane=plane), cache, run.progress
+            )
             training_set += resliced.training
     for note in (*prepared.notes, *(inheritance.notes if inheritance else ())):
         _log.info(note)
@@ -68,7 +77,9 @@ def train_segmenter(
     recipe = method.recipe
     earlier = plan.shape_priors | (inheritance.priors if inheritance else {})
     priors = learn_shape_priors(
-        list(dict.fromkeys([*prepared.training, *(each for each in training_set if len(each) == 1)])), annotated, earlier
+        list(dict.fromkeys([*prepared.training, *(each for each in training_set if len(each) == 1)])),
+        annotated,
+        earlier,
     )
     seen = plan.network_input.model_copy(update={"window": recipe.window, "whole_scan": method.whole_scan})
     plan = plan.model_copy(update={"network_input": seen, "shape_priors": priors})
@@ -100,7 +111,9 @@ def train_segmenter(
         rate=recipe.rate,
         review=lambda: _mean_dice(scores(plan.model_copy(update={"ensemble": None}))[0]),
         choices={"large": plan.network == "large"},
-        closing_seconds=4 + sum(np.prod(each.shape) * len(views_for(each.shape, each.spacing, plan)) for each in validation_set) / _VALIDATION_PIXELS_PER_SECOND,
+        closing_seconds=4
+        + sum(np.prod(each.shape) * len(views_for(each.shape, each.spacing, plan)) for each in validation_set)
+        / _VALIDATION_PIXELS_PER_SECOND,
     )
     loop = Loop(objective, settings, accelerator, run)
     spent = loop.learn()

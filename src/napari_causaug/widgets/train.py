@@ -55,7 +55,9 @@ class TrainPanel(Panel):
         minutes = {"start": DEFAULT_MINUTES, "automatic": f"automatic ({DEFAULT_MINUTES:g})"}
         self.form = Form(draft, _USUAL, method={"enum": list(METHODS)}, minutes=minutes)
         steps = {"start": 1000, "automatic": "by the clock"}
-        self.expert = Form(draft, _EXPERT, steps=steps, pixel_mm={"start": 2.0}, batch={"start": 16}, learning_rate={"start": 0.001})
+        self.expert = Form(
+            draft, _EXPERT, steps=steps, pixel_mm={"start": 2.0}, batch={"start": 16}, learning_rate={"start": 0.001}
+        )
         self.where = Form(placement, {"on": "Run on"}, on={"enum": _PLACES, "description": "Where the job runs."})
         self.gpus, self.cluster = Form(placement, {"gpus": "GPUs"}), Form(placement, _CLUSTER)
         self.name, self.parent_model = QLineEdit(), ModelList(self.state, "parent_model", "Nothing: learn afresh")

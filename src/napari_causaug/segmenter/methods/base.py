@@ -73,7 +73,9 @@ class Method(nn.Module):
 
     def segmentation(self, logits: Tensor, batch: Batch) -> Tensor:
         """Dice and cross-entropy of one view's (sample, class, row, column)."""
-        return segmentation_loss(logits, batch.classes[:: batch.depth], batch.known[:: batch.depth], self.recipe.cross_entropy_weight)
+        return segmentation_loss(
+            logits, batch.classes[:: batch.depth], batch.known[:: batch.depth], self.recipe.cross_entropy_weight
+        )
 
     def source_and_style(self, logits: Tensor, batch: Batch) -> Tensor:
         """The weighted loss of a source view and a styled one, over the number whose weight is not 0."""

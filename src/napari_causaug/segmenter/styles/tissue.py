@@ -205,7 +205,12 @@ class Organs:
         offset, gain, enhanced, inside = batch.paint(table).split(1, dim=1)
         depth = blur(inside, self.cortex_sigma(rng))
         pattern = (depth - 0.9) * self.cortex(rng) + smooth_field(rng, images, self.mottle_cells) * self.mottle(rng)
-        painted = offset + gain * images + enhanced * pattern + inside * self.inclusions(depth, rng, lesions=not batch.lesions)
+        painted = (
+            offset
+            + gain * images
+            + enhanced * pattern
+            + inside * self.inclusions(depth, rng, lesions=not batch.lesions)
+        )
         painted, weight = blur(torch.cat([painted, inside], dim=1), self.edge_sigma(rng)).split(1, dim=1)
         # The rim lies where the blurred mask passes about 0.1, and the field breaks it up.
         rim = ((depth + 0.1 * smooth_field(rng, images, self.rim_cells) - 0.1) * 8).clamp_(0, 1)
