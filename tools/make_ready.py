@@ -7,9 +7,12 @@ A run that is stopped resumes. One that has finished is only scored and packed a
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+import onnx
+import safetensors.numpy
 from derived_cases import (
     bright_fat,
     imitated,
@@ -26,6 +29,13 @@ from napari_causaug.data.dataset import read_dataset
 from napari_causaug.files import atomic
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.inference.model import READY_FOLDER, Model, read_part, write_model
+from napari_causaug.plan.plan import (
+    BrightnessWeighting,
+    ComponentFilter,
+    Ensemble,
+    ObliqueStacks,
+    QualityControl,
+)
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.train import train_segmenter
 from napari_causaug.training.run import Run
@@ -50,6 +60,10 @@ class ReadySpec:
     settings: TrainSettings
     data: str
     credit: str
+    purpose: str
+    limits: str
+    steps: dict[str, object] = field(default_factory=dict)
+    """Fields of its plan that are set after training."""
 
 
 def cases_of(name: str) -> list[Case]:
@@ -112,6 +126,9 @@ def abdomen() -> ReadySpec:
         "without contrast and of MRI with bright fat, and scans of other anatomy",
         "CHAOS (Kavur et al. 2021); AMOS22 (Ji et al. 2022); CURVAS (Riera-Marin et al. 2024); HCC-TACE-Seg (Moawad "
         "et al. 2021); the example scans of TotalSegmentator and DiffDRR",
+        "liver, kidneys and spleen on CT and MRI volumes of adults",
+        "LIMITS",
+        {"ensemble": Ensemble(), "refinement": BrightnessWeighting()},
     )
 
 
@@ -130,6 +147,9 @@ def lungs() -> ReadySpec:
         "and scans of other anatomy",
         "NSCLC-Radiomics (Aerts et al. 2014); the example scan of DiffDRR; COVID-19 image data collection "
         "(Cohen et al. 2020), with masks by V7 and CloudFactory, and by General Blockchain",
+        "both lungs on frontal chest X-rays, with what lies behind the heart, and on CT volumes",
+        "LIMITS",
+        {"ensemble": Ensemble(), "refinement": None},
     )
 
 
@@ -144,6 +164,8 @@ def heart() -> ReadySpec:
         TrainSettings.of(steps=9000, orientation="any", pixel_mm=1.15, kind="organ", network="compact"),
         "60 short-axis cine MRI stacks, imitations of late enhancement, and scans of other anatomy",
         "ACDC (Bernard et al. 2018)",
+        "both ventricles and the left myocardium on short-axis MRI, at any angle",
+        "LIMITS",
     )
 
 
@@ -158,6 +180,9 @@ def heart_ultrasound() -> ReadySpec:
         TrainSettings.of(steps=4000, kind="organ", network="compact"),
         "192 apical two- and four-chamber ultrasound frames of 48 subjects, and scans of other anatomy",
         "CAMUS (Leclerc et al. 2019)",
+        "the left ventricle, its myocardium and the left atrium on apical two- and four-chamber ultrasound frames",
+        "LIMITS",
+        {"refinement": None},
     )
 
 
@@ -173,6 +198,8 @@ def spine() -> ReadySpec:
         TrainSettings.of(steps=4000, kind="row", plane="sagittal", network="compact"),
         "24 mid-sagittal MRI slices, 2 CT volumes (1 of them model-labelled), and scans of other anatomy",
         "SPIDER (van der Graaf et al. 2024); VerSe (Sekuboyina et al. 2021); the example scan of TotalSegmentator",
+        "the vertebrae L1 to L5 on sagittal MRI that shows the sacrum",
+        "LIMITS",
     )
 
 
@@ -190,19 +217,35 @@ def train(name: str, spec: ReadySpec) -> Path:
     return trained
 
 
+def halved(model: Model) -> tuple[bytes, bytes]:
+    """Its graph and its weights, with the kernels stored in half precision. Both still compute in full."""
+    graph = onnx.load_from_string(model.graph)
+    for stored in (each for each in graph.graph.initializer if len(each.dims) > 1):
+        name, values = stored.name, onnx.numpy_helper.to_array(stored)
+        stored.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
+        graph.graph.node.insert(0, onnx.helper.make_node("Cast", [stored.name], [name], to=onnx.TensorProto.FLOAT))
+    weights = safetensors.numpy.load(read_part(model.path, "weights.safetensors"))
+    halves = {name: values.astype(np.float16) if values.ndim > 1 else values for name, values in weights.items()}
+    return graph.SerializeToString(), safetensors.numpy.save(halves)
+
+
 def make(name: str) -> None:
     """Train, and write the model into the package with its scores."""
     spec = SPECS[name]()
     model = Model.load(train(name, spec))
+    graph, weights = halved(model)
+    # A model that is trained on keeps its parent's steps, which are those of an earlier release.
+    steps = {"oblique_stacks": ObliqueStacks(), "postprocessing": ComponentFilter(), "quality": QualityControl()}
+    plan = model.card.plan.model_copy(update=steps | spec.steps)
+    model = Model(model.path, model.card.model_copy(update={"plan": plan}), graph)
     scores = {
         title: {structure: round(means["dice"], 1) for structure, means in scored(model, cases).structures.items()}
         for title, cases in spec.held_out.items()
     }
-    card = model.card.model_copy(
-        update={"data": spec.data, "credit": spec.credit, "licence": LICENCE, "scores": scores}
-    )
+    texts = {"purpose": spec.purpose, "limits": spec.limits, "data": spec.data, "credit": spec.credit}
+    card = model.card.model_copy(update=texts | {"licence": LICENCE, "scores": scores})
     with atomic(READY_FOLDER / f"{name}.causaug") as draft:
-        write_model(draft, card, model.graph, read_part(model.path, "weights.safetensors"))
+        write_model(draft, card, graph, weights)
     print(card.describe())
 
 

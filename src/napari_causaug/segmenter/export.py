@@ -65,7 +65,7 @@ def inherit(method: Method, inheritance: Inheritance) -> None:
         if each in inheritance.origins
     }
     for name in heads:
-        own[name][list(rows)] = weights[name][list(rows.values())]
+        own[name][list(rows)] = weights[name][list(rows.values())].float()
     method.load_state_dict(
         own | {name: values for name, values in weights.items() if name in own and name not in heads}
     )
