@@ -9,7 +9,6 @@ from hypothesis import settings
 from phantoms import save_dataset
 
 from napari_causaug.cli import main
-from napari_causaug.errors import NoModelFits
 from napari_causaug.inference.choice import Models
 from napari_causaug.jobs.job import Job
 
@@ -71,20 +70,6 @@ def program():
         return shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent) or pytest.skip(f"no {name}")
 
     return find
-
-
-@pytest.fixture
-def unfit(monkeypatch):
-    """No ready model fits a scan that is called `head`. Gives the sentence."""
-    predict, sentence = Models.predict, "No ready model fits this scan; name a model."
-
-    def refusing(models, scan, *rest):
-        if not models.named and scan.path.name.startswith("head"):
-            raise NoModelFits(sentence)
-        return predict(models, scan, *rest)
-
-    monkeypatch.setattr(Models, "predict", refusing)
-    return sentence
 
 
 @pytest.fixture

@@ -31,6 +31,14 @@ def body(seed=0, shape=(12, 48, 56)):
     return (image + random.normal(0, 8, shape)).astype(np.int16), labels
 
 
+def head(shape=(12, 48, 56)):
+    """HU of a brain in its skull, which no ready model knows."""
+    radius = np.linalg.norm(np.meshgrid(*(np.linspace(-2, 2, n) for n in shape), indexing="ij"), axis=0)
+    return (
+        np.select([radius < 1, radius < 1.1], [35, 900], -1000) + np.random.default_rng(0).normal(0, 5, shape)
+    ).astype(np.int16)
+
+
 def as_other_modality(image):
     """The two organs trade their brightness, and air is 0."""
     return np.interp(image, (-500, -80, 40, 100, 180), (0, 150, 700, 720, 450)).astype(np.int16)

@@ -27,7 +27,7 @@ from derived_cases import (
 from napari_causaug.data.case import Case, Dataset
 from napari_causaug.data.dataset import read_dataset
 from napari_causaug.files import atomic
-from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.mask import Structure, name_key
 from napari_causaug.inference.model import READY_FOLDER, Model, read_part, write_model
 from napari_causaug.plan.plan import (
     BrightnessWeighting,
@@ -238,10 +238,10 @@ def make(name: str) -> None:
     steps = {"oblique_stacks": ObliqueStacks(), "postprocessing": ComponentFilter(), "quality": QualityControl()}
     plan = model.card.plan.model_copy(update=steps | spec.steps)
     model = Model(model.path, model.card.model_copy(update={"plan": plan}), graph)
-    scores = {
-        title: {structure: round(means["dice"], 1) for structure, means in scored(model, cases).structures.items()}
-        for title, cases in spec.held_out.items()
-    }
+    scores = {}
+    for title, cases in spec.held_out.items():
+        dice = {name_key(name): round(means["dice"], 1) for name, means in scored(model, cases).structures.items()}
+        scores[title] = {each.name: dice[key] for each in spec.structures if (key := name_key(each.name)) in dice}
     texts = {"purpose": spec.purpose, "limits": spec.limits, "data": spec.data, "credit": spec.credit}
     card = model.card.model_copy(update=texts | {"licence": LICENCE, "scores": scores})
     with atomic(READY_FOLDER / f"{name}.causaug") as draft:

@@ -55,7 +55,7 @@ def test_a_mixed_folder_is_segmented_twice_into_itself_without_its_masks(tmp_pat
     Image.fromarray(np.uint8(IMAGE[5] % 256)).save(folder / "photo.jpg")
     (folder / "brain.mgz").write_text("unknown")
     for _ in range(2):
-        said = causaug("segment", folder, "-o", folder / "out")
+        said = causaug("segment", folder, "-o", folder / "out", "--model", "abdomen")
         assert names(folder / "out") == [
             *("chest.png", "export.nii.gz", "photo.png", "s1_ct.nii.gz", "s2_ct.nii.gz", "series.nii.gz"),
             *("slice.nii.gz", "volumes.csv"),

@@ -5,8 +5,7 @@ import shutil
 
 import nibabel
 import numpy as np
-import pytest
-from phantoms import body, save_nifti
+from phantoms import head, save_nifti
 
 from napari_causaug import read_mask
 from napari_causaug.api.batches import find_batch
@@ -57,19 +56,18 @@ def test_the_table_has_no_quality_for_what_was_edited_or_is_missing(tmp_path, ca
     assert after == before | {"liver": "", "spleen": ""} != before
 
 
-def test_a_scan_that_no_model_fits_gets_no_mask(tmp_path, refusal, causaug, unfit):
-    head = save_nifti(tmp_path / "head.nii", body()[0])
-    assert unfit in refusal("segment", head, "-o", tmp_path / "mask.nii.gz")
+def test_a_scan_that_no_model_fits_gets_no_mask(tmp_path, refusal, causaug):
+    scan = save_nifti(tmp_path / "head.nii", head())
+    assert (said := refusal("segment", scan, "-o", tmp_path / "mask.nii.gz")).startswith("No ready model")
     assert not (tmp_path / "mask.nii.gz").exists()
-    assert unfit in refusal("segment", head, "-o", tmp_path / "out")
-    assert [(row["case"], row["remark"]) for row in table(tmp_path / "out")] == [("head", unfit)]
-    causaug("segment", head, "-o", tmp_path / "mask.nii.gz", "--model", "abdomen")
+    assert refusal("segment", scan, "-o", tmp_path / "out") == said
+    assert [(row["case"], row["remark"]) for row in table(tmp_path / "out")] == [("head", said)]
+    causaug("segment", scan, "-o", tmp_path / "mask.nii.gz", "--model", "abdomen")
 
 
-@pytest.mark.usefixtures("unfit")
 def test_a_batch_goes_on_after_it(tmp_path):
     scans = [
-        save_nifti(tmp_path / "head.nii", body()[0]),
+        save_nifti(tmp_path / "head.nii", head()),
         shutil.copy(SAMPLE_CT, tmp_path / f"trunk{SAMPLE_CT.suffix}"),
     ]
     assert main(["segment", *map(str, scans), "-o", str(tmp_path / "out")]) != 0

@@ -1,7 +1,7 @@
 """In the real viewer: the model's name and quality, a scan that no model fits, and marking a structure absent."""
 
 import numpy as np
-from phantoms import body, save_nifti
+from phantoms import head, save_nifti
 from qtpy.QtGui import QColor
 
 from napari_causaug import Project
@@ -31,12 +31,12 @@ def test_low_quality_stands_out_until_the_structure_is_edited(desk, doubted):
     assert [panel.table.cell(number, QUALITY).text() for number in (0, 3)] == ["", "95"]
 
 
-def test_a_scan_that_no_model_fits_stays_on_screen_for_a_named_one(desk, unfit, tmp_path):
+def test_a_scan_that_no_model_fits_stays_on_screen_for_a_named_one(desk, tmp_path):
     panel = desk.segment
     desk.drop(panel, SAMPLE_CT)
-    desk.drop(panel, save_nifti(tmp_path / "head.nii", body()[0]))
-    assert panel.activity.message.text() == unfit
-    assert np.array_equal(desk.canvas.image.data, body()[0])
+    desk.drop(panel, save_nifti(tmp_path / "head.nii", head()))
+    assert panel.activity.message.text().startswith("No ready model")
+    assert np.array_equal(desk.canvas.image.data, head())
     assert (desk.canvas.labels, panel.table.rowCount(), panel.made_by.isHidden()) == (None, 0, True)
     panel.models.setCurrentText("abdomen (ready)")
     desk.click(panel.segment_button)
@@ -57,3 +57,13 @@ def test_a_structure_is_marked_absent_with_one_click(desk, dataset, tmp_path):
     desk.click(tools.absent_box)
     assert not (tools.absent_box.isChecked())
     assert not (project.case("case0").read_mask().absent)
+
+
+def test_the_train_panel_shows_the_plan_of_the_settings_on_show(desk, dataset, tmp_path):
+    desk.drop(desk.cases, Project.create(tmp_path / "project", dataset).folder)
+    desk.click(desk.train.plan_button)
+    assert "plane axial" in desk.train.activity.message.text()
+    assert "lesions" not in desk.train.activity.message.text()
+    desk.train.expert.fields["kind"].value = "lesion"
+    desk.click(desk.train.plan_button)
+    assert "lesions: liver, left kidney" in desk.train.activity.message.text()

@@ -1,6 +1,7 @@
 """Showing a plan before any training."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,20 @@ from napari_causaug.api.stages import train_spec
 from napari_causaug.errors import Progress, silent
 from napari_causaug.inference.model import SUFFIX, Model
 from napari_causaug.plan.plan import Plan
+from napari_causaug.plan.settings import Device
 from napari_causaug.project.sources import open_source
 
 
-def preview_plan(source: Path, progress: Progress = silent, **given: Any) -> Plan:
-    """That which training on `source` with these settings would start from, on this computer. Loads torch."""
+def preview_plan(
+    source: Path, progress: Progress = silent, find_device: Callable[[Device], str] = str, **given: Any
+) -> Plan:
+    """That which training on `source` with these settings would start from.
+
+    `find_device` says what the device auto is, which takes torch. Without it, auto is taken for a CPU.
+    """
     from napari_causaug.data.planning import plan_for
     from napari_causaug.data.prepared import read_anatomy
     from napari_causaug.data.style_set import StyleSet
-    from napari_causaug.training.devices import find_device
 
     with tempfile.TemporaryDirectory() as cache:
         spec = train_spec(source, Path(cache) / f"model{SUFFIX}", **given)

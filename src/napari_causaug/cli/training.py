@@ -57,8 +57,10 @@ def plan(source: Path, /, *, settings: Annotated[TrainSettings | None, FLAT] = N
     Args:
         source: A dataset or a project.
     """
+    from napari_causaug.training.devices import find_device  # Loads torch.
+
     with progress_bar() as progress:
-        planned = preview_plan(source, progress, **given(settings))
+        planned = preview_plan(source, progress, find_device, **given(settings))
     print(planned.describe())
 
 

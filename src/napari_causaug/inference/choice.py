@@ -13,15 +13,16 @@ from napari_causaug.inference.segment import Prediction, predict
 from napari_causaug.plan.plan import Plan
 
 _TRIED = {
-    ("CT", False): ("abdomen", "lungs", "spine"),
-    ("MRI", False): ("abdomen", "heart", "spine"),
-    ("other", False): ("abdomen", "heart", "spine", "lungs"),
-    ("CT", True): ("abdomen", "lungs", "spine"),
-    ("MRI", True): ("abdomen", "spine", "heart"),
-    ("X-ray", True): ("lungs",),
+    "CT": ("abdomen", "lungs", "spine"),
+    "MRI": ("abdomen", "heart", "spine"),
+    "X-ray": ("lungs",),
+    "other": ("abdomen", "heart", "lungs", "spine"),
 }
-"""By modality and whether it is a 2D image: the ready models that may fit, the likeliest first."""
-_ANY = ("lungs", "heart-ultrasound", "spine", "abdomen", "heart")
+"""By modality: the ready models that may fit, the likeliest first."""
+_TRIED_ON_PICTURES = ("lungs", "heart-ultrasound", "abdomen", "heart", "spine")
+"""For a 2D image of no known modality."""
+_LAST_RESORT = "spine"
+"""Every abdomen shows a spine too."""
 _LONE_QUALITY = 88
 """A model fits if it finds two structures well, or one as well as this."""
 _CLEAR_FIT = 70
@@ -56,7 +57,10 @@ class Models:
 
     def _tried_on(self, scan: Scan) -> list[Model]:
         loaded = {each.path.stem: each for each in self.candidates}
-        return [loaded[name] for name in _TRIED.get((scan.modality, scan.geometry.is_flat), _ANY) if name in loaded]
+        is_picture = scan.modality == "other" and scan.geometry.is_flat
+        return [
+            loaded[name] for name in (_TRIED_ON_PICTURES if is_picture else _TRIED[scan.modality]) if name in loaded
+        ]
 
     def predict(self, scan: Scan, progress: Progress = silent) -> Prediction:
         """Segment `scan`. The mask's `model` is the stem of the file of the candidate that made it."""
@@ -64,6 +68,10 @@ class Models:
             return predict(scan, self.named, progress)
         best, best_fit, turn = None, 0.0, ""
         for done, model in enumerate(self._tried_on(scan)):
+            if best and model.path.stem == _LAST_RESORT:
+                break
+            if turn and not model.card.plan.network_input.any_orientation:
+                continue  # It would take the wrong side for the left, and might not notice.
             found = predict(scan, model, part_of(progress, 1 - 0.3**done, 1 - 0.3 ** (done + 1)))
             turn = turn or found.turn
             if (own := fit(found, model.card.plan)) > best_fit:

@@ -11,9 +11,10 @@ import numpy as np
 from napari_causaug.data.sample import Sample
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.probabilities import Probabilities
+from napari_causaug.inference.card import Card
 from napari_causaug.inference.network import Logits
 from napari_causaug.inference.views import telling_slices, through
-from napari_causaug.plan.plan import Plan, QualityControl, View
+from napari_causaug.plan.plan import QualityControl, View
 
 _TURNS = {"mirrored from left to right": View(mirrored=True), "upside down": View(mirrored=True, upside_down=True)}
 
@@ -28,8 +29,9 @@ class Estimate:
     """How the scan seems to be the wrong way round, if it does."""
 
 
-def estimate_quality(sample: Sample, classes: Array, plan: Plan, logits: Logits, *, upright: bool) -> Estimate:
+def estimate_quality(sample: Sample, classes: Array, card: Card, logits: Logits, *, upright: bool) -> Estimate:
     """Of the final `classes` of a refined sample. Only an `upright` scan can be the wrong way round."""
+    plan, structures = card.plan, card.structures
     if (step := plan.quality) is None:
         return Estimate({})
     assert sample.probabilities is not None
@@ -44,11 +46,12 @@ def estimate_quality(sample: Sample, classes: Array, plan: Plan, logits: Logits,
     if upright and not plan.network_input.any_orientation:
         turn = _better_turn(again, {name: probe(view) for name, view in _TURNS.items()}, step)
     agreements, share = _agreements(classes[chosen], again.ranking().classes), step.turned_share if turn else 1
-    dice = {
-        index: round(share * np.interp((expected + agreements.get(index, expected)) / 2, step.evidence, step.dice))
-        for index, expected in _expected(sample, classes).items()
-    }
-    return Estimate(dice, turn)
+    evidence = {index: (own + agreements.get(index, own)) / 2 for index, own in _expected(sample, classes).items()}
+    for row in (row for row in plan.rows if row.step_pixels):
+        # They were numbered together, so they are right or wrong together.
+        members = [index for index in evidence if structures[index - 1].name in row.names]
+        evidence |= dict.fromkeys(members, sum(evidence[index] for index in members) / max(len(members), 1))
+    return Estimate({i: round(share * np.interp(each, step.evidence, step.dice)) for i, each in evidence.items()}, turn)
 
 
 def _expected(sample: Sample, classes: Array) -> dict[int, float]:

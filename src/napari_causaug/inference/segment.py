@@ -55,7 +55,7 @@ def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction
     sample = refine(sample, card.plan, card.structures)
     assert sample.probabilities is not None
     ranking = sample.probabilities.ranking()
-    estimate = estimate_quality(sample, ranking.classes, card.plan, model.logits, upright=not is_oblique)
+    estimate = estimate_quality(sample, ranking.classes, card, model.logits, upright=not is_oblique)
     notes = scan.notes + warnings_on(sample, ranking.classes, estimate, card)
     if (found := turn.undo(sample.probabilities)) is not sample.probabilities:
         ranking = found.ranking()

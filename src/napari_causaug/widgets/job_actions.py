@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_causaug.api import jobs, projects
+from napari_causaug.api.planning import preview_plan
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.jobs.job import Job
 from napari_causaug.plan.settings import Placement
@@ -43,6 +44,20 @@ def train(state: ViewerState, name: str, values: Mapping[str, Any], where: Mappi
         started, notes = projects.train_new_model(project, name, values, Placement.of(**where), parent, **answers)
         said = f"Started {started[-1].name}. It goes on when you close the viewer."
         return Message([said, *notes], job=started[0].folder)
+
+    return Task(work, _tell)
+
+
+def show_plan(state: ViewerState, values: Mapping[str, Any]) -> Task:
+    """Say what training with these settings would make of the project's masks."""
+    project, parent = state.project, state.parent_model
+    assert project
+
+    def work(progress: Progress) -> Message:
+        state.save_edits()
+        plan = preview_plan(project.folder, progress, **values, start_from=str(parent) if parent else None)
+        is_open = not parent and values["device"] == values["network"] == "auto"
+        return Message([plan.describe(), *["With a CUDA GPU, the network is large and the pixels finer."] * is_open])
 
     return Task(work, _tell)
 

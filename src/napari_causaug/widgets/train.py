@@ -1,6 +1,7 @@
 """The Train panel."""
 
 from functools import partial
+from typing import Any
 
 import napari
 from qtpy.QtWidgets import QLineEdit
@@ -65,6 +66,7 @@ class TrainPanel(Panel):
         self.where.add_row("Model name", self.name, "Its file's name in the project's folder of models.", 0)
         self.where.add_row("Start from", self.parent_model, "A model to improve.", 1)
         self.start_button = button("Start training", self.start)
+        self.plan_button = button("Show the plan", self.show_plan)
         about = text(
             "Each slice is also shown in another style, so that the model learns anatomy and not the modality. For "
             "X-rays from CT, choose projection."
@@ -76,7 +78,7 @@ class TrainPanel(Panel):
             about,
             self.styles,
             self.start_button,
-            fold("Expert settings", self.gpus, self.expert),
+            fold("Expert settings", self.plan_button, self.gpus, self.expert),
         )
         for each in (draft, placement):
             each.changed.connect(self._show_drafts)
@@ -100,11 +102,18 @@ class TrainPanel(Panel):
             or f"{project and project.folder.name}. Scans to learn from: {training}. To check on: {checking}.{left_out}"
         )
         offer(self.start_button, obstacle, "Training goes on when you close the viewer.")
+        offer(self.plan_button, obstacle, "What training takes your structures for, and how it will slice the scans.")
+
+    def _values(self) -> dict[str, Any]:
+        return self.form.values() | self.expert.values() | {"style": self.state.drafts["train"].values["style"]}
+
+    def show_plan(self) -> None:
+        """Of the settings on show. Nothing is trained or kept."""
+        self.activity.run(job_actions.show_plan(self.state, self._values()))
 
     def start(self) -> None:
         """Train with the settings on show, which the project then keeps."""
-        values = self.form.values() | self.expert.values() | {"style": self.state.drafts["train"].values["style"]}
         where = self.where.values() | self.gpus.values()
         where |= self.cluster.values() if where["on"] == "slurm" else {}
         if not self.activity.busy:  # A double click is one start.
-            self.activity.run(job_actions.train(self.state, self.name.text(), values, where))
+            self.activity.run(job_actions.train(self.state, self.name.text(), self._values(), where))
