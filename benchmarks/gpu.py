@@ -24,6 +24,7 @@ from stock import stock_images, stock_pipeline, stock_step_seconds
 from napari_causaug import read_scan, segment, write_mask
 from napari_causaug.api.training import run_here
 from napari_causaug.imaging.demo import SAMPLE_CT
+from napari_causaug.imaging.identity import Provenance
 from napari_causaug.imaging.writing import write_scan
 from napari_causaug.jobs.specs import Adapt, Control, Generate, StageSpec, Train
 from napari_causaug.plan.settings import AdaptSettings, ControlSettings, GenerateSettings, Placement, TrainSettings
@@ -66,7 +67,7 @@ def make_base() -> None:
 def make_source() -> None:
     """A dataset of the demo scan. Without a GPU, only one slice keeps its mask."""
     scan = read_scan(SAMPLE_CT)
-    mask = segment(scan)
+    mask = replace(segment(scan), provenance=Provenance())  # Or it would not train, as a prediction.
     fullest = np.arange(len(mask.labels)) == (mask.labels > 1).sum(axis=(1, 2)).argmax()
     write_scan(scan, SOURCE / "images/ct.nii.gz")
     write_mask(mask if GPU else replace(mask, labels=mask.labels * fullest[:, None, None]), SOURCE / "labels/ct.nii.gz")
@@ -78,7 +79,7 @@ def stages() -> dict[str, StageSpec]:
     tuning = {"base": str(BASE), **short}
     drawing = GenerateSettings(per_slice=2) if GPU else GenerateSettings(modality=("MRI",), sampling_steps=2)
     return {
-        "adapt": Adapt(source=SOURCE, output=ADAPTED, settings=AdaptSettings(**tuning)),
+        "adapt": Adapt(source=SOURCE, output=HOME / "whole", settings=AdaptSettings(**tuning)),
         "adapt-lora": Adapt(source=SOURCE, output=ADAPTED, settings=AdaptSettings(**tuning, lora=True)),
         "control": Control(source=SOURCE, output=CONTROLNET, adapted=ADAPTED, settings=ControlSettings(**tuning)),
         "generate": Generate(source=SOURCE, output=HOME / "styles", controlnet=CONTROLNET, settings=drawing),

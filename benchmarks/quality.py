@@ -2,7 +2,7 @@
 
     CAUSAUG_DATA=... python benchmarks/quality.py [estimate] [orientation] [choice] [cost]
 
-`estimate` needs the models of `accuracy.py --quick --name quick`. No scan here trained the model that is run on it.
+`estimate` needs the models of `accuracy.py --name full`. No scan here trained the model that is run on it.
 """
 
 from collections import Counter
@@ -31,7 +31,7 @@ def estimate() -> None:
     """The estimate beside the true Dice, for each structure that was found in each test case."""
     pairs = {}
     for task, each in TASKS.items():
-        model, own = Model.load(WORK / f"quick/{task}.causaug"), []
+        model, own = Model.load(WORK / f"full/{task}.causaug"), []
         for case in (case for cases, _ in each.tests.values() for case in cases()):
             found = segment(case.read(), model)
             scores = {score.structure: score.dice for score in compare(found, case.read_mask())}

@@ -2,7 +2,7 @@
 
     CAUSAUG_DATA=... python benchmarks/scale.py
 
-It needs the models of `accuracy.py --quick --name quick abdomen-ct body`, whose training scans are partly the same.
+It needs the models of `accuracy.py --name full abdomen-ct body`, whose training scans are partly the same.
 """
 
 import shutil
@@ -16,5 +16,5 @@ if __name__ == "__main__":
     report("Training on 110 structures, peak memory", process_cost(words)[1] / 1024, "GB", most=3)
     for scan in ("abdomen-ct-dicom/series", "body-ct/images/totalseg-example.nii.gz"):
         words = [*CAUSAUG, "segment", data(scan), "-o", WORK / "scale/mask.nii.gz", "--model"]
-        few, many = (process_cost([*words, WORK / f"quick/{task}.causaug"], 5)[0] for task in ("abdomen-ct", "body"))
+        few, many = (process_cost([*words, WORK / f"full/{task}.causaug"], 5)[0] for task in ("abdomen-ct", "body"))
         report(f"{scan}: {few:.2f} s with 4 structures, and {many:.2f} s with 110", many / few, "times", most=3)

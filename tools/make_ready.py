@@ -7,7 +7,7 @@ A run that is stopped resumes. One that has finished is only scored and packed a
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +32,6 @@ from napari_causaug.inference.model import READY_FOLDER, Model, read_part, write
 from napari_causaug.plan.plan import (
     BrightnessWeighting,
     ComponentFilter,
-    Ensemble,
-    ObliqueStacks,
     QualityControl,
 )
 from napari_causaug.plan.settings import TrainSettings
@@ -44,7 +42,9 @@ sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 from common import data, scored
 
 WORK = Path("runs/ready")
-FIRST_RELEASE = Path(__file__).parents[1] / "tests/stored/release-1"
+LABELLER = Path(__file__).parents[1] / "tests/stored/release-1/abdomen.causaug"
+_BUDGET = {"steps": 3600, "batch": 32, "network": "compact"}
+"""The shipped ones were stopped by the clock, at the steps that their cards give."""
 LICENCE = "CC BY-NC-SA 4.0: non-commercial use only"
 
 
@@ -62,8 +62,8 @@ class ReadySpec:
     credit: str
     purpose: str
     limits: str
-    steps: dict[str, object] = field(default_factory=dict)
-    """Fields of its plan that are set after training."""
+    by_brightness: bool = True
+    """Whether its plan has `refinement`, which harms a thin or uneven structure."""
 
 
 def cases_of(name: str) -> list[Case]:
@@ -95,10 +95,9 @@ def abdomen() -> ReadySpec:
     mri_train, mri_test = parted(cases_of("abdomen-mri"), 4)
     slices_train, slices_test = parted(cases_of("abdomen-ct-slices"), 3)
     first, *volumes = cases_of("abdomen-ct")
-    parent = FIRST_RELEASE / "abdomen.causaug"
-    # On hcc-07 the parent takes fat for kidney.
+    # On hcc-07 the labeller takes fat for kidney.
     scans = [path for path in sorted(data("abdomen-ct-unlabelled").rglob("*.nii.gz")) if "hcc-07" not in path.name]
-    more = [model_labelled(Model.load(parent), Case(path.name.split(".")[0], path)) for path in scans]
+    more = [model_labelled(Model.load(LABELLER), Case(path.name.split(".")[0], path)) for path in scans]
     ct = [*volumes, *more[::2]]
     return ReadySpec(
         read_dataset(data("abdomen-mri")).structures,
@@ -121,14 +120,13 @@ def abdomen() -> ReadySpec:
             "CT slices of 3 subjects (CURVAS)": slices_test,
             "1 MRI volume with bright fat (model-labelled)": cases_of("body-mri"),
         },
-        TrainSettings.of(steps=7000, start_from=str(parent), kind="organ", network="compact"),
+        TrainSettings.of(pixel_mm=2.133, kind="organ", **_BUDGET),
         "16 T2-SPIR MRI volumes, 8 CT volumes (7 of them model-labelled), CT slices of 11 subjects, imitations of CT "
         "without contrast and of MRI with bright fat, and scans of other anatomy",
         "CHAOS (Kavur et al. 2021); AMOS22 (Ji et al. 2022); CURVAS (Riera-Marin et al. 2024); HCC-TACE-Seg (Moawad "
         "et al. 2021); the example scans of TotalSegmentator and DiffDRR",
         "liver, kidneys and spleen on CT and MRI volumes of adults",
-        "LIMITS",
-        {"ensemble": Ensemble(), "refinement": BrightnessWeighting()},
+        "on single slices through an organ's tip; fat around a kidney can be taken for it",
     )
 
 
@@ -142,14 +140,13 @@ def lungs() -> ReadySpec:
         [*ct_train * 2, *xrays],
         [*limbs(6), *pictures("heart-us", "spine-mri"), *map(mirrored, xrays[::2])],
         {"42 X-rays": cases_of("lung-xray"), "1 CT volume (NSCLC-Radiomics)": ct_test},
-        TrainSettings.of(steps=4000, start_from=str(FIRST_RELEASE / "lungs.causaug"), kind="organ", network="compact"),
+        TrainSettings.of(plane="coronal", kind="organ", **_BUDGET),
         f"3 CT volumes (1 of them model-labelled), {len(xrays)} chest X-rays sided by position, "
         "and scans of other anatomy",
         "NSCLC-Radiomics (Aerts et al. 2014); the example scan of DiffDRR; COVID-19 image data collection "
         "(Cohen et al. 2020), with masks by V7 and CloudFactory, and by General Blockchain",
         "both lungs on frontal chest X-rays, with what lies behind the heart, and on CT volumes",
-        "LIMITS",
-        {"ensemble": Ensemble(), "refinement": None},
+        "where a lung is white throughout; lateral views and children are untried",
     )
 
 
@@ -161,11 +158,12 @@ def heart() -> ReadySpec:
         [*train, *imitated(late_enhancement, train[::2], "MRI")],
         [*limbs(10), *cases_of("abdomen-mri")[:3], *pictures("lung-xray-unsided", "heart-us", "spine-mri")],
         {"15 cine MRI stacks (ACDC)": test},
-        TrainSettings.of(steps=9000, orientation="any", pixel_mm=1.15, kind="organ", network="compact"),
+        TrainSettings.of(orientation="any", pixel_mm=1.15, kind="organ", **_BUDGET),
         "60 short-axis cine MRI stacks, imitations of late enhancement, and scans of other anatomy",
         "ACDC (Bernard et al. 2018)",
         "both ventricles and the left myocardium on short-axis MRI, at any angle",
-        "LIMITS",
+        "on the right ventricle at base and apex, and on long-axis views; real late enhancement is untried",
+        by_brightness=False,
     )
 
 
@@ -177,12 +175,12 @@ def heart_ultrasound() -> ReadySpec:
         train,
         [*limbs(2), *cases_of("heart-mri")[:2], *pictures("lung-xray-unsided", "spine-mri", "abdomen-ct-slices")],
         {"48 ultrasound frames of 12 subjects (CAMUS)": test},
-        TrainSettings.of(steps=4000, kind="organ", network="compact"),
+        TrainSettings.of(kind="organ", **_BUDGET),
         "192 apical two- and four-chamber ultrasound frames of 48 subjects, and scans of other anatomy",
         "CAMUS (Leclerc et al. 2019)",
         "the left ventricle, its myocardium and the left atrium on apical two- and four-chamber ultrasound frames",
-        "LIMITS",
-        {"refinement": None},
+        "on the atrium where the sector cuts it; other views, children and frames with overlays are untried",
+        by_brightness=False,
     )
 
 
@@ -195,11 +193,12 @@ def spine() -> ReadySpec:
         [*ct.cases, *train * 2],
         [*limbs(2), *pictures("lung-xray-unsided", "heart-us")],
         {"10 sagittal MRI slices (SPIDER)": test},
-        TrainSettings.of(steps=4000, kind="row", plane="sagittal", network="compact"),
+        TrainSettings.of(kind="row", plane="sagittal", **_BUDGET),
         "24 mid-sagittal MRI slices, 2 CT volumes (1 of them model-labelled), and scans of other anatomy",
         "SPIDER (van der Graaf et al. 2024); VerSe (Sekuboyina et al. 2021); the example scan of TotalSegmentator",
         "the vertebrae L1 to L5 on sagittal MRI that shows the sacrum",
-        "LIMITS",
+        "by one in its numbers where S1 looks like a vertebra; it learned from 2 CT volumes only, and CT is unscored",
+        by_brightness=False,
     )
 
 
@@ -234,9 +233,15 @@ def make(name: str) -> None:
     spec = SPECS[name]()
     model = Model.load(train(name, spec))
     graph, weights = halved(model)
-    # A model that is trained on keeps its parent's steps, which are those of an earlier release.
-    steps = {"oblique_stacks": ObliqueStacks(), "postprocessing": ComponentFilter(), "quality": QualityControl()}
-    plan = model.card.plan.model_copy(update=steps | spec.steps)
+    # It knows its modalities, so its odds need no correction.
+    refinement = BrightnessWeighting() if spec.by_brightness else None
+    steps = {
+        "correction": None,
+        "refinement": refinement,
+        "postprocessing": ComponentFilter(),
+        "quality": QualityControl(),
+    }
+    plan = model.card.plan.model_copy(update=steps)
     model = Model(model.path, model.card.model_copy(update={"plan": plan}), graph)
     scores = {}
     for title, cases in spec.held_out.items():

@@ -86,6 +86,7 @@ def _model_with_plan(card: Fields) -> Fields:
             "evidence": (0, 0.5, 0.65, 0.75, 0.85, 0.92, 1),
             "dice": (0, 40, 62, 78, 87, 91, 97),
             "turn_gain": 1.15,
+            "picture_turn_gain": 1.6,
             "turn_sureness": 0.75,
             "turned_share": 0.4,
             "min_share": 0.5,

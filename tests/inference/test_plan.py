@@ -9,8 +9,10 @@ import pytest
 
 from napari_causaug import Model, read_scan, segment, train
 from napari_causaug.imaging.demo import SAMPLE_CT
+from napari_causaug.inference.calibration import fullest_harmless, plainer_plans
 from napari_causaug.inference.model import read_part, write_model
 from napari_causaug.migrations import migrated
+from napari_causaug.plan.plan import OddsCorrection
 
 SCAN = read_scan(SAMPLE_CT)
 MODEL = Model.load("abdomen")
@@ -50,3 +52,9 @@ def test_training_on_keeps_the_plan_and_stores_all_of_it(dataset, tmp_path):
     card = json.loads(read_part(model.path, "card.json"))
     assert (card["format_version"], card["plan"]["refinement"]) == (2, None)
     assert card["plan"] == model.card.plan.model_dump(mode="json")
+
+
+def test_steps_for_other_modalities_stay_unless_they_clearly_harm_the_source():
+    plans = plainer_plans(MODEL.card.plan.model_copy(update={"correction": OddsCorrection()}))
+    assert [(bool(each.refinement), bool(each.correction)) for each in plans] == [(1, 1), (0, 1), (0, 0)]
+    assert [fullest_harmless(dice) for dice in ([91.3, 91.1, 91.8], [85.4, 88, 88.5], [85.4, 87.3, 88.5])] == [0, 1, 2]

@@ -33,7 +33,11 @@ _OBLIQUE = ObliqueStacks()
 _OBLIQUE_SHARE = 0.25
 _FIELDS = {"lesion": 70, "row": 120, "organ": 160}
 _WINDOWS = {"lesion": 96, "row": 128, "organ": 128}
-_CORRECTIONS = {"lesion": OddsCorrection(odds=(1.6, 1)), "row": None, "organ": OddsCorrection()}
+_CORRECTIONS = {
+    "lesion": OddsCorrection(surenesses=(0.75, 0.95), odds=(1.6, 1)),
+    "row": None,
+    "organ": OddsCorrection(),
+}
 _LARGE_WINDOW = 192
 _LARGE_DETAIL = 1.4
 _CONTEXT_PIXELS = (-4, 4)
@@ -106,12 +110,13 @@ class Anatomy:
 def make_plan(anatomy: Anatomy, settings: TrainSettings, *, large: bool) -> Plan:
     """All but what is learned from the slices and from training. `large` is for a GPU."""
     kind = anatomy.kind
-    field = _FIELDS[kind] * (_LARGE_DETAIL if large else 1)
+    turned = kind == "lesion" or anatomy.is_oblique if settings.orientation == "auto" else settings.orientation == "any"
+    # Where no way is up, only the whole anatomy tells its parts apart, so the window must hold it.
+    field = min(_FIELDS[kind], _WINDOWS[kind] if turned else FIELD) * (_LARGE_DETAIL if large else 1)
     slicing = anatomy.slicing(settings.slicing_plane, field, any_way_up=settings.orientation == "any")
     if settings.pixel_mm and slicing.pixel_mm:
         span = int(np.clip(slicing.span * slicing.pixel_mm / settings.pixel_mm, 1, 4096))
         slicing = replace(slicing, pixel_mm=settings.pixel_mm, span=span)
-    turned = kind == "lesion" or anatomy.is_oblique if settings.orientation == "auto" else settings.orientation == "any"
     network: NetworkName = "large" if large else "wide" if len(anatomy.structures) > MANY_STRUCTURES else "compact"
     has_depth = large and slicing.pixel_mm and not all(each.is_flat for each in anatomy.shown)
     context = tuple(round(pixels * (slicing.pixel_mm or 0), 1) for pixels in _CONTEXT_PIXELS) if has_depth else ()

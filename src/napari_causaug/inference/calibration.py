@@ -13,6 +13,8 @@ from napari_causaug.imaging.probabilities import Probabilities
 from napari_causaug.inference.rows import number_row
 from napari_causaug.plan.plan import Plan, Row
 
+_TOLERATED_LOSS = 0.8
+"""In Dice on the source, for steps that gain several points on other modalities."""
 _CASES = 5
 _MIN_KEPT_SHARE = 0.9
 """Of a true mask's voxels, which renumbering must leave as they are."""
@@ -48,3 +50,17 @@ def with_row_steps(plan: Plan, structures: Sequence[Structure], cases: Sequence[
     names, samples = [each.name for each in structures], [case.read() for case in _fullest(cases, _CASES)]
     row = _fit_row(plan.rows[0], [names.index(name) + 1 for name in plan.rows[0].names], samples)
     return plan.model_copy(update={"rows": (row,)})
+
+
+def plainer_plans(plan: Plan) -> list[Plan]:
+    """`plan`, and then without one more of the steps that are meant for other modalities."""
+    plans = [plan]
+    for step in ("refinement", "correction"):
+        if getattr(plan, step):
+            plans.append(plans[-1].model_copy(update={step: None}))
+    return plans
+
+
+def fullest_harmless(dice: Sequence[float]) -> int:
+    """Which of the `plainer_plans` to keep, by the Dice of each on the validation scans."""
+    return next(index for index, own in enumerate(dice) if own >= max(dice) - _TOLERATED_LOSS)

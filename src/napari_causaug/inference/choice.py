@@ -25,8 +25,10 @@ _LAST_RESORT = "spine"
 """Every abdomen shows a spine too."""
 _LONE_QUALITY = 88
 """A model fits if it finds two structures well, or one as well as this."""
+_MEAN_QUALITY = 65
+"""And if what it finds is this good on the whole."""
 _CLEAR_FIT = 70
-"""No further model is tried after one that scores this."""
+"""No further model is tried after one that scores this, or that finds all its structures well."""
 
 
 def fit(prediction: Prediction, plan: Plan) -> float:
@@ -36,7 +38,7 @@ def fit(prediction: Prediction, plan: Plan) -> float:
     """
     quality = prediction.mask.quality
     good = [each for each in quality.values() if each >= LOW_QUALITY]
-    if len(good) < 2 and max(good, default=0) < _LONE_QUALITY:
+    if (len(good) < 2 and max(good, default=0) < _LONE_QUALITY) or np.mean([*quality.values()]) < _MEAN_QUALITY:
         return 0
     sizes, unit = prediction.mask.sizes()
     smallest = {name: prior.smallest_ml for name, prior in plan.shape_priors.items() if unit == "mL"}
@@ -76,7 +78,8 @@ class Models:
             turn = turn or found.turn
             if (own := fit(found, model.card.plan)) > best_fit:
                 best, best_fit = found, own
-            if own >= _CLEAR_FIT:
+            good = sum(each >= LOW_QUALITY for each in found.mask.quality.values())
+            if own >= _CLEAR_FIT or good == len(model.card.structures):
                 break
         if best:
             return best

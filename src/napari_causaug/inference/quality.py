@@ -80,4 +80,5 @@ def _better_turn(unturned: Probabilities, turned: dict[str, Probabilities], step
     name, best = max(turned.items(), key=lambda item: item[1].findings())
     # A lone organ has no side to tell by.
     sure = sum(each.sureness() > step.turn_sureness for each in best.regions.values())
-    return name if sure > 1 and best.findings() > step.turn_gain * unturned.findings() else ""
+    gain = step.turn_gain if best.shape[0] > 1 else step.picture_turn_gain
+    return name if sure > 1 and best.findings() > gain * unturned.findings() else ""

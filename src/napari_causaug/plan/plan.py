@@ -102,15 +102,15 @@ class SliceSmoothing(_Frozen):
 class OddsCorrection(_Frozen):
     """On a new modality the network errs towards the background, and the more so the less sure it is."""
 
-    surenesses: tuple[Share, Share] = (0.75, 0.95)
-    odds: tuple[Annotated[float, Field(gt=0, le=100)], Annotated[float, Field(gt=0, le=100)]] = (2.5, 1)
+    surenesses: tuple[Share, Share] = (0.75, 0.92)
+    odds: tuple[Annotated[float, Field(gt=0, le=100)], Annotated[float, Field(gt=0, le=100)]] = (2, 1)
     """What a structure's odds are multiplied by, at those `surenesses`."""
 
 
 class BrightnessWeighting(_Frozen):
     """Refinement of unsure voxels by how bright each structure's sure voxels are in this very scan."""
 
-    histogram_sigma: float = Field(3, gt=0)
+    histogram_sigma: float = Field(6, gt=0)
     """In grey levels, of 255."""
     histogram_reach: int = 24
     confidence_power: float = 4
@@ -122,7 +122,7 @@ class BrightnessWeighting(_Frozen):
     uncertainties: tuple[float, float] = (0.12, 0.25)
     weights: tuple[float, float] = (0.3, 1.6)
     """Of the evidence, at those `uncertainties`: a network that is sure of most of a structure is corrected less."""
-    foreground_bias: float = 0.5
+    foreground_bias: float = 0.25
     """In logits. On a new modality the network errs towards the background."""
     limit: float = 3.5
     """In logits, so that a voxel of which the network is sure, such as a cyst's, stays as it is."""
@@ -186,6 +186,8 @@ class QualityControl(_Frozen):
     """What is to be expected at that `evidence`."""
     turn_gain: float = Field(1.15, ge=1)
     """A scan is the wrong way round if the network finds this much more in it once it is turned."""
+    picture_turn_gain: float = Field(1.6, ge=1)
+    """The same for a 2D image, which is weaker evidence."""
     turn_sureness: Share = 0.75
     """And if it is then this sure of two structures."""
     turned_share: Share = 0.4

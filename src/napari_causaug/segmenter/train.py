@@ -16,7 +16,7 @@ from napari_causaug.data.slices import Slices
 from napari_causaug.data.style_set import StyleSet
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key, digest
-from napari_causaug.inference.calibration import with_row_steps
+from napari_causaug.inference.calibration import fullest_harmless, plainer_plans, with_row_steps
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.model import Model
 from napari_causaug.inference.views import views_for
@@ -34,8 +34,6 @@ from napari_causaug.training.run import Run
 _log = logging.getLogger(__name__)
 
 _FINE_TUNING_RATE = 0.4
-_TOLERATED_LOSS = 0.8
-"""In Dice on the source, for a step that gains several points on other modalities."""
 _VALIDATION_PIXELS_PER_SECOND = 2.5e6
 
 
@@ -120,11 +118,12 @@ def train_segmenter(
     if not accelerator.is_main_process:
         return
     method.eval()
-    plainer = plan.model_copy(update={"refinement": None})
-    final, without = scores(plan, plainer)
-    if final and not parent and _mean_dice(without)["dice"] > _mean_dice(final)["dice"] + _TOLERATED_LOSS:
-        _log.info("The plan leaves out the weighing by brightness, which harms the validation scans.")
-        plan, final = plainer, without
+    plans = [plan] if parent else plainer_plans(plan)
+    scored = scores(*plans)
+    chosen = fullest_harmless([_mean_dice(each).get("dice", 0) for each in scored])
+    if chosen:
+        _log.info("The plan leaves out some post-processing, which harms the validation scans.")
+    plan, final = plans[chosen], scored[chosen]
     run.record({"step": spent.steps, "seconds": spent.seconds, **_mean_dice(final)})
     made = settings.used | {
         "steps": spent.steps,
