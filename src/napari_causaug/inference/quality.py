@@ -46,11 +46,15 @@ def estimate_quality(sample: Sample, classes: Array, card: Card, logits: Logits,
     if upright and not plan.network_input.any_orientation:
         turn = _better_turn(again, {name: probe(view) for name, view in _TURNS.items()}, step)
     agreements, share = _agreements(classes[chosen], again.ranking().classes), step.turned_share if turn else 1
-    evidence = {index: (own + agreements.get(index, own)) / 2 for index, own in _expected(sample, classes).items()}
+    expected = _expected(sample, classes)
     for row in (row for row in plan.rows if row.step_pixels):
-        # They were numbered together, so they are right or wrong together.
-        members = [index for index in evidence if structures[index - 1].name in row.names]
-        evidence |= dict.fromkeys(members, sum(evidence[index] for index in members) / max(len(members), 1))
+        # They were numbered together, so their numbers are right or wrong together.
+        members = [index for index in expected if structures[index - 1].name in row.names]
+        expected |= dict.fromkeys(members, sum(expected[index] for index in members) / max(len(members), 1))
+    evidence = {
+        index: np.dot(step.weights, (sample.probabilities.regions[index].sureness(), own, agreements.get(index, own)))
+        for index, own in expected.items()
+    }
     return Estimate({i: round(share * np.interp(each, step.evidence, step.dice)) for i, each in evidence.items()}, turn)
 
 

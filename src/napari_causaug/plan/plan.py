@@ -180,9 +180,11 @@ class QualityControl(_Frozen):
     """The fewest and the most."""
     probe_zoom: float = Field(0.8, ge=0.25, le=4)
     probe_gamma: float = Field(0.7, ge=0.2, le=1)
-    evidence: tuple[Share, ...] = (0, 0.5, 0.65, 0.75, 0.85, 0.92, 1)
-    """The mean of the network's own sureness and the Dice between both answers."""
-    dice: tuple[Annotated[float, Field(ge=0, le=100)], ...] = (0, 40, 62, 78, 87, 91, 97)
+    weights: tuple[Share, Share, Share] = (0.65, 0.3, 0.05)
+    """Of the final sureness, the mask's Dice with the network's own probabilities, and that with the second answer."""
+    evidence: tuple[Share, ...] = (0, 0.6, 0.79, 0.815, 0.845, 0.875, 0.935, 1)
+    """Their weighted sum."""
+    dice: tuple[Annotated[float, Field(ge=0, le=100)], ...] = (0, 45, 70, 79, 84, 88, 92, 96)
     """What is to be expected at that `evidence`."""
     turn_gain: float = Field(1.15, ge=1)
     """A scan is the wrong way round if the network finds this much more in it once it is turned."""
