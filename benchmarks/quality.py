@@ -81,7 +81,7 @@ SCANS: dict[tuple[str, str | None], Callable[[], Iterator[Scan]]] = {
     ("chest CT", "lungs"): lambda: _read(after("lung-ct")[-1:]),
     ("heart MRI", "heart"): lambda: _read(after("heart-mri")[-15:]),
     ("heart ultrasound", "heart-ultrasound"): lambda: _read(after("heart-us")[-48:]),
-    ("spine MRI", "spine"): lambda: _read(after("spine-mri")[-10:]),
+    ("spine MRI", "spine"): lambda: _read(after("spine-mri")[-16:]),
     ("other anatomy", None): _other_anatomy,
 }
 """By their title, and the ready model that they should get."""

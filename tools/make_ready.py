@@ -192,9 +192,9 @@ def spine() -> ReadySpec:
         ct.structures,
         [*ct.cases, *train * 2],
         [*limbs(2), *pictures("lung-xray-unsided", "heart-us")],
-        {"10 sagittal MRI slices (SPIDER)": test},
+        {"16 sagittal MRI slices of 10 subjects (SPIDER)": test},
         TrainSettings.of(kind="row", plane="sagittal", **_BUDGET),
-        "24 mid-sagittal MRI slices, 2 CT volumes (1 of them model-labelled), and scans of other anatomy",
+        "18 sagittal MRI slices, 2 CT volumes (1 of them model-labelled), and scans of other anatomy",
         "SPIDER (van der Graaf et al. 2024); VerSe (Sekuboyina et al. 2021); the example scan of TotalSegmentator",
         "the vertebrae L1 to L5 on sagittal MRI that shows the sacrum",
         "by one in its numbers where S1 looks like a vertebra; it learned from 2 CT volumes only, and CT is unscored",
@@ -233,9 +233,11 @@ def make(name: str) -> None:
     spec = SPECS[name]()
     model = Model.load(train(name, spec))
     graph, weights = halved(model)
-    # It knows its modalities, so its odds need no correction.
+    # It knows its modalities, so it needs neither other looks nor a correction of its odds.
+    ensemble = model.card.plan.ensemble.model_copy(update={"looks": ()})
     refinement = BrightnessWeighting() if spec.by_brightness else None
     steps = {
+        "ensemble": ensemble,
         "correction": None,
         "refinement": refinement,
         "postprocessing": ComponentFilter(),

@@ -86,6 +86,7 @@ def _model_with_plan(card: Fields) -> Fields:
             "weights": (0.65, 0.3, 0.05),
             "evidence": (0, 0.6, 0.79, 0.815, 0.845, 0.875, 0.935, 1),
             "dice": (0, 45, 70, 79, 84, 88, 92, 96),
+            "turn_doubt": 0.87,
             "turn_gain": 1.15,
             "picture_turn_gain": 1.6,
             "turn_sureness": 0.75,

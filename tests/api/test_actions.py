@@ -31,7 +31,7 @@ def test_importing_an_action_loads_no_heavy_library():
 def test_approving_makes_a_case_of_a_new_scan_once_and_none_for_an_empty_mask(tmp_path):
     project, scan = projects.create_project(tmp_path / "p"), read_scan(save_nifti(tmp_path / "scan.nii", body()[0]))
     mask = read_mask(save_nifti(tmp_path / "mask.nii", body()[1]), scan)
-    with pytest.raises(CausaugError, match="nothing to approve"):
+    with pytest.raises(CausaugError, match="This mask is empty"):
         projects.approve(project, scan, None, replace(mask, labels=mask.labels * 0))
     assert project.cases == ()
     ids = {projects.approve(project, scan, None, mask)[0] for _ in range(2)}

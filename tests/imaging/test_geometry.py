@@ -11,10 +11,16 @@ from scipy.spatial.transform import Rotation
 
 from napari_causaug import CausaugError, read_mask, read_scan, write_mask
 from napari_causaug.imaging.geometry import Geometry
+from napari_causaug.imaging.probabilities import Probabilities
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 
 ORIENTATIONS = [np.array([order, flips]).T for order in permutations(range(3)) for flips in product((1, -1), repeat=3)]
 IMAGE, LABELS = body()
+
+
+def restored(grid, classes, values):
+    certain = Probabilities.certain(classes)
+    return grid.restore_labels(certain, certain.ranking(), values)
 
 
 def turned(path, array, orientation, affine=UPRIGHT_RAS):
@@ -33,7 +39,7 @@ def test_all_48_orientations_give_the_same_slices_and_take_them_back(tmp_path, p
         assert np.array_equal(scan.geometry.upright(scan.voxels), IMAGE)
         assert np.abs(grid.images(scan) - expected).max() <= 1
         classes = grid.classes(labels, [1, 2])
-        back = grid.restore_labels([(value, (classes == value) - 0.5) for value in (1, 2)], labels.dtype)
+        back = restored(grid, classes, [1, 2])
         assert min(dice(back == value, labels == value) for value in (1, 2)) > 96
 
 
@@ -65,7 +71,7 @@ def test_a_picture_goes_to_a_slice_and_back_without_a_shift(rows, columns, span)
     labels = np.zeros((1, rows, columns), np.uint8)
     labels[0, rows // 5 : rows // 2, columns // 2 : columns - 4] = 1
     grid = SliceGrid(Geometry.of_picture(rows, columns), Slicing("coronal", 2.0, span))
-    back = grid.restore_labels([(1, grid.classes(labels, [1]) - 0.5)], labels.dtype)
+    back = restored(grid, grid.classes(labels, [1]), [1])
     pixel = max(rows, columns, span) / span
     assert np.abs(np.argwhere(back).mean(axis=0) - np.argwhere(labels).mean(axis=0)).max() <= 0.6 * pixel
 

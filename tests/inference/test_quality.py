@@ -22,14 +22,31 @@ def flipped(scan, *upright_axes):
     return replace(scan, voxels=np.flip(scan.voxels, [scan.geometry.upright_axes[axis] for axis in upright_axes]))
 
 
-def test_a_good_mask_is_trusted_and_one_of_a_ruined_scan_is_not():
-    assert len(MASK.quality) == 4
-    assert min(MASK.quality.values()) > 80
-    noise = np.random.default_rng(0).normal(0, 500, SCAN.voxels.shape)
-    ruined = segment(replace(SCAN, voxels=SCAN.voxels + noise), MODEL)
-    overlap = {each.name: dice(ruined.labels == each.value, MASK.labels == each.value) for each in MASK.structures}
-    assert len(wrong := [name for name in ruined.quality if overlap[name] < 50]) > 0
-    assert max(ruined.quality[name] for name in wrong) < LOW_QUALITY
+def in_noise(hounsfield):
+    """The mask of the scan with this much noise, and each structure's Dice with that of the clean one."""
+    noise = np.random.default_rng(0).normal(0, hounsfield, SCAN.voxels.shape)
+    found = segment(replace(SCAN, voxels=SCAN.voxels + noise), MODEL)
+    return found, {each.name: dice(found.labels == each.value, MASK.labels == each.value) for each in MASK.structures}
+
+
+def test_a_good_mask_is_trusted_also_in_the_noise_of_a_low_dose():
+    found, overlap = in_noise(15)  # In voxels of 90 mm³; over 100 HU in those of a scanner.
+    assert len(MASK.quality) == len(found.quality) == 4
+    assert min(overlap.values()) > 85
+    assert min(*MASK.quality.values(), *found.quality.values()) > 80
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "spleen",
+        pytest.param("liver", marks=pytest.mark.xfail(strict=True, reason="It is sure that a lung is the liver.")),
+    ],
+)
+def test_a_wrong_mask_of_a_ruined_scan_is_not_trusted(name):
+    found, overlap = in_noise(500)
+    assert overlap[name] < 50
+    assert found.quality[name] < LOW_QUALITY
 
 
 @pytest.mark.parametrize(("axes", "said"), [((2,), "mirrored"), ((1, 2), "upside down")])

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -55,7 +56,9 @@ def trained(tmp_path_factory):
 
 
 def scores(model, look, folder):
-    """Dice of each organ in a new phantom."""
+    """Dice of each organ in a new phantom, by the network alone: the ensemble would invert it back for any method."""
+    plan = model.card.plan.model_copy(update={"ensemble": None})
+    model = replace(model, card=model.card.model_copy(update={"plan": plan}))
     image, labels = trunk(99)
     scan = read_scan(save_nifti(folder / "scan.nii", look(image)))
     found = scan.geometry.upright(segment(scan, model).labels)

@@ -64,7 +64,9 @@ def prepare_dataset(
         progress(0, f"Preparing scan {done + 1} of {len(cases)}")
         sliced.append(prepare(case, structures, dataset.ignore, slicing, cache))
     lesions = np.array([each in anatomy.lesions for each in structures])
-    sliced = [_with_absent(each, lesions) for each in share_within_subjects(sliced)]
+    sliced = [_with_absent(each, lesions) for each in sliced]
+    empty = [each.case.name for each in sliced if each.case.split == "train" and not each.known.any()]
+    sliced = share_within_subjects(sliced)
     training, validation = ([each for each in sliced if each.case.split == split] for split in ("train", "validate"))
     if not any(each.present.any() for each in training):
         raise CausaugError(
@@ -73,9 +75,7 @@ def prepare_dataset(
         )
     masks = list(zip(training, anatomy.fingerprints, strict=True))
     flagged = {
-        "empty, and teach nothing": [
-            each.case.name for each, mask in masks if not (mask.structures or each.known.any())
-        ],
+        "empty": empty,
         "only a filled rectangle": [each.case.name for each, mask in masks if mask.is_rectangle],
     }
     notes = [f"Check these masks, which are {flaw}: {', '.join(names)}." for flaw, names in flagged.items() if names]

@@ -24,9 +24,9 @@ _TRIED_ON_PICTURES = ("lungs", "heart-ultrasound", "abdomen", "heart", "spine")
 _LAST_RESORT = "spine"
 """Every abdomen shows a spine too."""
 _LONE_QUALITY = 88
-"""A model fits if it finds two structures well, or one as well as this."""
+"""A model fits if it finds one structure as well as this."""
 _MEAN_QUALITY = 65
-"""And if what it finds is this good on the whole."""
+"""Or if it finds two well, and all that it finds is this good on the whole."""
 _CLEAR_FIT = 70
 """No further model is tried after one that scores this, or that finds all its structures well."""
 
@@ -38,7 +38,8 @@ def fit(prediction: Prediction, plan: Plan) -> float:
     """
     quality = prediction.mask.quality
     good = [each for each in quality.values() if each >= LOW_QUALITY]
-    if (len(good) < 2 and max(good, default=0) < _LONE_QUALITY) or np.mean([*quality.values()]) < _MEAN_QUALITY:
+    is_plausible = len(good) > 1 and np.mean([*quality.values()]) >= _MEAN_QUALITY
+    if not is_plausible and max(good, default=0) < _LONE_QUALITY:
         return 0
     sizes, unit = prediction.mask.sizes()
     smallest = {name: prior.smallest_ml for name, prior in plan.shape_priors.items() if unit == "mL"}

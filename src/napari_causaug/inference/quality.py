@@ -16,7 +16,11 @@ from napari_causaug.inference.network import Logits
 from napari_causaug.inference.views import telling_slices, through
 from napari_causaug.plan.plan import QualityControl, View
 
-_TURNS = {"mirrored from left to right": View(mirrored=True), "upside down": View(mirrored=True, upside_down=True)}
+_TURNS = {
+    "mirrored from left to right": View(mirrored=True),
+    "upside down": View(upside_down=True),
+    "turned upside down": View(mirrored=True, upside_down=True),
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ def estimate_quality(sample: Sample, classes: Array, card: Card, logits: Logits,
     plan, structures = card.plan, card.structures
     if (step := plan.quality) is None:
         return Estimate({})
+    assert sample.unrefined is not None
     assert sample.probabilities is not None
     count = np.clip(round(step.probe_share * len(classes)), *step.probe_slices)
     chosen = telling_slices(sample.probabilities, int(count))
@@ -43,7 +48,7 @@ def estimate_quality(sample: Sample, classes: Array, card: Card, logits: Logits,
         return through(view.model_copy(update={"zoom": step.probe_zoom}), look, sample, plan, logits, chosen)
 
     again, turn = probe(View()), ""
-    if upright and not plan.network_input.any_orientation:
+    if upright and not plan.network_input.any_orientation and sample.unrefined.sureness() < step.turn_doubt:
         turn = _better_turn(again, {name: probe(view) for name, view in _TURNS.items()}, step)
     agreements, share = _agreements(classes[chosen], again.ranking().classes), step.turned_share if turn else 1
     expected = _expected(sample, classes)

@@ -186,6 +186,8 @@ class QualityControl(_Frozen):
     """Their weighted sum."""
     dice: tuple[Annotated[float, Field(ge=0, le=100)], ...] = (0, 45, 70, 79, 84, 88, 92, 96)
     """What is to be expected at that `evidence`."""
+    turn_doubt: Share = 0.87
+    """Turns are tried only on a scan of which the network is less sure than this."""
     turn_gain: float = Field(1.15, ge=1)
     """A scan is the wrong way round if the network finds this much more in it once it is turned."""
     picture_turn_gain: float = Field(1.6, ge=1)
