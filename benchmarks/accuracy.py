@@ -23,7 +23,7 @@ from common import WORK, announce, report
 from tasks import TASKS
 
 from napari_causaug import Model, segment
-from napari_causaug.data.case import Case
+from napari_causaug.data.case import Case, Dataset
 from napari_causaug.evaluation.metrics import compare
 from napari_causaug.evaluation.score import Scores
 from napari_causaug.imaging.mask import Mask
@@ -34,16 +34,16 @@ from napari_causaug.plan.settings import TrainSettings
 _WORST = 6
 
 
-def train(task: str, path: Path, settings: dict[str, object]) -> None:
-    """As `causaug train` does, but on the task's own split. The budget counts from the start of this process."""
+def train(dataset: Dataset, path: Path, settings: dict[str, object], **inputs: object) -> None:
+    """As `causaug train` does, but on the dataset's own split. The budget counts from the start of this process."""
     from napari_causaug.segmenter.train import train_segmenter
     from napari_causaug.training.run import Run
 
     started = time.monotonic() - (time.time() - psutil.Process().create_time())
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
-        run, chosen = Run(Path(folder), started=started), TrainSettings.of(**TASKS[task].settings | settings)
-        train_segmenter(TASKS[task].train(), chosen, path, Path(folder) / "cache", run)
+        run = Run(Path(folder), started=started)
+        train_segmenter(dataset, TrainSettings.of(**settings), path, Path(folder) / "cache", run, **inputs)
 
 
 def draw(model: Model, cases: Sequence[tuple[Case, Mask]], path: Path) -> None:
@@ -70,6 +70,8 @@ def score(task: str, path: Path) -> None:
         scores = Scores({case.name: compare(mask, case.read_mask()) for case, mask in found.items()})
         each = ", ".join(f"{name} {measures['dice']:.0f}" for name, measures in scores.structures.items())
         report(f"  {task}, {title} ({each})", scores.mean["dice"], least=target)
+        for name in (name for name in scores.structures if model.card.plan.prior(name).lesion):
+            print(f"    {name}, per scan:", ", ".join(f"{n:.2f} {key}" for key, n in scores.detection[name].items()))
         worst = sorted(found, key=lambda case: np.mean([own.dice for own in scores.cases[case.name]] or 100))
         draw(model, [(case, found[case]) for case in worst[:_WORST]], path.with_name(f"{task} {title}.png"))
 
@@ -89,7 +91,8 @@ def main() -> None:
     folder = WORK / (options.name or " ".join(f"{name}={value}" for name, value in settings.items()))
     if options.only:
         if not (path := folder / f"{options.only}.causaug").exists():
-            train(options.only, path, settings)
+            task = TASKS[options.only]
+            train(task.train(), path, task.settings | settings)
         score(options.only, path)
         return
     announce()

@@ -107,12 +107,16 @@ class Anatomy:
         return choose_slicing(self.fingerprints, plane, field)
 
 
+def _is_turned(settings: TrainSettings, *, otherwise: bool) -> bool:
+    return otherwise if settings.orientation == "auto" else settings.orientation == "any"
+
+
 def make_plan(anatomy: Anatomy, settings: TrainSettings, *, large: bool) -> Plan:
     """All but what is learned from the slices and from training. `large` is for a GPU."""
     kind = anatomy.kind
-    turned = kind == "lesion" or anatomy.is_oblique if settings.orientation == "auto" else settings.orientation == "any"
+    turned = _is_turned(settings, otherwise=kind == "lesion" or anatomy.is_oblique)
     # Where no way is up, only the whole anatomy tells its parts apart, so the window must hold it.
-    field = min(_FIELDS[kind], _WINDOWS[kind] if turned else FIELD) * (_LARGE_DETAIL if large else 1)
+    field = (min(_FIELDS[kind], _WINDOWS[kind]) if turned else _FIELDS[kind]) * (_LARGE_DETAIL if large else 1)
     slicing = anatomy.slicing(settings.slicing_plane, field, any_way_up=settings.orientation == "any")
     if settings.pixel_mm and slicing.pixel_mm:
         span = int(np.clip(slicing.span * slicing.pixel_mm / settings.pixel_mm, 1, 4096))
@@ -177,9 +181,7 @@ def plan_for(
     if parent:
         # A model that is trained on keeps the steps under which its user knows it.
         keeps_slicing = plane in ("acquired", parent.slicing.plane) and not settings.pixel_mm
-        turned = (
-            parent.network_input.any_orientation if settings.orientation == "auto" else settings.orientation == "any"
-        )
+        turned = _is_turned(settings, otherwise=parent.network_input.any_orientation)
         seen = parent.network_input.model_copy(update={"any_orientation": turned})
         ensemble = parent.ensemble if turned == parent.network_input.any_orientation else plan.ensemble
         slicing = parent.slicing if keeps_slicing else slicing

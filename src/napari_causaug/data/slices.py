@@ -71,6 +71,11 @@ def slicing_key(slicing: Slicing) -> tuple[object, ...]:
     return (slicing,) if asdict(slicing.rules) == FIRST_SLICING_RULES else (slicing, slicing.rules)
 
 
+def present_in(classes: Array, structures: int) -> Array:
+    """Slices x structures: whether it shows there."""
+    return np.array([np.bincount(each.ravel(), minlength=256)[1 : structures + 1] > 0 for each in classes])
+
+
 def cached(case: Case, key: str, content: str, cache: Path, make: Callable[[], Sample]) -> Slices:
     """`make` gives a sample with its classes and what is known. It is called only if the cache lacks `key`."""
     pixels, index = cache / f"{key}.slices", cache / f"{key}.npz"
@@ -79,7 +84,7 @@ def cached(case: Case, key: str, content: str, cache: Path, make: Callable[[], S
         images, classes, known, spacing = sample.images, sample.classes, sample.known, sample.spacing
         assert classes is not None
         assert known is not None
-        present = np.array([np.bincount(each.ravel(), minlength=256)[1 : known.shape[1] + 1] > 0 for each in classes])
+        present = present_in(classes, known.shape[1])
         with atomic(pixels) as draft:
             draft.write_bytes(np.stack([images, classes], axis=1).data)
         with atomic(index) as draft:

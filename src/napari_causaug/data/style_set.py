@@ -25,7 +25,7 @@ from napari_causaug.versioned import Versioned
 
 
 class Drawing(BaseModel):
-    """All that decides an image, beside its ControlNet, mask, prompt and seed."""
+    """All that decides an image, beside its generator, mask, prompt and seed."""
 
     base: str
     sampler: str
@@ -40,7 +40,7 @@ class SetCard(Versioned):
     kind_of_file = "style set"
 
     generator: str
-    """A hash of the ControlNet that drew last. Images of an earlier one are no longer part of the set."""
+    """A hash of the generator that drew last. Images of an earlier one are no longer part of the set."""
     structures: tuple[Structure, ...]
     slicing: Slicing
     drawings: tuple[Drawing, ...] = ()
@@ -186,7 +186,7 @@ class StyleSet:
 
     def styled_views(self, cases: Sequence[Slices], min_score: float) -> dict[tuple[Slices, int], list[Styled]]:
         """The images that may be trained on, for each (case, slice)."""
-        by_content = {(case.content, len(case)): case for case in cases}
+        by_content = {(case.content, len(case)): case for case in reversed(cases)}  # A reslicing comes later.
         found = defaultdict(list)
         for each in self.usable(min_score):
             case = by_content.get((each.content, each.slices))

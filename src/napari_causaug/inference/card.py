@@ -27,6 +27,11 @@ class Card(Versioned):
     licence: str = ""
     scores: dict[str, dict[str, float]] = {}
     """Dice from 0 to 100 by structure, for each set of subjects that it did not train on."""
+    quality_ceilings: dict[str, dict[str, int]] = {}
+    """By `Scan.id` and structure: the estimate before the model learned from its own mask of that scan.
+
+    After that it is sure of the mask, right or wrong.
+    """
 
     @field_validator("structures")
     @classmethod

@@ -16,6 +16,7 @@ from napari_causaug.inference.oblique import Turn, best_turn, is_oblique_stack
 from napari_causaug.inference.pipeline import infer, refine
 from napari_causaug.inference.plausibility import warnings_on
 from napari_causaug.inference.quality import estimate_quality
+from napari_causaug.plan.plan import Plan
 
 MAX_WORKING_BYTES = 4 * 2**30
 _WORKING_BYTES_PER_VOXEL = 12
@@ -37,16 +38,22 @@ class Prediction:
         return np.asarray(np.minimum(255 - self.certainty, 127) * 2)
 
 
-def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction:
-    """Slice `scan` by the model's plan, run the pipeline, and put the result on the scan's own grid."""
-    card = model.card
-    is_oblique = is_oblique_stack(scan.geometry, card.plan)
-    grid = SliceGrid.of(scan, replace(card.plan.slicing, plane="acquired") if is_oblique else card.plan.slicing)
+def grid_for(scan: Scan, plan: Plan) -> SliceGrid:
+    """That on which a model with this plan segments `scan`."""
+    is_oblique = is_oblique_stack(scan.geometry, plan)
+    grid = SliceGrid.of(scan, replace(plan.slicing, plane="acquired") if is_oblique else plan.slicing)
     if np.prod(grid.shape, dtype=float) * _WORKING_BYTES_PER_VOXEL > MAX_WORKING_BYTES:
         extent = " x ".join(f"{length:.0f}" for length in grid.spacing * grid.shape)
         raise CausaugError(
             f"{scan.path or 'The scan'} spans {extent} mm, too much for this model; check its voxel size, or crop it."
         )
+    return grid
+
+
+def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction:
+    """Slice `scan` by the model's plan, run the pipeline, and put the result on the scan's own grid."""
+    card = model.card
+    grid, is_oblique = grid_for(scan, card.plan), is_oblique_stack(scan.geometry, card.plan)
     progress(0, "Slicing")
     sample = Sample.of(scan, grid)
     turn = best_turn(sample, card.plan, model.logits) if is_oblique else Turn()
@@ -60,9 +67,11 @@ def predict(scan: Scan, model: Model, progress: Progress = silent) -> Prediction
     if (found := turn.undo(sample.probabilities)) is not sample.probabilities:
         ranking = found.ranking()
     labels = grid.restore_labels(found, ranking, [each.value for each in card.structures])
+    ceilings = card.quality_ceilings.get(scan.id, {})
+    quality = {i: min(own, ceilings.get(card.structures[i - 1].name, own)) for i, own in estimate.dice.items()}
     made = scan.provenance(
         {
-            each.value: Authorship("predicted", model.path.stem, quality=estimate.dice.get(index))
+            each.value: Authorship("predicted", model.path.stem, quality=quality.get(index))
             for index, each in enumerate(card.structures, 1)
         }
     )

@@ -15,6 +15,7 @@ from napari_causaug.inference.network import Logits, network_probabilities, pati
 from napari_causaug.plan.plan import Look, Plan, View
 
 _ORDERS = ((0, 1, 2), (1, 0, 2), (2, 0, 1))
+_PIXELS_PER_SECOND = 2.5e6
 
 
 def through(
@@ -82,6 +83,11 @@ def views_for(shape: Sequence[int], spacing: Array, plan: Plan) -> list[View]:
     thin = spacing[0] <= step.max_reslicing_pixels * spacing[1]
     views = [View(), *(each for each in step.views if thin or not each.axis)]
     return views[: max(step.max_pixels // math.prod(shape), step.min_views)]
+
+
+def seconds_for(shape: Sequence[int], spacing: Array, plan: Plan) -> float:
+    """About how long a laptop takes over slices of this shape. For dividing a budget."""
+    return math.prod(shape) * len(views_for(shape, spacing, plan)) / _PIXELS_PER_SECOND
 
 
 def all_views(sample: Sample, plan: Plan, logits: Logits, progress: Progress) -> tuple[list[Probabilities], Look]:

@@ -9,6 +9,8 @@ from torch.nn import functional
 
 from napari_causaug.training.randomness import StepRandom, Uniform
 
+_AIR = 0.06
+
 
 def smooth_field(rng: StepRandom, like: Tensor, cells: int, channels: int = 1) -> Tensor:
     """Noise of about unit deviation that changes `cells` times across a slice of the size of `like`."""
@@ -67,3 +69,18 @@ def unit_range(images: Tensor) -> Tensor:
     """Each sample stretched to run from 0 to 1."""
     low, high = (extreme.view(-1, 1, 1, 1) for extreme in (images.amin((1, 2, 3)), images.amax((1, 2, 3))))
     return (images - low) / (high - low).clamp(min=1e-6)
+
+
+def body_of(smooth: Tensor) -> Tensor:
+    """At half size: 1 wherever there is tissue on all four sides, so that dark tissue is not taken for air."""
+    solid = (functional.avg_pool2d(smooth, 2) > _AIR).float()
+    body = torch.ones_like(solid)
+    for axis in (2, 3):
+        passed = solid.cumsum(axis)
+        body *= (passed > 0) & (passed - solid < passed.narrow(axis, -1, 1))
+    return body
+
+
+def enlarged(half: Tensor, like: Tensor) -> Tensor:
+    """At the size of `like`."""
+    return functional.interpolate(half, like.shape[-2:], mode="bilinear")

@@ -1,12 +1,13 @@
 """Picking slices at random and reading them from the cache."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from napari_causaug.data.sample import Sample, context_slices
@@ -37,6 +38,35 @@ def kinds_of(structures: Sequence[Structure], rows: Sequence[Sequence[str]] = ()
     return torch.tensor(kinds)
 
 
+@dataclass(frozen=True)
+class _Odds:
+    """Each annotated slice's cumulative chance: among all, and among those that show each structure."""
+
+    places: list[tuple[Slices, int]]
+    aims: Array
+    cumulative: dict[int | None, Array]
+
+    @classmethod
+    def of(cls, groups: Sequence[tuple[Mapping[Slices, float], float]]) -> "_Odds":
+        """From groups of weighted cases, each with its share of the samples."""
+        places, parts = list[tuple[Slices, int]](), []
+        for cases, share in groups:
+            annotated = {case: np.flatnonzero(case.known.any(axis=1)).tolist() for case in cases}
+            own = [(case, index) for case in cases for index in annotated[case]]
+            # A long scan counts no more than a short one, and a lone slice for less than a scan.
+            part = np.array([cases[case] / max(len(annotated[case]), _SLICES_FOR_FULL_WEIGHT) for case, _ in own])
+            places += own
+            parts.append(part * share / (part.sum() or 1))
+        weights, present = np.concatenate(parts), np.array([case.present[index] for case, index in places])
+        aims = np.flatnonzero(present.any(axis=0))
+        sums = {aim: np.cumsum(weights if aim is None else weights * present[:, aim]) for aim in (None, *aims.tolist())}
+        return cls(places, aims, {aim: each / each[-1] for aim, each in sums.items()})
+
+    def draw(self, aim: int | None, random: np.random.Generator) -> tuple[Slices, int]:
+        """A slice that shows the structure `aim`, or any."""
+        return self.places[int(np.searchsorted(self.cumulative[aim], random.random(), "right"))]
+
+
 class SliceSampler:
     """Draws batches of patches, with every structure seen often enough."""
 
@@ -56,44 +86,40 @@ class SliceSampler:
         )
         self.is_row = sum(len(row.names) for row in plan.rows) == len(structures)
         self.lesions = frozenset(index for index, each in enumerate(structures, 1) if plan.prior(each.name).lesion)
-        self.places = [(case, int(index)) for case in cases for index in np.flatnonzero(case.known.any(axis=1))]
-        # A long scan counts no more than a short one, and a lone slice for less than a scan.
-        counts = {case: int(case.known.any(axis=1).sum()) for case in cases}
-        weights = np.array([1 / max(counts[case], _SLICES_FOR_FULL_WEIGHT) for case, _ in self.places])
-        present = np.array([case.present[index] for case, index in self.places])
-        self.aims = np.flatnonzero(present.any(axis=0))
-        self.anywhere = np.cumsum(weights) / weights.sum()
-        self.showing = {aim: np.cumsum(weights * present[:, aim]) / (weights @ present[:, aim]) for aim in self.aims}
+        self.cases = cases
+        self.add({}, 0)
+
+    def add(self, weighted: Mapping[Slices, float], share: float) -> None:
+        """Let these cases make up `share` of the samples, in the place of any that were added before."""
+        self._odds = _Odds.of([(dict.fromkeys(self.cases, 1.0), 1 - share), (weighted, share)])
+
+    def read(self, rng: StepRandom) -> dict[str, Tensor]:
+        """This rank's rows of one step's batch, as canvases on its device."""
+        seeds, odds = rng.shared.integers(2**62, size=rng.batch)[rng.rows], self._odds
+        patches = [self._pick(odds, np.random.default_rng(seed)) for seed in seeds]
+        names = [name for name in (*PIXEL_FIELDS, "known") if getattr(patches[0], name) is not None]
+        read = {name: torch.from_numpy(np.concatenate([getattr(each, name) for each in patches])) for name in names}
+        return {name: each.to(rng.device, non_blocking=True) for name, each in (read | {"kinds": self.kinds}).items()}
 
     def __call__(self, rng: StepRandom) -> Batch:
         """This rank's rows of one step's batch, deformed."""
-        seeds = rng.shared.integers(2**62, size=rng.batch)[rng.rows]
-        patches = [self._pick(np.random.default_rng(seed)) for seed in seeds]
-
-        def stacked(name: str) -> torch.Tensor:
-            return torch.from_numpy(np.concatenate([getattr(each, name) for each in patches])).to(
-                rng.device, non_blocking=True
-            )
-
-        canvases = {name: stacked(name)[:, None] for name in PIXEL_FIELDS if getattr(patches[0], name) is not None}
-        known = functional.pad(stacked("known"), (1, 0), value=True)
-        kinds = self.kinds.to(rng.device, non_blocking=True)
+        read = self.read(rng)
+        canvases = {name: each[:, None] for name, each in read.items() if name in PIXEL_FIELDS}
+        known = functional.pad(read["known"], (1, 0), value=True)
         rng.depth = 1 + len(self.context_mm)
         moved: dict[str, Any] = self.deform(canvases, self.window, rng)
-        return Batch(known=known, kinds=kinds, lesions=self.lesions, is_row=self.is_row, depth=rng.depth, **moved)
+        return Batch(
+            known=known, kinds=read["kinds"], lesions=self.lesions, is_row=self.is_row, depth=rng.depth, **moved
+        )
 
-    def _place(self, cumulative: Array, random: np.random.Generator) -> tuple[Slices, int]:
-        return self.places[min(int(np.searchsorted(cumulative, random.random(), "right")), len(cumulative) - 1)]
-
-    def _pick(self, random: np.random.Generator) -> Sample:
+    def _pick(self, odds: _Odds, random: np.random.Generator) -> Sample:
         """One slice, cut to a canvas around its patch."""
-        aim = random.choice(self.aims) if random.random() < _AIMED_SHARE else None
-        cumulative = self.anywhere if aim is None else self.showing[aim]
-        case, index = self._place(cumulative, random)
+        aim = random.choice(odds.aims) if random.random() < _AIMED_SHARE else None
+        case, index = odds.draw(aim, random)
         sample = case.read(index, 1)
         if aim is not None:
             # The fuller of two, or a structure's tips would outnumber its middle.
-            rival = self._place(cumulative, random)
+            rival = odds.draw(aim, random)
             other = rival[0].read(rival[1], 1)
             if np.count_nonzero(other.classes == aim + 1) > np.count_nonzero(sample.classes == aim + 1):
                 (case, index), sample = rival, other

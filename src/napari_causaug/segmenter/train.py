@@ -2,13 +2,14 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from napari_causaug.data.case import Dataset
+from napari_causaug.data.case import Case, Dataset
 from napari_causaug.data.planning import other_planes, plan_for
 from napari_causaug.data.prepared import PreparedDataset, prepare_dataset, read_anatomy
 from napari_causaug.data.shape_priors import learn_shape_priors
@@ -19,13 +20,14 @@ from napari_causaug.hashing import content_key, digest
 from napari_causaug.inference.calibration import fullest_harmless, plainer_plans, with_row_steps
 from napari_causaug.inference.card import Card
 from napari_causaug.inference.model import Model
-from napari_causaug.inference.views import views_for
+from napari_causaug.inference.views import seconds_for
 from napari_causaug.plan.plan import Plan
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.export import export, inherit
 from napari_causaug.segmenter.fine_tuning import Inheritance
 from napari_causaug.segmenter.methods.base import build_method
 from napari_causaug.segmenter.sampler import SliceSampler
+from napari_causaug.segmenter.self_training import Teacher, read_unlabelled
 from napari_causaug.segmenter.validation import logits_of, validate
 from napari_causaug.training.devices import start_accelerator
 from napari_causaug.training.loop import Loop, Objective, stored_choices
@@ -34,13 +36,22 @@ from napari_causaug.training.run import Run
 _log = logging.getLogger(__name__)
 
 _FINE_TUNING_RATE = 0.4
-_VALIDATION_PIXELS_PER_SECOND = 2.5e6
 
 
 def train_segmenter(
-    dataset: Dataset, settings: TrainSettings, output: Path, cache: Path, run: Run, styles: StyleSet | None = None
+    dataset: Dataset,
+    settings: TrainSettings,
+    output: Path,
+    cache: Path,
+    run: Run,
+    styles: StyleSet | None = None,
+    unlabelled: Sequence[Case] = (),
+    folds_of: str = "",
 ) -> None:
-    """Prepare the cases, make the plan, train, and write the model to `output`."""
+    """Prepare the cases, make the plan, train, and write the model to `output`.
+
+    `folds_of` goes on the card of a cross-validation's model, so that its fellows can be told from older ones.
+    """
     settings.check_installed()
     accelerator = start_accelerator(settings)
     parent = Model.load(settings.start_from) if settings.start_from else None
@@ -59,7 +70,7 @@ def train_segmenter(
         if inheritance := parent and Inheritance(parent, annotated, dataset):
             prepared = inheritance.complete(prepared, cache, run.progress)
         training_set, validation_set = _splits(prepared, settings, cache)
-        for plane in other_planes(plan) if not (styles or inheritance or settings.projecting_styles) else ():
+        for plane in other_planes(plan) if not (inheritance or settings.projecting_styles) else ():
             resliced = prepare_dataset(
                 _trainable(dataset), anatomy, replace(plan.slicing, plane=plane), cache, run.progress
             )
@@ -94,6 +105,13 @@ def train_segmenter(
     if styles:
         _log.info(f"Training with {len(styled_views)} styled images of {len(sampler.styled_views)} slices.")
 
+    scans, left_out = read_unlabelled(
+        unlabelled, [*prepared.training, *prepared.validation], plan, settings, run.progress
+    )
+    for note in left_out.notes:
+        _log.info(note)
+    teacher = Teacher(method, card, scans, sampler) if scans else None
+
     def scores(*plans: Plan) -> list[dict[str, float]]:
         found = validate(logits_of(method), plans, structures, validation_set or training_set[:1], run.preview)
         return found if validation_set else [{} for _ in plans]
@@ -101,7 +119,13 @@ def train_segmenter(
     rate = settings.learning_rate or recipe.peak_rate * (_FINE_TUNING_RATE if parent else 1)
     objective = Objective(
         name="Training",
-        key=digest(prepared.key, styled_views, settings.identity, parent and content_key(parent.path)),
+        key=digest(
+            prepared.key,
+            styled_views,
+            settings.identity,
+            parent and content_key(parent.path),
+            *([teacher.key] if teacher else []),
+        ),
         learner=method,
         optimizer=recipe.optimizer(method.parameters(), rate),
         batch_size=settings.batch or (recipe.gpu_batch if accelerator.device.type == "cuda" else recipe.batch),
@@ -109,9 +133,8 @@ def train_segmenter(
         rate=recipe.rate,
         review=lambda: _mean_dice(scores(plan.model_copy(update={"ensemble": None}))[0]),
         choices={"large": plan.network == "large"},
-        closing_seconds=4
-        + sum(np.prod(each.shape) * len(views_for(each.shape, each.spacing, plan)) for each in validation_set)
-        / _VALIDATION_PIXELS_PER_SECOND,
+        closing_seconds=4 + sum(seconds_for(each.shape, each.spacing, plan) for each in validation_set),
+        companion=teacher,
     )
     loop = Loop(objective, settings, accelerator, run)
     spent = loop.learn()
@@ -131,10 +154,19 @@ def train_segmenter(
         "device": accelerator.device.type,
         "precision": spent.precision,
     }
+    if folds_of:
+        made["folds_of"] = folds_of
     if styles:
         made["style"] = [*settings.styles_used, *settings.method_entry.optional_styles]
     subjects = len({each.case.subject for each in prepared.validation})
     update = {"plan": plan, "training": made, "scores": {f"{subjects} validation subjects": final} if final else {}}
+    ceilings = teacher.ceilings if teacher else {}
+    update["quality_ceilings"] = ceilings | (parent.card.quality_ceilings if parent else {})
+    if unlabelled:
+        made["unlabelled_scans"] = used = teacher.used if teacher else 0
+        update["data"] = f"{data}; without masks: {used}"
+        for note in teacher.doubted.notes if teacher else ():
+            _log.info(note)
     if parent:
         update |= {"licence": parent.card.licence, "credit": parent.card.credit}
     with loop.writing(output) as draft:

@@ -24,6 +24,17 @@ def find_device(wanted: Device) -> str:
     return wanted
 
 
+def device_of_rank(wanted: Device, local_rank: int) -> torch.device:
+    """For a process that works by itself."""
+    kind = find_device(wanted)
+    return torch.device(kind, local_rank % torch.cuda.device_count()) if kind == "cuda" else torch.device(kind)
+
+
+def type_of(name: str) -> torch.dtype:
+    """Of what `precision` returns."""
+    return {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}[name]
+
+
 def precision(device: str, wanted: Precision = "auto") -> str:
     """The type to compute in. Left to itself, the fastest that this device has natively."""
     if device == "cuda":

@@ -8,13 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
-from napari_causaug.errors import Cancelled, CausaugError
+from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
 from napari_causaug.files import atomic
 from napari_causaug.gate import WouldReplace
 from napari_causaug.plan.settings import LoopSettings
@@ -33,6 +33,22 @@ _PREFETCHES = ("cuda",)
 """Here the next batch is read during a step. A CPU has no core to spare for that."""
 _PERIODIC_SHARE = 0.015
 """Checkpoints and reviews each get this share of the time at most, however large the model."""
+
+
+class Companion(Protocol):
+    """What changes between steps, beside the weights. It goes into checkpoints too."""
+
+    def advance(self, step: int, share: float) -> None:
+        """Change its state after a step, on every rank. `share` is that of the budget that is spent."""
+
+    def catch_up(self, share: float, progress: Progress) -> None:
+        """Do the work that follows from its state, if it is not done."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Tensors and plain values."""
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The inverse of `state_dict`."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +72,7 @@ class Objective:
     max_gradient_norm: float | None = None
     choices: dict[str, bool] = field(default_factory=dict)
     """What was decided by this computer, and must hold on another that resumes: see `stored_choices`."""
+    companion: Companion | None = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +141,8 @@ class Loop:
         self._resume(self.run.checkpoint)
         settings, is_main = self.settings, self.accelerator.is_main_process
         recording, saving, reviewing = map(_Periodic, (_RECORD_SECONDS, _CHECKPOINT_SECONDS, _REVIEW_SECONDS))
+        if self.objective.companion:
+            self.objective.companion.catch_up(self.share, self.run.progress)
         first_share, first_second = self.share, self.seconds
         while self.share < 1:
             self._take_step()
@@ -134,19 +153,16 @@ class Loop:
                 left = settings.seconds - self.objective.closing_seconds - first_second
                 left = max(left, settings.seconds / 4 * (1 - first_share))  # Even if preparing took the whole budget.
                 self.share = first_share + (1 - first_share) * (self.seconds - first_second) / left
-            stop = is_main and self._asked_to_stop()
-            if self.accelerator.num_processes > 1:
-                # The main process's clock and stop button hold for all.
-                shared = torch.tensor([self.share, stop], dtype=torch.float64, device=self.accelerator.device)
-                self.share, stop = total(shared * is_main).tolist()
+            self.share = self._agreed(self.share)
+            stop = bool(self._agreed(self._asked_to_stop()))
             if not is_main:
                 self.losses.clear()
             elif stop or (self.step % settings.checkpoint_every == 0 if settings.checkpoint_every else saving.due):
                 saving.do(self._save)
+            elif reviewing.due and self.share < 0.97 and self.step > 1:
+                reviewing.do(self._review)
             elif recording.due or self.step == 1:
                 recording.do(self._record)
-            elif reviewing.due and self.share < 0.97:
-                reviewing.do(self._review)
             if stop:
                 raise Cancelled
         if is_main:
@@ -196,9 +212,21 @@ class Loop:
         self.losses.append(loss.detach())  # Read later: reading now would make a GPU wait.
         self.step += 1
 
+    def _agreed(self, value: float) -> float:
+        """The main process's clock and stop button hold for all."""
+        if self.accelerator.num_processes == 1:
+            return value
+        own = torch.tensor(value * self.accelerator.is_main_process, dtype=torch.float64)
+        return float(total(own.to(self.accelerator.device)))
+
     def _asked_to_stop(self) -> bool:
+        """Between two steps. The companion's work is done here, since it may be long, and can be stopped."""
+        progress = self.run.progress if self.accelerator.is_main_process else silent
         try:
-            self.run.progress(min(self.share, 1), self.objective.name)
+            if (companion := self.objective.companion) and self.share < 1:
+                companion.advance(self.step, self.share)
+                companion.catch_up(self.share, progress)
+            progress(min(self.share, 1), self.objective.name)
         except Cancelled:
             return True
         return False
@@ -238,6 +266,7 @@ class Loop:
             "learner": {name: values for name, values in learner.state_dict().items() if name not in frozen},
             "optimizer": self.objective.optimizer.state_dict(),
             "scaler": scaler.state_dict() if scaler else None,
+            "companion": self.objective.companion and self.objective.companion.state_dict(),
         }
 
     def _store(self, state: dict[str, Any]) -> None:
@@ -259,5 +288,7 @@ class Loop:
         self.step, self.share, self.earlier_seconds = state["place"]
         self.objective.learner.load_state_dict(state["learner"], strict=False)
         self.objective.optimizer.load_state_dict(state["optimizer"])
+        if self.objective.companion:
+            self.objective.companion.load_state_dict(state["companion"])
         if self.accelerator.scaler and state["scaler"]:
             self.accelerator.scaler.load_state_dict(state["scaler"])

@@ -11,14 +11,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from napari_causaug.segmenter.batch import Batch
-from napari_causaug.segmenter.fields import Blobs, blur, look_up, smooth_field
+from napari_causaug.segmenter.fields import Blobs, blur, body_of, enlarged, look_up, smooth_field
 from napari_causaug.segmenter.styles.lesions import Lesions
 from napari_causaug.training.randomness import Chance, StepRandom, Uniform
 
-_AIR = 0.06
 _SOFT_TISSUE = 0.3
 _CURVE_SAMPLES = 64
 
@@ -93,7 +91,7 @@ class Distractors:
 
     def __call__(self, styled: Tensor, images: Tensor, body: Tensor, levels: Tensor, rng: StepRandom) -> Tensor:
         """`styled` with blobs inside the body."""
-        inside, mean = _enlarged(body, styled), levels[:, 1:, None, None].mean(dim=1, keepdim=True)
+        inside, mean = enlarged(body, styled), levels[:, 1:, None, None].mean(dim=1, keepdim=True)
         for blobs in self.sizes:
             blob = blobs(rng, styled) * inside * self.shown(rng)
             level = torch.where(self.mimics(rng), mean + self.mimic_deviation * rng.normal(), self.level(rng))
@@ -119,8 +117,8 @@ class Surroundings:
         """`styled` within the body, and new surroundings outside."""
         fat = ((blur(body, self.fat_sigma(rng)) - self.fat_threshold(rng)) * self.fat_sharpness).clamp_(0, 1)
         air = self.air_level(rng) * self.bright_air(rng)
-        outside = air + (self.fat_level(rng) - air) * _enlarged(fat, styled) * self.fat(rng)
-        return outside.lerp(styled, _enlarged(body, styled))
+        outside = air + (self.fat_level(rng) - air) * enlarged(fat, styled) * self.fat(rng)
+        return outside.lerp(styled, enlarged(body, styled))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +138,23 @@ class Gaps:
         inside = batch.paint(torch.ones_like(batch.means)[:, None])
         between = ((blur(inside, self.sigma(rng)) - self.threshold(rng)) * self.sharpness).clamp_(0, 1)
         return styled.lerp(self.level(rng).square(), between * self.shown(rng))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lookalikes:
+    """A row goes on beyond its labelled members, as the sacrum does, so their brightness must not give them away."""
+
+    shown: Chance = Chance(0.7)
+    reach: Uniform = Uniform(0.05, 0.25)
+    """What is at most this much darker than the members in the source takes their level."""
+    sharpness: float = 12
+
+    def __call__(self, styled: Tensor, smooth: Tensor, batch: Batch, levels: Tensor, rng: StepRandom) -> Tensor:
+        """`styled` with the row's level on what looks like the row in the source."""
+        means = batch.means[:, 1:, None, None]
+        usual = means.sum(dim=1, keepdim=True) / (means > 0).sum(dim=1, keepdim=True).clamp(min=1)
+        alike = ((smooth - usual + self.reach(rng)) * self.sharpness).clamp_(0, 1)
+        return styled.lerp(levels[:, 1:2, None, None], alike * (self.shown(rng) & (usual > 0)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -249,6 +264,7 @@ class Tissue:
     background: Background = Background()
     distractors: Distractors = Distractors()
     surroundings: Surroundings = Surroundings()
+    lookalikes: Lookalikes = Lookalikes()
     gaps: Gaps = Gaps()
     organs: Organs = Organs()
     lesions: Lesions = Lesions()
@@ -258,28 +274,16 @@ class Tissue:
     def __call__(self, batch: Batch, rng: StepRandom) -> Tensor:
         """Each slice in a modality of its own."""
         smooth = blur(batch.images, self.denoising_sigma(rng))
-        levels, body = self.levels(batch, rng), _body(smooth)
+        levels, body = self.levels(batch, rng), body_of(smooth)
         styled = self.background(smooth, levels, rng)
         if len(batch.lesions) == len(batch.kinds) - 1:
-            styled = self.lesions(self.surroundings(styled, body, rng), batch, _enlarged(body, styled), rng)
+            styled = self.lesions(self.surroundings(styled, body, rng), batch, enlarged(body, styled), rng)
             return self.scanner(styled.clamp_(0, 1), rng)
         styled = self.distractors(styled, batch.images, body, levels, rng)
-        styled = self.surroundings(self.gaps(styled, batch, rng) if batch.is_row else styled, body, rng)
+        if batch.is_row:
+            styled = self.gaps(self.lookalikes(styled, smooth, batch, levels, rng), batch, rng)
+        styled = self.surroundings(styled, body, rng)
         return self.scanner(self.organs(styled, batch, levels, rng).clamp_(0, 1), rng)
 
 
 tissue = Tissue()
-
-
-def _body(smooth: Tensor) -> Tensor:
-    """At half size: 1 wherever there is tissue on all four sides, so that dark tissue is not taken for air."""
-    solid = (functional.avg_pool2d(smooth, 2) > _AIR).float()
-    body = torch.ones_like(solid)
-    for axis in (2, 3):
-        passed = solid.cumsum(axis)
-        body *= (passed > 0) & (passed - solid < passed.narrow(axis, -1, 1))
-    return body
-
-
-def _enlarged(half: Tensor, like: Tensor) -> Tensor:
-    return functional.interpolate(half, like.shape[-2:], mode="bilinear")
