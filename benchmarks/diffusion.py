@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accuracy import evaluate, trained
-from common import WORK, data, report, run_parts
+from common import WORK, data, report, run_parts, scored
 from stock import stock_images, stock_pipeline, stock_step_seconds
+from tasks import after
 
-from napari_causaug import Model, segment
+from napari_causaug import Model, segment, train
 from napari_causaug.api.training import run_here
 from napari_causaug.data.dataset import read_dataset
 from napari_causaug.diffusion.base import Base
@@ -129,9 +129,11 @@ def judge(title: str, draw: Callable[[np.ndarray, list[str]], np.ndarray], batch
 
 
 def ours(controlnet: Path) -> Callable[[np.ndarray, list[str]], np.ndarray]:
-    """The product's sampler, as a function from class maps and prompts to images."""
+    """The product's sampler, as a function from class maps and prompts to images. Its ControlNet heeds no image."""
     sampler, random = DiffusionSampler(controlnet, SamplerSettings(device="cpu")), np.random.default_rng(0)
-    return lambda classes, prompts: sampler(classes, prompts, random.integers(2**30, size=len(prompts)).tolist())
+    return lambda classes, prompts: sampler(
+        classes, classes, prompts, random.integers(2**30, size=len(prompts)).tolist()
+    )
 
 
 def quality() -> None:
@@ -202,10 +204,9 @@ def segmenter() -> None:
         None,
     )
     for style in (["diffusion"], ["tissue"], ["diffusion", "tissue"]):
-        model = trained(
-            "+".join(style), "abdomen-mri", style=style, steps=600, style_set=styles if "diffusion" in style else None
-        )
-        evaluate(model, "abdomen-ct")
+        path, own = WORK / f"{'+'.join(style)}.causaug", styles if "diffusion" in style else None
+        model = train(data("abdomen-mri"), path, style=style, steps=600, style_set=own)
+        report(f"{' and '.join(style)}: Dice on CT", scored(model, after("abdomen-ct")).mean["dice"])
 
 
 if __name__ == "__main__":

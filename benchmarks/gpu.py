@@ -65,12 +65,12 @@ def make_base() -> None:
 
 
 def make_source() -> None:
-    """A dataset of the demo scan. Without a GPU, only one slice keeps its mask."""
+    """A dataset of the demo scan. Only a few slices keep their mask, and without a GPU only one."""
     scan = read_scan(SAMPLE_CT)
     mask = replace(segment(scan), provenance=Provenance())  # Or it would not train, as a prediction.
-    fullest = np.arange(len(mask.labels)) == (mask.labels > 1).sum(axis=(1, 2)).argmax()
+    fullest = np.abs(np.arange(len(mask.labels)) - (mask.labels > 1).sum(axis=(1, 2)).argmax()) <= (4 if GPU else 0)
     write_scan(scan, SOURCE / "images/ct.nii.gz")
-    write_mask(mask if GPU else replace(mask, labels=mask.labels * fullest[:, None, None]), SOURCE / "labels/ct.nii.gz")
+    write_mask(replace(mask, labels=mask.labels * fullest[:, None, None]), SOURCE / "labels/ct.nii.gz")
 
 
 def stages() -> dict[str, StageSpec]:

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 from napari_causaug.diffusion.base import as_rgb
-from napari_causaug.diffusion.denoising import one_hot
+from napari_causaug.diffusion.denoising import condition_of
 
 
 def stock_pipeline(base: Path, controlnet: Path, device: str) -> diffusers.StableDiffusionControlNetPipeline:
@@ -32,7 +32,7 @@ def stock_images(
     steps: int = 20,
 ) -> np.ndarray:
     """Grey images (image, row, column) from 0 to 1, for class maps with the same axes."""
-    masks = one_hot(classes, pipeline.controlnet.config.conditioning_channels - 1, pipeline.device)
+    masks = condition_of(classes, pipeline.controlnet.config.conditioning_channels - 1, pipeline.device)
     return pipeline(prompts, masks, num_inference_steps=steps, guidance_scale=guidance, output_type="np").images.mean(
         axis=3
     )
@@ -67,7 +67,7 @@ def stock_step_seconds(
                 None,
             )
             if stage == "control":
-                masks = one_hot(classes, learner.config.conditioning_channels - 1, device).contiguous()
+                masks = condition_of(classes, learner.config.conditioning_channels - 1, device).contiguous()
                 down, middle = learner(noisy, moment, text, masks, return_dict=False)
             guess = pipeline.unet(
                 noisy, moment, text, down_block_additional_residuals=down, mid_block_additional_residual=middle

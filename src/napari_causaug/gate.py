@@ -21,9 +21,11 @@ PROJECT_FILE = "project.toml"
 _PROJECT_FOLDERS = ("scans", "masks", "records", "replaced", "backup", "cache", "jobs", ".lock")
 _RECEIPTS = ".receipts"
 
-Kind = Literal["prediction", "mask", "scan", "table", "report", "model", "base", "adapted", "controlnet", "styles"]
+Kind = Literal[
+    "prediction", "mask", "scan", "table", "report", "model", "base", "adapted", "controlnet", "generator", "styles"
+]
 """What an output is. It replaces only its own kind, but that a mask also replaces a prediction."""
-NETWORKS = ("base", "adapted", "controlnet")
+NETWORKS = ("base", "adapted", "controlnet", "generator")
 """These kinds are folders, in which a user may keep other files."""
 
 

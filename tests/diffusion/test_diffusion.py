@@ -11,7 +11,7 @@ from phantoms import body, save_nifti
 from napari_causaug import Model, Project, read_scan
 from napari_causaug.data.style_set import StyleSet
 from napari_causaug.diffusion.cards import READY_CONTROLNET, STARTER, slice_prompt
-from napari_causaug.diffusion.denoising import one_hot
+from napari_causaug.diffusion.denoising import condition_of
 from napari_causaug.diffusion.quality import fault, mask_score
 from napari_causaug.diffusion.sampler import DiffusionSampler
 from napari_causaug.inference.model import READY_FOLDER
@@ -30,7 +30,7 @@ def test_prompts_are_the_papers():
 def test_the_papers_sampler_equals_the_stock_pipeline():
     prompts, seeds = ["axial abdomen ct", "axial abdomen mri"], [3, 4]
     ours = DiffusionSampler(READY_CONTROLNET, SamplerSettings(sampler="paper", guidance=7.5, device="cpu"))(
-        CLASSES, prompts, seeds
+        None, CLASSES, prompts, seeds
     )
     with warnings.catch_warnings(action="ignore"):
         controlnet = diffusers.ControlNetModel.from_pretrained(READY_CONTROLNET)
@@ -41,7 +41,7 @@ def test_the_papers_sampler_equals_the_stock_pipeline():
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
         theirs = stock(
             prompts,
-            one_hot(CLASSES, 4, torch.device("cpu")),
+            condition_of(CLASSES, 4, torch.device("cpu")),
             num_inference_steps=20,
             generator=generators,
             output_type="np",

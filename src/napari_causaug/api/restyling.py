@@ -1,15 +1,57 @@
 """Restyling a whole scan."""
 
 from pathlib import Path
+from typing import Any
 
-from napari_causaug.diffusion.cards import TunedCard, base_folder, controlnet_folder
+from napari_causaug.diffusion.cards import CARD, GeneratorCard, TunedCard, base_folder, generator_folder, is_learned
 from napari_causaug.errors import CausaugError, Progress, silent
 from napari_causaug.gate import Gate
+from napari_causaug.imaging.align import align
 from napari_causaug.imaging.io import read_scan
+from napari_causaug.imaging.mask import Mask
+from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.writing import writable_format, write_scan
 from napari_causaug.plan.catalog import instant_styles
+from napari_causaug.plan.settings import SamplerSettings
 from napari_causaug.plan.style_spec import StyleSpec
 from napari_causaug.project.sources import read_mask
+
+
+def _check(spec: StyleSpec) -> None:
+    if bool(spec.style) == bool(spec.prompt) or (spec.style and spec.style not in instant_styles()):
+        raise CausaugError(f"Give either --prompt, or --style with one of {', '.join(instant_styles())}.")
+    if spec.prompt and is_learned(folder := generator_folder(spec.generator, spec.sampler)):
+        GeneratorCard.read(folder / CARD).look_in(spec.prompt)
+
+
+def restyle(
+    scan: Scan | str | Path,
+    mask: Mask | str | Path,
+    *,
+    prompt: str = "",
+    style: str = "",
+    generator: str | Path | None = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> Scan:
+    """Give a scan another look, on its own grid, with values from 0 to 255. This loads torch.
+
+    Args:
+        scan: A scan, or the path of one.
+        mask: Its mask, or the path of that.
+        prompt: What a generator should draw, such as "CT".
+        style: Or an instant style, such as "tissue".
+        generator: For a prompt: a learned generator or a ControlNet, if not the ready one.
+        progress: Called as the work goes on.
+        settings: Those of `causaug restyle`, such as `seed=1`.
+    """
+    sampler = SamplerSettings.of(**settings)
+    _check(spec := StyleSpec(style, prompt, sampler.seed, Path(generator) if generator else None, sampler))
+    image = scan if isinstance(scan, Scan) else read_scan(scan)
+    drawn = align(mask, image.geometry, "the scan") if isinstance(mask, Mask) else read_mask(mask, image)
+    from napari_causaug.diffusion.restyle import restyle_scan
+
+    return restyle_scan(image, drawn, spec, progress)
 
 
 def restyle_file(
@@ -24,12 +66,11 @@ def restyle_file(
     overwrite: bool = False,
 ) -> None:
     """Write `scan` in another style, on its own grid, with values from 0 to 255. Loads torch once all is checked."""
-    if bool(spec.style) == bool(spec.prompt) or (spec.style and spec.style not in instant_styles()):
-        raise CausaugError(f"Give either --prompt, or --style with one of {', '.join(instant_styles())}.")
+    _check(spec)
     if writable_format(output).masks_only:
         raise CausaugError(f"{output} is a format for masks; end its name with .nii.gz, .nrrd, .mha or .png.")
-    controlnet = controlnet_folder(spec.controlnet)
-    networks = (controlnet, base_folder(spec.sampler.base or TunedCard.base_of(controlnet))) if spec.prompt else ()
+    folder = generator_folder(spec.generator, spec.sampler)
+    networks = (folder, base_folder(spec.sampler.base or TunedCard.base_of(folder))) if spec.prompt else ()
     gate = Gate("scan", (scan, mask, *networks), overwrite=overwrite)
     gate.check(output, source=scan)
     image = read_scan(scan, series=series)

@@ -1,18 +1,19 @@
 """From a user's request to the specs of the stages that fulfil it. A bad request is refused before any job is made."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from napari_causaug.diffusion.cards import controlnet_folder
+from napari_causaug.diffusion.cards import READY, READY_GENERATOR, generator_folder, is_learned
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.io import format_of
 from napari_causaug.inference.model import SUFFIX, Model
-from napari_causaug.jobs.specs import Adapt, Control, Generate, Pretrain, StageSpec, Train
+from napari_causaug.jobs.specs import Adapt, Control, Generate, Learn, Pretrain, StageSpec, Train
 from napari_causaug.plan.settings import (
     AdaptSettings,
     ControlSettings,
     GenerateSettings,
+    LearnSettings,
     PretrainSettings,
     Settings,
     TrainSettings,
@@ -67,7 +68,9 @@ def check_model_name(output: Path) -> None:
         raise CausaugError(f"{output} is a folder or an image's name; name a model file, such as model{SUFFIX}.")
 
 
-def train_spec(source: Path, output: Path | None = None, styles: Path | None = None, **given: Any) -> Train:
+def train_spec(
+    source: Path, output: Path | None = None, styles: Path | None = None, unlabelled: Sequence[Path] = (), **given: Any
+) -> Train:
     """A project supplies the settings that are not given, the style set and the output."""
     project, source, settings = _open(source, "train", TrainSettings, given)
     settings.check_installed()
@@ -85,7 +88,37 @@ def train_spec(source: Path, output: Path | None = None, styles: Path | None = N
     if project and not styles and (settings.needs_style_set or (settings.takes_style_set and project.styles.exists)):
         styles = project.styles.folder
     parent = Model.load(settings.start_from).path if settings.start_from else None
-    return Train(source=source, output=output, settings=settings, styles=styles, parent=parent)
+    if settings.use_unlabelled and not project:
+        raise CausaugError("Only a project has cases without masks; name such scans with --unlabelled.")
+    paths = _scans_at(unlabelled)
+    return Train(source=source, output=output, settings=settings, styles=styles, parent=parent, unlabelled=paths)
+
+
+def _scans_at(paths: Sequence[Path]) -> tuple[Path, ...]:
+    """Refuse a path that holds none, which is a slip of the hand."""
+    for path in paths:
+        if not path.is_file():
+            find_scans([path])
+    return tuple(paths)
+
+
+def learn_spec(source: Path, output: Path | None = None, unlabelled: Sequence[Path] = (), **given: Any) -> Learn:
+    """The learning of a generator. A project's cases without masks always take part."""
+    project = project_at(source)
+    settings = LearnSettings.of(**({"plane": project.manifest.plane} if project else {}) | given)
+    _check_source(source)
+    if not (unlabelled or (project and not all(case.is_ground_truth for case in project.cases))):
+        raise CausaugError("There is no scan without a mask to learn a look from; name some with --unlabelled.")
+    parent = {READY: READY_GENERATOR, "nothing": None}.get(settings.start_from, Path(settings.start_from))
+    if parent and not is_learned(parent):
+        raise CausaugError(f"{parent} is not ready, nothing, or the output of `causaug diffusion learn`.")
+    return Learn(
+        source=project.folder if project else source,
+        output=_required(output, project.generator if project else None, "-o"),
+        unlabelled=_scans_at(unlabelled),
+        parent=parent,
+        settings=settings,
+    )
 
 
 def pretrain_spec(captioned: Iterable[tuple[str, Path]], output: Path, **given: Any) -> Pretrain:
@@ -111,12 +144,12 @@ def control_spec(
     return Control(source=source, output=output, adapted=adapted, settings=settings)
 
 
-def generate_spec(source: Path, output: Path | None = None, controlnet: Path | None = None, **given: Any) -> Generate:
-    """The drawing of a style set. `controlnet` may name the starter."""
+def generate_spec(source: Path, output: Path | None = None, generator: Path | None = None, **given: Any) -> Generate:
+    """The drawing of a style set, by a project's own ControlNet unless `generator` names another."""
     project, source, settings = _open(source, "generate", GenerateSettings, given)
     output = _required(output, project.styles.folder if project else None, "-o")
-    controlnet = _required(controlnet, project.controlnet if project else None, "--controlnet")
-    return Generate(source=source, output=output, controlnet=controlnet_folder(controlnet), settings=settings)
+    generator = _required(generator, project.controlnet if project else None, "--generator")
+    return Generate(source=source, output=output, controlnet=generator_folder(generator, settings), settings=settings)
 
 
 def diffusion_stages(project: Project, **given: Any) -> list[StageSpec]:

@@ -1,5 +1,6 @@
 """Running stages in the caller's own process."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,7 @@ def train(
     source: Project | str | Path,
     output: str | Path | None = None,
     *,
+    unlabelled: Sequence[str | Path] | str | Path = (),
     style_set: str | Path | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -56,6 +58,7 @@ def train(
     Args:
         source: A dataset folder or a project.
         output: The model file to write; `models/model.causaug` in a project.
+        unlabelled: Files or folders of scans without masks, of any modality, to learn from too.
         style_set: A folder of diffusion images, if not the project's own.
         overwrite: Replace an output that is not an unchanged model of this source. Never an input.
         progress: Called as the work goes on.
@@ -64,7 +67,10 @@ def train(
     folder = source.folder if isinstance(source, Project) else Path(source)
     if settings.get("start_from"):
         settings["start_from"] = str(settings["start_from"])
-    spec = train_spec(folder, Path(output) if output else None, Path(style_set) if style_set else None, **settings)
+    paths = list(map(Path, [unlabelled] if isinstance(unlabelled, str | Path) else unlabelled))
+    spec = train_spec(
+        folder, Path(output) if output else None, Path(style_set) if style_set else None, paths, **settings
+    )
     project = project_at(folder)
     (gate,) = check_stages([spec], project, overwrite=overwrite)
     run_here(spec, Placement.of(), project, progress, gate)

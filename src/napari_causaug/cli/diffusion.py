@@ -3,24 +3,48 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from napari_causaug.api import stages
 from napari_causaug.api.restyling import restyle_file
 from napari_causaug.cli.console import progress_bar
-from napari_causaug.cli.options import FLAT, MaybeOutput, Output, Overwrite
+from napari_causaug.cli.options import FLAT, MaybeOutput, Output, Overwrite, Unlabelled
 from napari_causaug.cli.running import Where, given, run_stages
 from napari_causaug.errors import CausaugError
 from napari_causaug.plan.settings import (
     AdaptSettings,
     ControlSettings,
     GenerateSettings,
+    LearnSettings,
     PretrainSettings,
     SamplerSettings,
 )
 from napari_causaug.plan.style_spec import StyleSpec
 
-app = App(name="diffusion", help="The paper's diffusion stages: pretrain, adapt, control, generate.")
+app = App(name="diffusion", help="Generators: learn one from your scans, or run the paper's stages.")
+
+_Generator = Annotated[Path | None, Parameter(name=["--generator", "--controlnet"])]
+
+
+@app.command(sort_key=-1)
+def learn(
+    source: Path,
+    /,
+    *,
+    unlabelled: Unlabelled = None,
+    output: MaybeOutput = None,
+    overwrite: Overwrite = False,
+    settings: Annotated[LearnSettings | None, FLAT] = None,
+    where: Where = None,
+) -> None:
+    """Learn a generator that draws a slice in the look of your scans without masks. The same command again resumes.
+
+    Args:
+        source: A dataset, or a project, whose cases without masks take part too.
+        output: A folder for the generator, if not the project's own.
+    """
+    spec = stages.learn_spec(source, output, unlabelled or (), **given(settings))
+    run_stages([spec], where, stages.project_at(source), overwrite=overwrite)
 
 
 @app.command(sort_key=0)
@@ -93,21 +117,21 @@ def generate(
     /,
     *,
     output: MaybeOutput = None,
-    controlnet: Path | None = None,
+    generator: _Generator = None,
     overwrite: Overwrite = False,
     settings: Annotated[GenerateSettings | None, FLAT] = None,
     where: Where = None,
 ) -> None:
-    """Style Swap: draw a style set with the ControlNet and the base's original U-Net.
+    """Draw a style set: with a learned generator, or by Style Swap with a ControlNet and its base's original U-Net.
 
     Run again, it draws only what is missing; with another sampler, steps, guidance or base, it draws anew.
 
     Args:
         source: A dataset or a project.
         output: A folder for the style set, if not the project's own.
-        controlnet: The output of control, if not the project's own; or starter, for the ready abdomen one.
+        generator: The output of learn or control, if not the project's ControlNet; or ready, or starter.
     """
-    spec = stages.generate_spec(source, output, controlnet, **given(settings))
+    spec = stages.generate_spec(source, output, generator, **given(settings))
     run_stages([spec], where, stages.project_at(source), overwrite=overwrite)
 
 
@@ -119,7 +143,7 @@ def restyle(
     output: Output,
     style: str = "",
     prompt: str = "",
-    controlnet: Path | None = None,
+    generator: _Generator = None,
     series: int | None = None,
     ignore_identity: bool = False,
     overwrite: Overwrite = False,
@@ -132,13 +156,13 @@ def restyle(
         mask: Its mask.
         output: The restyled scan.
         style: An instant style, such as tissue or gin.
-        prompt: Or what the diffusion model should draw, such as "axial abdomen CT".
-        controlnet: For a prompt: the output of `causaug diffusion control`, if not the ready abdomen one.
+        prompt: Or what a generator should draw. The ready one knows CT, MRI, PET, X-ray and ultrasound.
+        generator: For a prompt: the output of `causaug diffusion learn` or `control`, or starter.
         series: Which of a DICOM folder's several scans, from 1.
         ignore_identity: Use the mask even if it belongs to another patient or frame of reference.
     """
     sampler = settings or SamplerSettings.of()
-    spec = StyleSpec(style, prompt, sampler.seed, controlnet, sampler)
+    spec = StyleSpec(style, prompt, sampler.seed, generator, sampler)
     with progress_bar() as progress:
         restyle_file(
             scan, mask, output, spec, progress, series=series, ignore_identity=ignore_identity, overwrite=overwrite

@@ -13,3 +13,7 @@ Overwrite = Annotated[
 
 FLAT = Parameter(name="*", consume_multiple=True, group="Settings")
 WHERE = Parameter(name="*", group="Where to run")
+Unlabelled = Annotated[
+    list[Path] | None,
+    Parameter(consume_multiple=True, negative=(), help="Files or folders of scans without masks, of any modality."),
+]

@@ -11,7 +11,7 @@ from napari_causaug.api.projects import create_project
 from napari_causaug.api.stages import all_stages, project_at, train_spec
 from napari_causaug.api.staleness import stale_stages
 from napari_causaug.cli.console import note, progress_bar
-from napari_causaug.cli.options import FLAT, MaybeOutput, Overwrite
+from napari_causaug.cli.options import FLAT, MaybeOutput, Overwrite, Unlabelled
 from napari_causaug.cli.running import Where, given, run_stages
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.inference.model import Model
@@ -69,6 +69,7 @@ def train(
     /,
     *,
     output: MaybeOutput = None,
+    unlabelled: Unlabelled = None,
     style_set: Path | None = None,
     overwrite: Overwrite = False,
     settings: Annotated[TrainSettings | None, FLAT] = None,
@@ -81,7 +82,7 @@ def train(
         output: The model file; models/model.causaug in a project.
         style_set: For --style diffusion: the output of `causaug diffusion generate`, if not the project's own.
     """
-    spec = train_spec(source, output, style_set, **given(settings))
+    spec = train_spec(source, output, style_set, unlabelled or (), **given(settings))
     run_stages([spec], where, project_at(source), overwrite=overwrite)
     if where is None or where.on == "here":
         print(Model.load(spec.output).card.describe())

@@ -29,7 +29,7 @@ from napari_causaug.diffusion.cards import (
 from napari_causaug.errors import CausaugError, first_line, reading
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.plan.settings import Precision
-from napari_causaug.training.devices import precision
+from napari_causaug.training.devices import precision, type_of
 
 _log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ for _library in (diffusers, transformers):
 
 def frozen_type(device: torch.device, wanted: Precision) -> torch.dtype:
     """The type of the weights that do not learn."""
-    return {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}[precision(device.type, wanted)]
+    return type_of(precision(device.type, wanted))
 
 
 def base_name(wanted: str | None, device: torch.device) -> str:

@@ -1,23 +1,27 @@
 """What is kept beside diffusers' own files, and how prompts are worded. Loads no torch."""
 
+import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from napari_causaug.data.style_set import Drawing
-from napari_causaug.errors import CausaugError
+from napari_causaug.errors import CausaugError, reading
 from napari_causaug.hashing import network_key
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.inference.model import READY_FOLDER
-from napari_causaug.plan.settings import SamplerSettings
+from napari_causaug.plan.settings import CONTROLNET_ONLY, SamplerSettings
 from napari_causaug.versioned import Versioned
 
 CARD = "causaug.json"
 STARTER = "starter"
 PAPER_BASE = "Nihirc/Prompt2MedImage"
 READY_CONTROLNET = READY_FOLDER / "starter-abdomen"
+READY = "ready"
+READY_GENERATOR = READY_FOLDER / "generator"
 
 
 class BaseCard(Versioned):
@@ -31,6 +35,28 @@ class BaseCard(Versioned):
     training: dict[str, object] = {}
 
 
+class GeneratorCard(Versioned):
+    """Of a generator that draws a slice's own anatomy in another look."""
+
+    kind: Literal["learn"] = "learn"
+    looks: tuple[str, ...]
+    """The words that prompt for them, in the order of the U-Net's class embeddings."""
+    resolution: int
+    plane: Plane = "acquired"
+    data: str = ""
+    limits: str = ""
+    credit: str = ""
+    licence: str = ""
+    training: dict[str, object] = {}
+
+    def look_in(self, prompt: str) -> str:
+        """The one look that `prompt` names."""
+        named = [each for each in self.looks if words_of(each)[0] in words_of(prompt)]
+        if len(named) != 1:
+            raise CausaugError(f'The prompt "{prompt}" must name one of these looks: {", ".join(self.looks)}.')
+        return named[0]
+
+
 class TunedCard(Versioned):
     """Of an adapted U-Net or a ControlNet."""
 
@@ -39,6 +65,7 @@ class TunedCard(Versioned):
     structures: tuple[Structure, ...]
     plane: Plane
     anatomy: str
+    condition: Literal["mask", "content"] = "mask"
     credit: str = ""
     licence: str = ""
     training: dict[str, object] = {}
@@ -63,9 +90,22 @@ def absolute_base(name: str) -> str:
     return str(Path(name).absolute()) if name != STARTER and Path(name).is_dir() else name
 
 
-def controlnet_folder(name: Path | None) -> Path:
-    """The ready ControlNet for none or for `starter`; else the folder that was named."""
-    return READY_CONTROLNET if name is None or str(name) == STARTER else name
+def is_learned(folder: Path) -> bool:
+    """Whether it holds a learned generator, and not a ControlNet or nothing."""
+    if not (folder / CARD).is_file():
+        return False
+    with reading(folder / CARD, "a file of napari-causaug"):
+        return bool(json.loads((folder / CARD).read_bytes()).get("kind") == "learn")
+
+
+def generator_folder(name: Path | None, settings: SamplerSettings) -> Path:
+    """That of `ready`, `starter` or a folder. Without a name it is `ready`, unless `settings` are a ControlNet's."""
+    given = [each for each in CONTROLNET_ONLY if getattr(settings, each) != SamplerSettings.model_fields[each].default]
+    name = name or Path(STARTER if given else READY)
+    folder = {STARTER: READY_CONTROLNET, READY: READY_GENERATOR}.get(str(name), name)
+    if given and is_learned(folder):
+        raise CausaugError(f"{name} is a learned generator, which takes no {given[0].replace('_', ' ')}.")
+    return folder
 
 
 def base_folder(name: str) -> Path | None:
@@ -100,9 +140,11 @@ def default_guidance(base: Path | None) -> float:
     return 3.0 if base and (base / CARD).is_file() else 7.5
 
 
-def drawing_of(settings: SamplerSettings, controlnet: Path) -> Drawing:
+def drawing_of(settings: SamplerSettings, generator: Path) -> Drawing:
     """The way in which these settings draw."""
-    base = settings.base or TunedCard.base_of(controlnet)
+    if is_learned(generator):
+        return Drawing(base="", sampler="learned", sampling_steps=0, guidance=1, precision=settings.precision)
+    base = settings.base or TunedCard.base_of(generator)
     return Drawing(
         base=base_key(base),
         sampler=settings.sampler,

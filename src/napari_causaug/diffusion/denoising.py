@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_causaug.diffusion.base import Base
+from napari_causaug.diffusion.content import content, disguised_content
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.training.randomness import StepRandom
@@ -32,7 +33,7 @@ class NoisyBatch:
     target: Tensor
     """The noise or the velocity, like `latents`."""
     condition: Tensor | None = None
-    """For a ControlNet: the `one_hot` masks, at the images' resolution."""
+    """For a ControlNet: what `condition_of` gives, at the images' resolution."""
 
 
 def cache_latents(base: Base, picture: Callable[[int], Array], count: int, progress: Progress) -> Tensor:
@@ -64,10 +65,22 @@ class Noiser:
         return NoisyBatch(noisy, times, self.base.embed(prompts), target, condition)
 
 
-def one_hot(classes: Array, structures: int, device: torch.device) -> Tensor:
-    """The ControlNet's condition: a channel for the background and one for each structure."""
-    numbers = torch.arange(structures + 1, device=device, dtype=torch.uint8)
-    return (torch.from_numpy(classes).to(device)[..., None] == numbers).float().permute(0, 3, 1, 2)
+def condition_of(
+    classes: Array, structures: int, device: torch.device, images: Array | None = None, rng: StepRandom | None = None
+) -> Tensor:
+    """The ControlNet's: a channel for the background and one for each structure, and then the content of `images`.
+
+    With `rng`, for training, that content is disguised.
+    """
+    numbers, labels = (
+        torch.arange(structures + 1, device=device, dtype=torch.uint8),
+        torch.from_numpy(classes).to(device),
+    )
+    masks = (labels[..., None] == numbers).float().permute(0, 3, 1, 2)
+    if images is None:
+        return masks
+    pair = torch.from_numpy(images).to(device)[:, None] / 255, labels[:, None]
+    return torch.cat([masks, disguised_content(*pair, rng) if rng else content(*pair)], dim=1)
 
 
 class Denoiser(nn.Module):

@@ -9,13 +9,12 @@ import numpy as np
 
 from napari_causaug.data.case import Dataset
 from napari_causaug.data.style_set import Drawing, SetCard, Styled, StyleSet
-from napari_causaug.diffusion.cards import drawing_of
+from napari_causaug.diffusion.cards import drawing_of, is_learned
+from napari_causaug.diffusion.generators import open_generator
 from napari_causaug.diffusion.pairs import Pairs, Place
 from napari_causaug.diffusion.quality import fault, mask_score
-from napari_causaug.diffusion.sampler import DiffusionSampler
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key, digest, network_key
-from napari_causaug.imaging.naming import class_table
 from napari_causaug.imaging.overlay import overlay, write_sheet
 from napari_causaug.plan.settings import GenerateSettings, SamplerSettings
 from napari_causaug.training.run import Run
@@ -26,15 +25,20 @@ _PREVIEW_TILES = 4
 
 
 def generate(
-    dataset: Dataset, controlnet: Path, settings: GenerateSettings, output: Path, cache: Path, run: Run
+    dataset: Dataset, generator: Path, settings: GenerateSettings, output: Path, cache: Path, run: Run
 ) -> None:
     """Draw this rank's share of the missing images into the style set `output`."""
     styles = StyleSet(output)
-    sampler = DiffusionSampler(controlnet, settings, run.rank)
-    pairs = Pairs(dataset, sampler.base, sampler.card.plane, sampler.card.anatomy, cache, run.progress)
+    sampler = open_generator(generator, settings, run.rank)
+    pairs = Pairs(
+        dataset, sampler, sampler.plane, sampler.anatomy, cache, run.progress, as_planned=is_learned(generator)
+    )
     structures = pairs.prepared.structures
-    to_controlnet = class_table(structures, sampler.card.structures, f"The ControlNet {controlnet.name}")
-    card = _card(styles, controlnet, settings, pairs, sampler.precision, run)
+    own_classes = sampler.class_table(structures)
+    sampler.name_unknown_words(
+        list({prompt: None for place in pairs.places for prompt in _prompts(pairs, place, settings)})
+    )
+    card = _card(styles, generator, settings, pairs, sampler.precision, run)
     rejected = 0
     if not styles.exists or styles.card != card:
         if styles.exists:
@@ -56,13 +60,15 @@ def generate(
     rejected += styles.carry_rejections([entry for _, entry in missing if entry.id not in held])
     if rejected:
         _log.info(f"{rejected} images stay rejected, as you turned down their slice and prompt before.")
-    sampler.base.name_unknown_words(list({entry.prompt: None for _, entry in wanted}))
     dropped: Counter[str] = Counter()
     for start in range(0, len(missing), sampler.batch):
         run.progress(1 - (len(missing) - start) / len(wanted), "Generating")
         places, entries = zip(*missing[start : start + sampler.batch], strict=True)
         classes = np.stack([pairs.classes(place) for place in places])
-        images = sampler(to_controlnet[classes], [each.prompt for each in entries], [each.seed for each in entries])
+        sources = np.stack([pairs.image(place) for place in places])
+        images = sampler(
+            sources, own_classes[classes], [each.prompt for each in entries], [each.seed for each in entries]
+        )
         pictures = (np.nan_to_num(images) * 255).round().astype(np.uint8)
         for entry, image, picture, mask in zip(entries, images, pictures, classes, strict=True):
             flaw = fault(image)
@@ -92,18 +98,18 @@ def generate(
 
 
 def _card(
-    styles: StyleSet, controlnet: Path, settings: GenerateSettings, pairs: Pairs, precision: str, run: Run
+    styles: StyleSet, folder: Path, settings: GenerateSettings, pairs: Pairs, precision: str, run: Run
 ) -> SetCard:
     """The set's card from now on. Says why, if the images so far will no longer count."""
-    generator, way = network_key(controlnet), drawing_of(settings, controlnet)
+    generator, way = network_key(folder), drawing_of(settings, folder)
     ways: tuple[Drawing, ...] = (way,)
     if styles.exists:
         last = styles.card
-        ways = last.drawings or (drawing_of(SamplerSettings.of(), controlnet),)
+        ways = last.drawings or (drawing_of(SamplerSettings.of(), folder),)
         # Version 1 hashed a ControlNet with whatever else was in its folder.
-        if last.generator != generator and last.generator == content_key(controlnet):
+        if last.generator != generator and last.generator == content_key(folder):
             generator = last.generator
-        changed = ["ControlNet"] * (generator != last.generator)
+        changed = ["generator" if is_learned(folder) else "ControlNet"] * (generator != last.generator)
         changed += [name.replace("_", " ") for name, value in way if value != getattr(ways[last.drawing], name)]
         if changed:
             _log.info(f"The images so far are set aside and drawn anew, since this has changed: {', '.join(changed)}.")
@@ -118,9 +124,13 @@ def _card(
     )
 
 
+def _prompts(pairs: Pairs, place: Place, settings: GenerateSettings) -> list[str]:
+    return list(dict.fromkeys([*(pairs.prompt(place, modality) for modality in settings.modality), *settings.prompt]))
+
+
 def _entries(pairs: Pairs, place: Place, settings: GenerateSettings, card: SetCard) -> list[Styled]:
     case, entries = place.case, []
-    for prompt in dict.fromkeys([*(pairs.prompt(place, modality) for modality in settings.modality), *settings.prompt]):
+    for prompt in _prompts(pairs, place, settings):
         for copy in range(settings.per_slice):
             seed = int(digest(settings.seed, case.content, place.index, prompt, copy)[:7], 16)
             name = digest(

@@ -1,4 +1,4 @@
-"""The (image, mask, prompt) pairs of a dataset, framed for a base model."""
+"""The (image, mask, prompt) pairs of a dataset, framed for a generator."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from napari_causaug.data.case import Dataset
-from napari_causaug.data.planning import FIELD
+from napari_causaug.data.planning import FIELD, make_plan
 from napari_causaug.data.prepared import prepare_dataset, read_anatomy
 from napari_causaug.data.slices import Slices
-from napari_causaug.diffusion.base import Base
+from napari_causaug.diffusion.generators import Prompted
 from napari_causaug.errors import Progress
 from napari_causaug.imaging.crop import Crop
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.terms import Plane
+from napari_causaug.plan.settings import TrainSettings
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,25 @@ class Pairs:
     """Every training slice that shows a structure."""
 
     def __init__(
-        self, dataset: Dataset, base: Base, plane: Plane, anatomy: str, cache: Path, progress: Progress
+        self,
+        dataset: Dataset,
+        base: Prompted,
+        plane: Plane,
+        anatomy: str,
+        cache: Path,
+        progress: Progress,
+        *,
+        as_planned: bool = False,
     ) -> None:
+        """`as_planned` slices the scans as a segmenter's plan would, and not alike for every anatomy."""
         self.base, self.anatomy = base, anatomy
         found = read_anatomy(dataset, cache, progress)
-        slicing = replace(found.slicing(plane, FIELD), detail=math.ceil(base.resolution / FIELD))
+        own = (
+            make_plan(found, TrainSettings.of(plane=plane), large=False).slicing
+            if as_planned
+            else found.slicing(plane, FIELD)
+        )
+        slicing = replace(own, detail=math.ceil(base.resolution / FIELD))
         self.prepared = prepare_dataset(dataset, found, slicing, cache, progress)
         self.places: list[Place] = []
         for case in self.prepared.training:

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
-from napari_causaug.diffusion.cards import controlnet_folder
+from napari_causaug.diffusion.cards import generator_folder
+from napari_causaug.diffusion.generators import Generator, open_generator
 from napari_causaug.errors import CausaugError, Progress, silent
 from napari_causaug.imaging.crop import Crop
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Mask, Structure
-from napari_causaug.imaging.naming import class_table
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 from napari_causaug.imaging.terms import Plane
@@ -30,14 +29,12 @@ _MAX_SPAN = 256
 
 
 @lru_cache(maxsize=1)
-def _loaded(controlnet: Path, changed: float, settings: SamplerSettings) -> Any:
-    from napari_causaug.diffusion.sampler import DiffusionSampler  # Instant styles need no diffusers.
-
-    return DiffusionSampler(controlnet, settings)
+def _loaded(folder: Path, changed: float, settings: SamplerSettings) -> Generator:
+    return open_generator(folder, settings)
 
 
-def _sampler(spec: StyleSpec) -> Any:
-    folder = controlnet_folder(spec.controlnet)
+def _generator(spec: StyleSpec) -> Generator:
+    folder = generator_folder(spec.generator, spec.sampler)
     return _loaded(folder, folder.stat().st_mtime if folder.exists() else 0, spec.sampler)
 
 
@@ -53,27 +50,26 @@ def _generated(
 ) -> Array:
     from napari_causaug.diffusion.quality import fault
 
-    sampler = _sampler(spec)
+    generator = _generator(spec)
     shown = [index for index in range(1, len(structures) + 1) if (classes == index).any()]
     table = np.zeros(len(structures) + 1, np.uint8)
-    table[[0, *shown]] = class_table(
-        [structures[index - 1] for index in shown], sampler.card.structures, "The ControlNet"
-    )
-    sampler.base.name_unknown_words([spec.prompt])
-    crop, drawn = Crop.around(images, classes), list[Array]()
-    for start in range(0, len(images), sampler.batch):
+    table[[0, *shown]] = generator.class_table([structures[index - 1] for index in shown])
+    generator.name_unknown_words([spec.prompt])
+    crop, drawn, side = Crop.around(images, classes), list[Array](), generator.resolution
+    for start in range(0, len(images), generator.batch):
         progress(start / len(images), "Generating")
-        chunk = table[classes[start : start + sampler.batch]]
-        masks = np.stack([crop.cut(each, sampler.base.resolution, labels=True) for each in chunk])
-        drawn += list(sampler(masks, [spec.prompt] * len(masks), [spec.seed] * len(masks)))
+        part = slice(start, start + generator.batch)
+        pictures = np.stack([crop.cut(each, side) for each in images[part]])
+        masks = np.stack([crop.cut(each, side, labels=True) for each in table[classes[part]]])
+        drawn += list(generator(pictures, masks, [spec.prompt] * len(masks), [spec.seed] * len(masks)))
     if all(map(fault, drawn)) or not np.isfinite(drawn).all():
-        raise CausaugError("The generated images are blank or not finite; try another seed, or check the base model.")
+        raise CausaugError("The generated images are blank or not finite; try another seed, or check the generator.")
     return np.stack([crop.paste((each * 255).round().astype(np.uint8), images.shape[1:]) for each in drawn])
 
 
 def restyle_scan(scan: Scan, mask: Mask, spec: StyleSpec, progress: Progress = silent) -> Scan:
     """The restyled scan, from 0 to 255, on its own grid."""
-    plane: Plane = _sampler(spec).card.plane if spec.prompt else "acquired"
+    plane: Plane = _generator(spec).plane if spec.prompt else "acquired"
     grid = SliceGrid(scan.geometry, Slicing(plane, None, min(max(scan.geometry.shape), _MAX_SPAN)), slabs=False)
     classes = grid.classes(mask.labels, [each.value for each in mask.structures])
     styled = restyle_slices(grid.images(scan), classes, mask.structures, spec, progress)

@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from napari_causaug.diffusion.base import Base, base_name, frozen_type, locate
 from napari_causaug.diffusion.cards import TunedCard, default_guidance
-from napari_causaug.diffusion.denoising import one_hot
+from napari_causaug.diffusion.denoising import condition_of
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.mask import Structure
+from napari_causaug.imaging.naming import class_table
 from napari_causaug.plan.settings import SamplerSettings
-from napari_causaug.training.devices import find_device, precision
+from napari_causaug.training.devices import device_of_rank, precision
 
 _MUST_MATCH = ("block_out_channels", "cross_attention_dim")
 _GUIDANCE_EVERY = 3
@@ -29,8 +31,8 @@ class DiffusionSampler:
 
     def __init__(self, controlnet: Path, settings: SamplerSettings, local_rank: int = 0) -> None:
         self.settings, self.card = settings, TunedCard.of_folder(controlnet, "control")
-        kind = find_device(settings.device)
-        device = torch.device(kind, local_rank % torch.cuda.device_count()) if kind == "cuda" else torch.device(kind)
+        device, self._name = device_of_rank(settings.device, local_rank), controlnet.name
+        kind, self.plane, self.anatomy = device.type, self.card.plane, self.card.anatomy
         exact = settings.precision == "auto" and settings.sampler == "paper" and kind != "cuda"
         wanted = "fp32" if exact else settings.precision
         self.precision, self.dtype = precision(kind, wanted), frozen_type(device, wanted)
@@ -46,17 +48,31 @@ class DiffusionSampler:
         self.controlnet.controlnet_cond_embedding = nn.Identity()
         self.batch = settings.batch or (32 if self.base.card else 8 if kind == "cuda" else 1)
         self.guidance = settings.guidance or default_guidance(self.base.folder)
+        self.resolution = self.base.resolution
+
+    def class_table(self, structures: Sequence[Structure]) -> Array:
+        """The ControlNet's class for the background and for each of `structures`, which it must know."""
+        return class_table(structures, self.card.structures, f"The ControlNet {self._name}")
+
+    def prompt_for(self, plane: str, anatomy: str, names: Sequence[str], modality: str = "") -> str:
+        """As the base words it."""
+        return self.base.prompt_for(plane, anatomy, names, modality)
+
+    def name_unknown_words(self, prompts: Sequence[str]) -> None:
+        """Those that the base does not know."""
+        self.base.name_unknown_words(prompts)
 
     @torch.inference_mode()
-    def __call__(self, classes: Array, prompts: Sequence[str], seeds: Sequence[int]) -> Array:
-        """Grey float32 images from 0 to 1, one for each (class map, prompt, seed)."""
+    def __call__(self, images: Array, classes: Array, prompts: Sequence[str], seeds: Sequence[int]) -> Array:
+        """Grey float32 images from 0 to 1, one for each (uint8 image, class map, prompt, seed)."""
         base, fast = self.base, self.settings.sampler == "fast"
         scheduler = base.scheduler(diffusers.UniPCMultistepScheduler)
         scheduler.set_timesteps(self.settings.sampling_steps, base.device)
         shape = (1, self.unet.config.in_channels, *(side // base.shrink for side in classes.shape[1:]))
         noise = [torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds]
         latents = torch.cat(noise).to(base.device)
-        mask = self._embed_mask(one_hot(classes, len(self.card.structures), base.device).to(self.dtype))
+        shown = images if self.card.condition == "content" else None
+        mask = self._embed_mask(condition_of(classes, len(self.card.structures), base.device, shown).to(self.dtype))
         text, empty = (base.embed(each).to(self.dtype) for each in (prompts, [""] * len(prompts)))
         both, pull = torch.cat([empty, text]), torch.zeros(())
         for step, time in enumerate(scheduler.timesteps):

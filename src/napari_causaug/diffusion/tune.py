@@ -16,11 +16,12 @@ from napari_causaug.data.case import Dataset
 from napari_causaug.diffusion import compact
 from napari_causaug.diffusion.base import Base, base_name, frozen_type, locate
 from napari_causaug.diffusion.cards import CARD, TunedCard
-from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noiser, NoisyBatch, cache_latents, one_hot
+from napari_causaug.diffusion.content import CHANNELS
+from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noiser, NoisyBatch, cache_latents, condition_of
 from napari_causaug.diffusion.pairs import Pairs
 from napari_causaug.errors import reading
 from napari_causaug.hashing import digest, network_key
-from napari_causaug.plan.settings import AdaptSettings, ControlSettings
+from napari_causaug.plan.settings import AdaptSettings, ControlSettings, TuningSettings
 from napari_causaug.training.devices import start_accelerator
 from napari_causaug.training.loop import Loop, Objective, warm_then_decay
 from napari_causaug.training.muon import Muon
@@ -42,9 +43,10 @@ class _Tuning:
     """What the two stages share."""
 
     def __init__(
-        self, kind: Kind, dataset: Dataset, settings: ControlSettings, output: Path, cache: Path, run: Run
+        self, kind: Kind, dataset: Dataset, settings: TuningSettings, output: Path, cache: Path, run: Run
     ) -> None:
         self.kind, self.output, self.run = kind, output, run
+        self.condition = settings.condition if isinstance(settings, ControlSettings) else "mask"
         self.accelerator = start_accelerator(settings)
         self.device = self.accelerator.device
         self.base_name = base_name(settings.base, self.device)
@@ -73,7 +75,10 @@ class _Tuning:
             condition = None
             if denoiser.controlnet is not None:
                 classes = np.stack([pairs.classes(places[index]) for index in chosen])
-                condition = one_hot(classes, len(structures), rng.device)
+                shown = None
+                if self.condition == "content":
+                    shown = np.stack([pairs.image(places[index]) for index in chosen])
+                condition = condition_of(classes, len(structures), rng.device, shown, rng)
             return noiser(latents[chosen], [prompts[index] for index in chosen], rng, condition)
 
         if not base.card and (self.device.type != "cuda" or torch.cuda.mem_get_info(self.device)[1] < _SMALL_GPU_BYTES):
@@ -105,6 +110,7 @@ class _Tuning:
                     structures=structures,
                     plane=pairs.prepared.slicing.plane,
                     anatomy=settings.anatomy,
+                    condition=self.condition,
                     training=made,
                 ).write(draft / CARD)
 
@@ -142,7 +148,7 @@ def control(
     else:
         unet = base.unet(torch.float32)
     widths = compact.CONDITION_WIDTHS if base.card else (16, 32, 96, 256)[: base.shrink.bit_length()]
-    channels = len(tuning.pairs.prepared.structures) + 1
+    channels = len(tuning.pairs.prepared.structures) + 1 + CHANNELS * (settings.condition == "content")
     controlnet = diffusers.ControlNetModel.from_unet(
         unet, conditioning_embedding_out_channels=widths, conditioning_channels=channels
     )

@@ -131,6 +131,7 @@ class TrainSettings(LoopSettings):
     network: Literal["auto", "compact", "large"] = Field(
         "auto", description="That of the recipe fast; auto takes large with a CUDA GPU."
     )
+    use_unlabelled: bool = Field(False, description="In a project: also learn from the cases without masks.")
     start_from: str | None = Field(
         None, alias="from", description="A model to improve: a ready model's name, or a file."
     )
@@ -161,8 +162,8 @@ class TrainSettings(LoopSettings):
 
     @property
     def identity(self) -> dict[str, Any]:
-        """Without what is left to the plan."""
-        planned = {"kind": "auto", "orientation": "auto", "pixel_mm": None, "network": "auto"}
+        """Without what is left to the plan, or is not asked for."""
+        planned = {"kind": "auto", "orientation": "auto", "pixel_mm": None, "network": "auto", "use_unlabelled": False}
         return {name: value for name, value in super().identity.items() if (name, value) not in planned.items()}
 
     def check_installed(self) -> None:
@@ -224,18 +225,49 @@ class PretrainSettings(LoopSettings):
     resolution: int = Field(96, ge=32, le=512, multiple_of=16, description="The side of its images, in pixels.")
 
 
-class ControlSettings(LoopSettings):
-    """Training a ControlNet."""
+class LearnSettings(LoopSettings):
+    """Learning a generator from the source scans and from scans without masks."""
+
+    start_from: str = Field(
+        "ready", alias="from", description="The generator to start from: ready, a folder, or nothing."
+    )
+    plane: _Plane = "acquired"
+    look: str = Field(
+        "",
+        pattern=r"^[^\W_]*$|^[Xx]-ray$",
+        description="The word that prompts for the unlabelled scans' look, such as PET, if not their modality.",
+    )
+
+
+class TuningSettings(LoopSettings):
+    """What DreamBooth and the ControlNet's training have in common."""
 
     base: str | None = Field(None, description=_BASE_HELP)
     plane: _Plane = "acquired"
     anatomy: str = Field("", description="What the scans show, for prompts: abdomen, lumbar spine, chest.")
 
 
-class AdaptSettings(ControlSettings):
+class ControlSettings(TuningSettings):
+    """Training a ControlNet."""
+
+    condition: Literal["mask", "content"] = Field(
+        "mask", description="mask is the paper's; content adds the slice's edges, so that all its anatomy is kept."
+    )
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Without the paper's condition, which earlier results had without saying."""
+        return {name: value for name, value in super().identity.items() if (name, value) != ("condition", "mask")}
+
+
+class AdaptSettings(TuningSettings):
     """DreamBooth."""
 
     lora: bool = Field(False, description="Train low-rank adapters, not the whole U-Net: for small GPUs.")
+
+
+CONTROLNET_ONLY = ("base", "sampler", "sampling_steps", "guidance")
+"""The `SamplerSettings` that a learned generator has no use for."""
 
 
 class SamplerSettings(Settings):

@@ -13,7 +13,7 @@ class StyleSpec:
     style: str = ""
     prompt: str = ""
     seed: int = 0
-    controlnet: Path | None = None
-    """For a prompt, if not the starter's."""
+    generator: Path | None = None
+    """For a prompt: a learned generator or a ControlNet, if not the ready one."""
     sampler: SamplerSettings = field(default_factory=SamplerSettings)
     """For a prompt."""

@@ -1,0 +1,149 @@
+"""Whether a learned generator keeps the anatomy and obeys its prompt, on subjects that it has not seen, and its speed.
+
+CAUSAUG_DATA=... [GENERATOR=folder] python benchmarks/generator.py [quality] [bone] [speed] [picture]
+"""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import CAUSAUG, WORK, data, process_cost, report, run_parts, seconds
+from tasks import after
+from torch import nn
+
+from napari_causaug import read_scan, restyle, segment, write_mask
+from napari_causaug.diffusion.content import body
+from napari_causaug.evaluation.metrics import compare
+from napari_causaug.imaging.crop import Crop
+from napari_causaug.imaging.demo import SAMPLE_CT
+from napari_causaug.imaging.geometry import Geometry
+from napari_causaug.imaging.intensity import brightness_curve
+from napari_causaug.imaging.io import image_files
+from napari_causaug.imaging.overlay import write_sheet
+from napari_causaug.imaging.scan import Scan
+from napari_causaug.imaging.slicing import SliceGrid, Slicing
+from napari_causaug.imaging.writing import write_scan
+from napari_causaug.jobs.previews import Previews
+from napari_causaug.plan.style_spec import StyleSpec
+from napari_causaug.segmenter.augment import vary_intensity
+from napari_causaug.training.randomness import StepRandom
+
+GENERATOR = Path(os.environ.get("GENERATOR", "ready"))
+MODALITIES = ("CT", "MRI")
+_SIDE, _STEPS, _SEEDS = 96, 300, 3
+
+
+def framed(scan: Scan, where: np.ndarray | None = None) -> torch.Tensor:
+    """(slice, 1, side, side): the patient alone, or the table would give a CT away. `where` picks the slices."""
+    grid = SliceGrid(scan.geometry, Slicing("acquired", None, 192))
+    images = grid.images(scan)
+    frame = Crop.around(images)
+    chosen = images if where is None else images[grid.classes(where > 0, [True]).any(axis=(1, 2))]
+    slices = torch.from_numpy(np.stack([frame.cut(each, _SIDE) for each in chosen]))[:, None] / 255
+    return slices * body(slices)
+
+
+def classifier(real: list[torch.Tensor], seed: int) -> nn.Module:
+    """A small network that tells real CT slices (0) from real MRI slices (1), under changes of brightness and blur."""
+    torch.manual_seed(seed)
+    widths = ((1, 16), (16, 32), (32, 32), (32, 32))
+    layers = [part for pair in widths for part in (nn.Conv2d(*pair, 3, 2, 1), nn.BatchNorm2d(pair[1]), nn.ReLU())]
+    network = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 2))
+    optimizer = torch.optim.AdamW(network.parameters())
+    for step in range(_STEPS):
+        rng = StepRandom(seed, step, 32, torch.device("cpu"))
+        images = torch.cat([each[rng.shared.integers(len(each), size=16)] for each in real])
+        optimizer.param_groups[0]["lr"] = 2e-3 * (1 - step / _STEPS)  # Or its last step would decide the verdicts.
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(network(vary_intensity(images, rng)), torch.arange(32) // 16).backward()
+        optimizer.step()
+    return network.eval()
+
+
+def quality() -> None:
+    """CT drawn from unseen MRI, and MRI from unseen CT, beside the real scans of those subjects."""
+    seen = (image_files(data("abdomen-ct-unlabelled/images")), image_files(data("abdomen-mri/images"))[:16])
+    real = [torch.cat([framed(read_scan(path)) for path in paths]) for paths in seen]
+    judges = [classifier(real, seed) for seed in range(_SEEDS)]
+    unseen = [
+        [(scan := case.read(), case.read_mask(scan)) for case in cases]
+        for cases in (after("abdomen-ct"), after("abdomen-mri", "chaos-35"))
+    ]
+    for kind, modality in enumerate(MODALITIES):
+        drawn = [(restyle(*pair, prompt=modality, generator=GENERATOR), pair[1]) for pair in unseen[1 - kind]]
+        for title, pairs in ((f"real {modality}", unseen[kind]), (f"generated {modality}", drawn)):
+            dice = [each.dice for scan, mask in pairs for each in compare(segment(scan, "abdomen"), mask)]
+            report(f"{title}: Dice of the recovered mask", np.mean(dice), least=88)
+            slices = torch.cat([framed(scan, mask.labels) for scan, mask in pairs])
+            for seed, judge in enumerate(judges):
+                taken = (judge(slices).argmax(dim=1) == kind).float().mean()
+                report(
+                    f"{title}: of {len(slices)} slices, taken for it by classifier {seed}", 100 * taken, "%", least=90
+                )
+            ratios = [
+                _brightness(scan, mask, "kidney", real=pairs is not drawn)
+                / _brightness(scan, mask, "liver", real=pairs is not drawn)
+                for scan, mask in pairs
+            ]
+            print(f"{title}: kidneys over liver in brightness: {', '.join(f'{each:.2f}' for each in ratios)}")
+
+
+def _brightness(scan: Scan, mask, word: str, *, real: bool) -> float:
+    values = scan.voxels[np.isin(mask.labels, [each.value for each in mask.structures if word in each.name])]
+    return float(np.median(brightness_curve(scan).to_bytes(values) if real else values))
+
+
+def bone() -> None:
+    """Vertebrae over the muscle beside them, in the one MRI that has both labelled. It gets only its organs' mask."""
+    (case,) = after("body-mri")
+    scan = case.read()
+    drawn = restyle(scan, segment(scan, "abdomen"), prompt="CT", generator=GENERATOR)
+    pairs = [("MRI", scan, case), ("generated CT", drawn, case), *(("real CT", e.read(), e) for e in after("body-ct"))]
+    for title, image, own in pairs:
+        mask = own.read_mask(image)
+        vertebrae, muscle = (
+            _brightness(image, mask, word, real=image is not drawn) for word in ("vertebra", "autochthon")
+        )
+        report(f"{title}: vertebrae over muscle", vertebrae / muscle)
+
+
+def speed() -> None:
+    """A slice as the Styles panel asks for it, and 40 slices from Python and as a command."""
+    scan = after("abdomen-mri", "chaos-35")[0].read()
+    voxels = scan.voxels[np.arange(40) % len(scan.voxels)]
+    scan = replace(scan, voxels=voxels, geometry=Geometry(voxels.shape, scan.geometry.affine))
+    mask, grid, previews = segment(scan, "abdomen"), SliceGrid(scan.geometry, Slicing("axial", None, 192)), Previews()
+    one = grid.images(scan)[15], grid.classes(mask.labels, [1, 2, 3, 4])[15], mask.structures
+    report(
+        "a slice", seconds(lambda: previews.restyle(*one, StyleSpec(prompt="CT", generator=GENERATOR))), "s", most=0.3
+    )
+    previews.close()
+    report("40 slices", seconds(lambda: restyle(scan, mask, prompt="CT", generator=GENERATOR), 3), "s", most=5)
+    write_scan(scan, WORK / "forty.nii.gz")
+    write_mask(mask, WORK / "forty-mask.nii.gz", overwrite=True)
+    words = [
+        "restyle",
+        WORK / "forty.nii.gz",
+        WORK / "forty-mask.nii.gz",
+        "-o",
+        WORK / "forty-ct.nii.gz",
+        "--overwrite",
+    ]
+    report(
+        "as a command", process_cost([*CAUSAUG, *words, "--prompt", "CT", "--generator", GENERATOR], 3)[0], "s", most=5
+    )
+
+
+def picture() -> None:
+    """For the docs: the demo CT above, and as MRI below."""
+    scan = read_scan(SAMPLE_CT)
+    grid = SliceGrid(scan.geometry, Slicing("axial", None, 224))
+    scans = (scan, restyle(scan, segment(scan), prompt="MRI", generator=GENERATOR))
+    rows = [[each[..., None].repeat(3, axis=2) for each in grid.images(own)[-13::4]] for own in scans]
+    write_sheet(Path("docs/images/generator.png"), rows)
+
+
+if __name__ == "__main__":
+    run_parts(quality, bone, speed, picture)

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import torch
+from phantoms import as_other_modality, body, save_nifti
+
+from napari_causaug import Model, Project, read_mask, read_scan, restyle, segment
+from napari_causaug.data.style_set import StyleSet
+from napari_causaug.diffusion.cards import CARD, READY_GENERATOR, GeneratorCard, TunedCard
+from napari_causaug.diffusion.content import content
+from napari_causaug.evaluation.metrics import compare
+
+QUICK = ("--steps", 2, "--batch", 2)
+
+
+@pytest.fixture
+def pair(tmp_path):
+    return [save_nifti(tmp_path / name, array[5:8]) for name, array in zip(("s.nii", "m.nii"), body(), strict=True)]
+
+
+def test_content_keeps_borders_and_loses_contrast_and_the_table():
+    image, labels = (torch.from_numpy(each[6])[None, None] for each in body(shape=(12, 160, 160)))
+    first, second = (
+        torch.tensor(levels)[labels.long()] * (image > -500) for levels in ([0.3, 0.5, 0.9], [0.7, 0.2, 0.4])
+    )
+    first[..., 156:158, :] = 1
+    none = torch.zeros_like(labels)
+    one, two = content(first, none), content(second, none)
+    assert (one - two).abs().mean() < 0.02 < 0.2 < (first - second).abs().mean()
+    assert not one[..., 156:, :].any()
+    flat = 0.5 * (image > -500)
+    assert (content(flat, labels) - one).abs().mean() < 0.5 * (content(flat, none) - one).abs().mean()
+
+
+def test_the_ready_generator_turns_an_unseen_mri_into_a_ct_of_the_same_anatomy(data):
+    scan = read_scan(data / "abdomen-mri/images/chaos-38.nii.gz")
+    mask = read_mask(data / "abdomen-mri/labels/chaos-38.nii.gz", scan)
+    styled = restyle(scan, mask, prompt="CT")
+    assert styled.geometry == scan.geometry
+    assert np.mean([each.dice for each in compare(segment(styled, "abdomen"), mask)]) > 80
+
+    def liver_to_spleen(voxels):
+        return np.median(voxels[mask.labels == 1]) / np.median(voxels[mask.labels == 4])
+
+    assert liver_to_spleen(scan.voxels) < 0.5 < 0.7 < liver_to_spleen(styled.voxels)
+
+
+def test_the_ready_generator_is_small_and_a_prompt_must_name_one_of_its_looks(pair, tmp_path, causaug, refusal):
+    assert sum(each.stat().st_size for each in READY_GENERATOR.iterdir()) < 20e6
+    words = ("restyle", *pair, "-o", tmp_path / "out.nii")
+    assert "ignores these words: t1" in causaug(*words, "--prompt", "axial T1-MRI")
+    for prompt in ("SPECT", "PET CT"):
+        assert "one of these looks: CT, MRI" in refusal(*words, "--prompt", prompt)
+    assert "takes no guidance" in refusal(*words, "--prompt", "CT", "--generator", "ready", "--guidance", 2)
+
+
+def test_a_seed_decides_the_image(pair):
+    one, again, other = (restyle(*pair, prompt="MRI", seed=seed).voxels for seed in (1, 1, 2))
+    assert np.array_equal(one, again)
+    assert not np.array_equal(one, other)
+
+
+def test_a_generator_is_learned_and_draws_a_style_set_that_trains(dataset, pair, tmp_path, causaug):
+    archive = save_nifti(tmp_path / "archive/dwi.nii", as_other_modality(body(9)[0])).parent
+    (archive / "cut.nii").write_bytes((archive / "dwi.nii").read_bytes()[:900])
+    own, styles = tmp_path / "own", tmp_path / "set"
+    said = causaug("diffusion", "learn", dataset, "--unlabelled", archive, "-o", own, "--look", "DWI", *QUICK)
+    assert "cut.nii is cut short" in said
+    card = GeneratorCard.read(own / CARD)
+    assert (card.looks[-1], card.data) == ("DWI", "4 scans as CT, 1 scans as DWI")
+    assert not np.array_equal(*(restyle(*pair, prompt="CT", generator=each).voxels for each in (own, None)))
+    causaug("diffusion", "generate", dataset, "-o", styles, "--generator", own, "--modality", "dwi")
+    count = len(StyleSet(styles).entries())
+    said = causaug(
+        *("train", dataset, "-o", tmp_path / "m.causaug", "--style-set", styles, "--style", "diffusion", "tissue"),
+        *("--min-style-score", 0, "--unlabelled", archive, *QUICK),
+    )
+    assert f"Training with {count} styled images" in said
+    assert "diffusion" in Model.load(tmp_path / "m.causaug").card.training["style"]
+
+
+def test_a_project_learns_from_its_cases_and_tells_two_looks_of_one_modality_apart(dataset, tmp_path, causaug, refusal):
+    project = Project.create(tmp_path / "p", dataset)
+    assert "no scan without a mask" in refusal("diffusion", "learn", project.folder)
+    project.add_scan(read_scan(save_nifti(tmp_path / "other.nii", body(9)[0])))
+    causaug("diffusion", "learn", project.folder, "--from", "nothing", *QUICK)
+    assert GeneratorCard.read(project.generator / CARD).looks == ("source", "CT")
+
+
+def test_a_controlnet_may_see_the_slices_content(dataset, pair, tmp_path, causaug):
+    words = ("--no-dreambooth", "--base", "starter", "--condition", "content", *QUICK)
+    causaug("diffusion", "control", dataset, "-o", tmp_path / "control", *words)
+    assert TunedCard.read(tmp_path / "control" / CARD).condition == "content"
+    image = body()[0][5:8].copy()
+    image[:, 8:20, 24:32] = 240
+    scans = (pair[0], save_nifti(tmp_path / "bone.nii", image))
+    drawn = [restyle(each, pair[1], prompt="CT", generator=tmp_path / "control", sampling_steps=2) for each in scans]
+    assert not np.array_equal(*(each.voxels for each in drawn))
