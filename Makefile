@@ -2,19 +2,26 @@ PYTHON ?= python3
 BIN := .venv/bin
 ON_A_SCREEN := $(if $(filter Linux,$(shell uname)),xvfb-run --auto-servernum --server-args="-screen 0 1400x900x24")
 
-.PHONY: demo test lint pytest test-packages
+.PHONY: demo test lint pytest pytest-processes pytest-rest test-packages
 
 demo: .venv/.installed
 	$(if $(DISPLAY),tools/system_packages.sh viewer)
 	$(BIN)/causaug demo
 
-test: lint pytest
+test: pytest lint
 
 test-packages:
 	tools/system_packages.sh tests
 
-pytest: test-packages .venv/.installed-dev
-	$(ON_A_SCREEN) $(BIN)/pytest
+# Two halves on one thread each, which `make --jobs=2` runs at once: most tests cannot use a second core.
+PROCESSES := tests/widgets tests/jobs tests/cli
+pytest: pytest-processes pytest-rest
+
+pytest-processes: test-packages .venv/.installed-dev
+	OMP_NUM_THREADS=1 $(ON_A_SCREEN) $(BIN)/pytest $(PROCESSES)
+
+pytest-rest: test-packages .venv/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(addprefix --ignore=,$(PROCESSES))
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -99,7 +99,7 @@ def main() -> None:
             ),
             0.5,
         )
-    cases, styles, train, jobs, segment = watch.panels.values()
+    cases, styles, train, jobs, segment, _ = watch.panels.values()
     watch.time("a second without action", str, linger=1.5)
     for title in ("first", "second", "third"):
         watch.time(f"drop to mask, 78 slices, the {title} time", lambda: segment.receive([data(SERIES)]), 1.5)
@@ -121,7 +121,7 @@ def main() -> None:
     watch.time("save", lambda: segment.save(WORK / "viewer/mask.nii.gz"))
     watch.time("compare", lambda: segment.compare_with(WORK / "viewer/mask.nii.gz"))
     watch.time("approve", segment.approve)
-    watch.time("switch case", lambda: cases.step(1))
+    watch.time("switch case", lambda: cases.review.step(1))
     styles.styles.choose(["tissue"])
     watch.time("an instant style, cold", styles.preview)
     watch.time("an instant style, warm", styles.reseed, 0.3)

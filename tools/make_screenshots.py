@@ -23,7 +23,7 @@ from napari_causaug.imaging.identity import OtherPatient
 from napari_causaug.widgets.questions import dialog_for
 from napari_causaug.widgets.workbench import open_workbench
 
-IN_DOCS = ("Segment", "Cases", "Styles", "Jobs")
+IN_DOCS = ("Segment", "Cases", "Styles", "Jobs", "Study")
 THEMES = ("light", "dark")
 QUESTIONS = (
     SeveralScans(
@@ -41,7 +41,7 @@ def main(folder: Path) -> None:
     viewer = napari.Viewer()
     viewer.window.resize(1366, 768)
     panels = open_workbench(viewer, [SAMPLE_CT], segment=True)
-    cases, styles, train, _, segment = panels.values()
+    cases, styles, train, _, segment, study = panels.values()
 
     def settle(until: Callable[[], object] = lambda: True) -> None:
         end = time.monotonic() + 0.6
@@ -72,7 +72,10 @@ def main(folder: Path) -> None:
     segment.approve()
     settle()
     photograph("Cases")
-    styles.prompts.setText("axial abdomen MRI; axial abdomen CT")
+    study.tabs.setCurrentIndex(1)
+    study.measure_button.click()
+    photograph("Study")
+    styles.prompts.setText("MRI; CT")
     styles.preview()
     settle()
     photograph("Styles")

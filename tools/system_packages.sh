@@ -9,7 +9,7 @@ fonts-dejavu-core"
 optional=""
 if [ "$1" = tests ]; then
     needed="$needed xvfb xauth"
-    optional="slurmctld slurmd slurm-client munge dcm2niix dicom3tools plastimatch"
+    optional="slurmctld slurmd slurm-client munge dcm2niix dicom3tools plastimatch chromium"
 fi
 
 missing() {

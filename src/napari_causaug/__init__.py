@@ -4,8 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from napari_causaug.api.exporting import export
+    from napari_causaug.api.restyling import restyle
     from napari_causaug.api.scoring import score
     from napari_causaug.api.segmenting import segment
+    from napari_causaug.api.studies import measure, report
     from napari_causaug.api.training import train
     from napari_causaug.errors import CausaugError, NoModelFits
     from napari_causaug.imaging.io import read_scan
@@ -19,8 +22,12 @@ __all__ = [
     "Model",
     "NoModelFits",
     "Project",
+    "export",
+    "measure",
     "read_mask",
     "read_scan",
+    "report",
+    "restyle",
     "score",
     "segment",
     "train",
@@ -33,8 +40,12 @@ _HOMES = {
     "Model": "inference.model",
     "NoModelFits": "errors",
     "Project": "project.project",
+    "export": "api.exporting",
+    "measure": "api.studies",
     "read_mask": "project.sources",
     "read_scan": "imaging.io",
+    "report": "api.studies",
+    "restyle": "api.restyling",
     "score": "api.scoring",
     "segment": "api.segmenting",
     "train": "api.training",

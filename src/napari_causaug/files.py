@@ -126,6 +126,13 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
 
+def stamp(path: Path | None) -> tuple[int, int, int] | None:
+    """What changes whenever a file is written, without reading it. None if it is not there."""
+    with suppress(OSError):
+        return ((found := path.stat()).st_ino, found.st_size, found.st_mtime_ns) if path else None
+    return None
+
+
 def is_hidden(path: Path) -> bool:
     """Whether a system, not the user, put this file in the folder."""
     return path.name.startswith(".") or path.name.lower() in {"thumbs.db", "desktop.ini", "__macosx"}

@@ -11,6 +11,7 @@ contributions:
     - {id: napari-causaug.train, title: Train, python_name: "napari_causaug.widgets.train:TrainPanel"}
     - {id: napari-causaug.jobs, title: Jobs, python_name: "napari_causaug.widgets.jobs:JobsPanel"}
     - {id: napari-causaug.segment, title: Segment, python_name: "napari_causaug.widgets.segment:SegmentPanel"}
+    - {id: napari-causaug.study, title: Study, python_name: "napari_causaug.widgets.study:StudyPanel"}
   readers:
     - command: napari-causaug.read
       # Medical formats only. Pictures, zips and folders may be anyone's, so those are dropped on a panel.
@@ -30,3 +31,4 @@ contributions:
     - {command: napari-causaug.train, display_name: Train}
     - {command: napari-causaug.jobs, display_name: Jobs}
     - {command: napari-causaug.segment, display_name: Segment}
+    - {command: napari-causaug.study, display_name: Study}

@@ -31,12 +31,14 @@ def test_the_how_to_runs_from_top_to_bottom(dataset, tmp_path, monkeypatch, caus
         path.unlink()
     for line in "".join(blocks(ROOT / "docs/how-to.md", "sh")).splitlines():
         words = shlex.split(re.sub(r"--(minutes|steps) \d+", "--steps 2 --batch 2", line))[1:]
-        causaug(*words, *["--sampling-steps", 2] * ("generate" in words or "--prompt" in words))
+        causaug(*words, *["--sampling-steps", 2] * ("study" in line and bool({"generate", "restyle"} & {*words})))
     exec(blocks(ROOT / "docs/how-to.md", "python")[0].replace("minutes=10", "steps=2"))
     for name in (
         "for-pacs.dcm",
         "better.causaug",
-        "as-mri.nii.gz",
+        "as-t2.nii.gz",
+        "swapped.nii.gz",
+        "report.html",
         "my-base/unet",
         "report/examples.png",
         "my-study/models/model.causaug",

@@ -8,12 +8,12 @@ from napari_causaug.widgets.workbench import arrange_panels
 
 
 class Desk:
-    """A real viewer with the five panels, and a user's hands."""
+    """A real viewer with the panels, and a user's hands."""
 
     def __init__(self, qtbot):
         self.qtbot, self.viewer = qtbot, napari.Viewer()
         self.panels = arrange_panels(self.viewer)
-        self.cases, self.styles, self.train, self.jobs, self.segment = self.panels.values()
+        self.cases, self.styles, self.train, self.jobs, self.segment, self.study = self.panels.values()
         self.canvas, self.state = self.cases.canvas, self.cases.state
 
     def wait(self, condition=lambda: True, seconds=120):

@@ -44,13 +44,13 @@ class User:
         self.desk.cases.receive([self.random.choice(self.projects)])
 
     def switch(self):
-        self.random.choice([self.desk.cases.previous, self.desk.cases.next]).click()
+        self.random.choice([self.desk.cases.review.previous, self.desk.cases.review.next]).click()
 
     def segment(self):
         self.desk.segment.segment_button.click()
 
     def approve(self):
-        self.random.choice([self.desk.segment, self.desk.cases]).approve_button.click()
+        self.random.choice([self.desk.segment, self.desk.cases.review]).approve_button.click()
 
     def paint(self):
         if self.layer:

@@ -108,11 +108,11 @@ def test_no_stroke_is_lost_by_switching_undoing_predicting_or_closing(desk, data
     desk.canvas.labels.undo()
     desk.wait(lambda: stored("case0")[1, 5, 5] == 0)
     desk.canvas.labels.paint((2, 5, 5), 1)
-    desk.click(desk.cases.next)
+    desk.click(desk.cases.review.next)
     assert (stored("case0")[2, 5, 5], desk.state.case.name) == (1, "case1")
     desk.click(desk.segment.segment_button)
     assert np.array_equal(stored("case1"), body(1)[1])
-    desk.click(desk.cases.next)
+    desk.click(desk.cases.review.next)
     desk.cases.open_case("case2")
     time.sleep(1)  # The case has been read again, but is not on screen yet.
     desk.canvas.labels.paint((4, 5, 5), 2)
@@ -183,7 +183,7 @@ def test_the_whole_story(open_desk, tmp_path):
             (labels == 1) & np.isin(np.arange(24), (6, 9, 12, 15))[:, None, None],
             desk.canvas.labels.selected_label,
         )
-        desk.click(desk.cases.next)
+        desk.click(desk.cases.review.next)
     sparse = desk.canvas.labels.data.copy()
     desk.click(drawing.tools["fill_between"])
     assert dice(desk.canvas.labels.data[6:16] == 1, bodies[0][1][6:16] == 1) > 90
@@ -335,7 +335,7 @@ def test_a_case_s_layers_and_the_user_s_own_do_not_affect_each_other(desk, datas
         assert desk.viewer.add_labels(np.ones((20, 30), np.uint8)).save(str(tmp_path / "cells.png")) == []
     desk.canvas.image.affine = np.diag([1, 1, -1, 1])
     desk.canvas.image.rotate = 30
-    desk.click(desk.cases.next)
+    desk.click(desk.cases.review.next)
     assert np.allclose(desk.canvas.image.data_to_world((3, 4, 5)), desk.canvas.labels.data_to_world((3, 4, 5)))
 
 

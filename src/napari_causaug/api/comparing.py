@@ -69,7 +69,7 @@ class Comparison:
             method, _, style = entry.partition(":")
             settings = given | {"method": method, "seed": seed} | ({"style": style.split("+")} if style else {})
             own_styles = styles if TrainSettings.of(**settings).takes_style_set else None
-            return train_spec(source, folder / f"{file_name(entry)}-{seed}{SUFFIX}", own_styles, **settings)
+            return train_spec(source, folder / f"{file_name(entry)}-{seed}{SUFFIX}", own_styles, (), **settings)
 
         if {"method", "seed"} & {*given}:
             raise CausaugError("compare takes --methods and --seeds, not --method or --seed.")
@@ -115,7 +115,7 @@ class GridSearch:
         runs = {}
         for values in product(*grid.values()):
             label, weights = "_".join(f"{value:g}" for value in values), dict(zip(grid, values, strict=True))
-            runs[label] = [train_spec(source, folder / f"{method}-{label}{SUFFIX}", styles, **given | weights)]
+            runs[label] = [train_spec(source, folder / f"{method}-{label}{SUFFIX}", styles, (), **given | weights)]
         self.experiment, self.source = Experiment(runs), common.source.resolve()
         self.output, self.table, inputs = output, folder / "search.csv", list(inputs_of(common))
         self._model, self._table = (Gate(kind, inputs, overwrite=overwrite) for kind in ("model", "table"))

@@ -23,7 +23,8 @@ def check_outputs(spec: StageSpec, job: Job, *, overwrite: bool = False, cleared
     spec = spec.resolved()
     job.refuse_if_active()
     if isinstance(spec, Segment):
-        return batch_of(spec).gate(overwrite=overwrite, cleared=cleared)
+        # A project's own store keeps what a prediction replaces, and lets it replace nobody's work.
+        return Gate("prediction") if spec.project else batch_of(spec).gate(overwrite=overwrite, cleared=cleared)
     gate = gate_for(spec, overwrite=overwrite, cleared=cleared)
     gate.check_place(spec.output)
     vouch_for_earlier(spec, job, gate)

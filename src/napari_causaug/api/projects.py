@@ -1,13 +1,13 @@
 """Making a project, approving its masks, and starting its stages with settings that it then keeps."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from napari_causaug.api.jobs import submit
-from napari_causaug.api.stages import all_stages, diffusion_stages
+from napari_causaug.api.stages import all_stages, diffusion_stages, learn_spec
 from napari_causaug.api.staleness import stale_stages
 from napari_causaug.data.dataset import read_dataset
 from napari_causaug.errors import CausaugError, NeedsConsent
@@ -15,8 +15,11 @@ from napari_causaug.files import file_name
 from napari_causaug.gate import Gate
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
+from napari_causaug.inference.choice import Models
 from napari_causaug.inference.model import SUFFIX
 from napari_causaug.jobs.job import Job
+from napari_causaug.jobs.predicting import awaits
+from napari_causaug.jobs.specs import Segment
 from napari_causaug.plan.settings import Placement, TrainSettings
 from napari_causaug.project.project import Project
 
@@ -33,18 +36,26 @@ def create_project(folder: Path, dataset: Path | None = None, **options: Any) ->
     return project
 
 
-def approve(project: Project, scan: Scan, case_id: str | None, mask: Mask | None) -> tuple[str, list[str]]:
-    """Say that `mask` is right, or without one the case's mask as it is on disk. Returns the case's id, and notes.
-
-    A scan that is no case yet joins the project.
-    """
-    if mask and not (mask.labels.any() or mask.absent):
+def approve(project: Project, scan: Scan, case_id: str | None, mask: Mask) -> tuple[str, list[str]]:
+    """Say that `mask` is right. Returns the case's id, and notes. A scan that is no case yet joins the project."""
+    if not (mask.labels.any() or mask.absent):
         raise CausaugError("This mask is empty; to learn from a healthy case, mark its structures absent in a project.")
     case_id = case_id or project.case_of(scan) or project.add_scan(scan).id
-    if mask:
-        return case_id, project.save_mask(case_id, mask, "approved", scan=scan)
-    project.approve(case_id, scan)
-    return case_id, []
+    return case_id, project.save_mask(case_id, mask, "approved", scan=scan)
+
+
+def predict_spec(project: Project, model: str | Path | None = None, structures: Sequence[str] = ()) -> Segment:
+    """The stage that segments the cases without masks, and with a named model renews other models' predictions."""
+    named = Models(model or None, structures).named
+    if not any(awaits(case, named.path.stem if named else "") for case in project.cases):
+        raise CausaugError(f"Every case of {project.folder.name} has a mask; name another model to predict anew.")
+    return Segment(
+        scans=(),
+        project=project.folder,
+        output=project.folder / "masks",
+        model=named.path if named else None,
+        structures=tuple(structures),
+    )
 
 
 def train_new_model(
@@ -78,6 +89,11 @@ def _unused(project: Project, name: str) -> Path:
     """A new run never replaces an earlier model, or its job."""
     paths = (project.models / f"{name}{f'-{number}' * (number > 1)}{SUFFIX}" for number in count(1))
     return next(path for path in paths if not path.exists() and not (project.jobs / f"{path.name}.job").exists())
+
+
+def learn_looks(project: Project, *, overwrite: bool = False) -> Job:
+    """Start the job that learns the project's generator."""
+    return submit([learn_spec(project.folder)], Placement.of(on="background"), project, overwrite=overwrite)[0]
 
 
 def make_style_set(

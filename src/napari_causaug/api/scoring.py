@@ -12,7 +12,8 @@ from napari_causaug.imaging.identity import OtherPatient
 from napari_causaug.imaging.mask import Mask
 
 
-def _check_identity(prediction: Mask, true: Mask) -> None:
+def check_same_scan(prediction: Mask, true: Mask) -> None:
+    """Refuse two masks that say that they are of different scans or patients."""
     own, other = prediction.provenance, true.provenance
     names = prediction.path or "The prediction", true.path or "the truth"
     if own.dicom and other.dicom:
@@ -50,7 +51,7 @@ def score(
     for name, match in matches.items():
         prediction, true = predictions.read(match), truths.read(name)
         if not ignore_identity:
-            _check_identity(prediction, true)
+            check_same_scan(prediction, true)
         true, ignore = truths.completed(true, prediction), truths.ignore(true)
         prediction = predictions.completed(prediction, true)
         paired = pair_up(prediction, true)

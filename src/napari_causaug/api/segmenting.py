@@ -23,32 +23,46 @@ def _segment_file(path: str | Path, models: Models, progress: Progress, **readin
     return models.predict(scan, part_of(progress, 0.4, 1)).mask
 
 
-def segment(scan: Scan | str | Path, model: Model | str | Path | None = None, *, progress: Progress = silent) -> Mask:
+def segment(
+    scan: Scan | str | Path,
+    model: Model | str | Path | None = None,
+    *,
+    structures: Sequence[str] = (),
+    progress: Progress = silent,
+) -> Mask:
     """Segment a scan, and return the mask on the scan's own grid.
 
     Args:
         scan: A scan, or the path of one.
         model: A ready model's name, a `.causaug` file, or a loaded model. Without one, the scan gets
             the ready model that fits it, which the mask's `model` names.
+        structures: The names of those that the mask should hold, if not all of the model's.
         progress: Called as the work goes on.
 
     Raises:
         NoModelFits: No model was named, and no ready one fits.
     """
-    models = Models(model)
+    models = Models(model, [structures] if isinstance(structures, str) else structures)
     if not isinstance(scan, Scan):
         return _segment_file(scan, models, progress)
     return models.predict(scan, progress).mask
 
 
 def segment_to_file(
-    scans: Sequence[Path], output: Path, model: str | None, progress: Progress, *, overwrite: bool, **reading: Any
+    scans: Sequence[Path],
+    output: Path,
+    model: str | None,
+    progress: Progress,
+    *,
+    overwrite: bool,
+    structures: Sequence[str] = (),
+    **reading: Any,
 ) -> tuple[Mask, list[Path]]:
     """Segment the one scan that `scans` hold. Returns its mask, and the files that were written.
 
     `reading` is passed to `read_scan`.
     """
-    models = Models(model or None)
+    models = Models(model or None, structures)
     path, modality, notes = _only_scan(scans, output)
     gate = _gate_for_one(path, output, models, overwrite=overwrite)
     mask = _segment_file(path, models, progress, **reading | {"modality": reading.get("modality") or modality})

@@ -1,17 +1,22 @@
-"""`compare` and `search`."""
+"""`compare`, `models`, `cross-validate` and `search`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from napari_causaug.api import ranking
 from napari_causaug.api.comparing import Comparison, Experiment, GridSearch
 from napari_causaug.api.jobs import follow
-from napari_causaug.cli.console import note, progress_bar
-from napari_causaug.cli.options import FLAT, Output, Overwrite
-from napari_causaug.cli.running import Where, given
+from napari_causaug.api.ranking import Standing
+from napari_causaug.api.stages import project_at
+from napari_causaug.cli.console import note, print_table, progress_bar
+from napari_causaug.cli.options import FLAT, MaybeOutput, Output, Overwrite
+from napari_causaug.cli.running import Where, given, run_stages
 from napari_causaug.plan.catalog import METHODS
 from napari_causaug.plan.settings import Placement, TrainSettings
+from napari_causaug.project.project import Project
 
 _SEVERAL = Parameter(consume_multiple=True)
 
@@ -62,6 +67,52 @@ def compare(
     if _train_all(comparison.experiment, where, overwrite=overwrite):
         with progress_bar() as progress:
             print(comparison.report(progress))
+
+
+def _print_standings(standings: Sequence[Standing]) -> None:
+    names = list(dict.fromkeys(name for each in standings for name in each.dice))
+    rows = [
+        (
+            each.name,
+            *("-" if dice is None else f"{dice:.1f}" for dice in (each.mean, *map(each.dice.get, names))),
+            each.basis,
+        )
+        for each in standings
+    ]
+    print_table([("model", "Dice", *names, "on"), *rows])
+
+
+def models(project: Path, /) -> None:
+    """Score each of a project's models on its validation and test cases, and list them with the best first.
+
+    Args:
+        project: The project.
+    """
+    with progress_bar() as progress:
+        _print_standings(ranking.standings(Project(project), progress))
+
+
+def cross_validate(
+    source: Path,
+    /,
+    *,
+    output: MaybeOutput = None,
+    folds: int = ranking.MAX_FOLDS,
+    overwrite: Overwrite = False,
+    settings: Annotated[TrainSettings | None, FLAT] = None,
+    where: Where = None,
+) -> None:
+    """Train once for each fold of the labelled subjects, and print the mean Dice on those that were held out.
+
+    Args:
+        source: A dataset or a project. Its test cases take no part.
+        output: A folder for the models; models/folds in a project.
+        folds: At most as many as there are subjects.
+    """
+    specs = ranking.fold_specs(source, output, folds, **given(settings))
+    run_stages(specs, where, project_at(source), overwrite=overwrite)
+    if (where is None or where.on == "here") and (standing := ranking.cross_validated(specs[0].output.parent)):
+        _print_standings([standing])
 
 
 def search(

@@ -9,7 +9,8 @@ from cyclopts import Parameter
 
 from napari_causaug.api.segmenting import segment_to_file
 from napari_causaug.cli.console import note, print_table, progress_bar
-from napari_causaug.cli.options import Output, Overwrite
+from napari_causaug.cli.options import MaybeOutput, Overwrite
+from napari_causaug.errors import CausaugError
 from napari_causaug.evaluation.metrics import TOLERANCE
 from napari_causaug.imaging.io import FORMATS
 from napari_causaug.imaging.summary import Summary
@@ -36,8 +37,9 @@ def print_summary(summary: Summary, notes: Iterable[str]) -> None:
 
 def segment(
     *scans: Path,
-    output: Output,
+    output: MaybeOutput = None,
     model: str | None = None,
+    structures: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
     modality: Modality | None = None,
     series: int | None = None,
     frame: int | None = None,
@@ -50,26 +52,41 @@ def segment(
     Args:
         scans: Files, DICOM folders or zips, folders with scans at any depth, or a project.
         output: A file for one scan, whose suffix picks the format. Else a folder, which also gets volumes.csv.
+            Without it, the cases of a project that have no mask get one there.
         model: A ready model's name, or a .causaug file. Without it, each scan gets the ready model that fits, if any.
+        structures: Write only these. A paired organ without a side means both.
         modality: What the scans are, if their headers and values mislead.
         series: Which of a DICOM folder's several scans, from 1.
         frame: Which volume of a 4D file, from 1.
         on: background makes a job of the batch, which outlives the terminal.
         processes: Share a batch among this many processes.
     """
+    if output is None:
+        from napari_causaug.api.projects import predict_spec
+        from napari_causaug.cli.running import run_stages
+        from napari_causaug.plan.settings import Placement
+        from napari_causaug.project.project import Project
+
+        if len(scans) != 1 or not Project.is_at(scans[0]) or modality or series or frame or processes > 1:
+            raise CausaugError("Give --output; only a project, as it is and in one process, is segmented in place.")
+        project = Project(scans[0])
+        run_stages([predict_spec(project, model, structures)], Placement.of(on=on), project, overwrite=False)
+        return
     is_file = not output.is_dir() and output.name.lower().endswith(
         tuple(suffix for each in FORMATS for suffix in (*each.suffixes, *each.writes))
     )
     reading = {"modality": modality, "series": series, "frame": frame}
     if is_file:
         with progress_bar() as progress:
-            mask, written = segment_to_file(scans, output, model, progress, overwrite=overwrite, **reading)
+            mask, written = segment_to_file(
+                scans, output, model, progress, overwrite=overwrite, structures=structures, **reading
+            )
         print(*written, sep="\n")
         print_summary(Summary.of(mask), mask.notes)
         return
     from napari_causaug.api.batches import find_batch
 
-    batch, notes = find_batch(scans, output, model, **reading)
+    batch, notes = find_batch(scans, output, model, structures, **reading)
     gate = batch.gate(overwrite=overwrite)
     note(*notes)
     if on != "here" or processes > 1:

@@ -40,7 +40,7 @@ def demo(*, no_viewer: bool = False, output: Output = Path("causaug-demo"), over
 
 
 def view(*paths: Path) -> None:
-    """Open napari with the five panels.
+    """Open napari with the panels.
 
     Args:
         paths: A project, or scans and then their masks.

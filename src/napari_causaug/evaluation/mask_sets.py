@@ -151,8 +151,11 @@ def open_masks(given: Mask | Path, *, several: bool, true: bool, ignore_identity
     return replace(found, unscored=set(predicted))
 
 
-def match_cases(predictions: MaskSet, truths: MaskSet) -> tuple[dict[str, str], list[str]]:
-    """For each true case its prediction, by the strictest likeness of names that leaves no doubt; and notes."""
+def match_cases(predictions: MaskSet, truths: MaskSet, *, all_of_them: bool = True) -> tuple[dict[str, str], list[str]]:
+    """For each true case its prediction, by the strictest likeness of names that leaves no doubt; and notes.
+
+    With `all_of_them`, a true case without one is refused.
+    """
     if not truths.cases:
         raise CausaugError(f"{truths.name} holds no {'approved ' * bool(truths.unscored)}masks.")
     free, matches = set(predictions.cases), dict[str, str]()
@@ -169,7 +172,7 @@ def match_cases(predictions: MaskSet, truths: MaskSet) -> tuple[dict[str, str], 
             if match and not rivals and (key is keys[0] or key(name) in (words(name), words(match))):
                 matches[name] = match
                 free.remove(match)
-    if lacking := [name for name in truths.cases if name not in matches]:
+    if all_of_them and (lacking := [name for name in truths.cases if name not in matches]):
         raise CausaugError(f"{predictions.name} has no mask for {lacking[0]}; segment that scan too.")
     notes = [f"{name} has no true mask, and is not scored." for name in sorted(free, key=natural_order)]
-    return {name: matches[name] for name in sorted(truths.cases, key=natural_order)}, notes
+    return {name: matches[name] for name in sorted(truths.cases, key=natural_order) if name in matches}, notes

@@ -1,7 +1,7 @@
 """Dice, HD95, surface Dice and detection between two masks, by structure."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal
 
@@ -41,6 +41,10 @@ class Agreement:
     """Those that it does not."""
     false: int = 0
     """The prediction's connected components that overlap nothing true."""
+    size: float = 0
+    true_size: float = 0
+    size_unit: str = ""
+    """Of those two: mL, mm² or pixels."""
 
     @property
     def has_detection_to_show(self) -> bool:
@@ -98,9 +102,11 @@ def compare_regions(
     for axis in (axis for axis in range(3) if annotated.shape[axis] > 1):
         pair = pair.compress(spoken.any(axis=tuple({0, 1, 2} - {axis})), axis + 1)
     detection = (*_overlapping(pair[1], pair[0]), _overlapping(pair[0], pair[1])[1])
-    if not (predicted.any() and truth.any()):
-        return Agreement(name, 0.0, _diagonal(geometry), 0.0, unit, "missed" if truth.any() else "false", *detection)
-    dice = 200 * np.count_nonzero(predicted & truth) / (np.count_nonzero(predicted) + np.count_nonzero(truth))
+    own, true, (each, size_unit) = np.count_nonzero(predicted), np.count_nonzero(truth), geometry.voxel_size
+    worst = Agreement(name, 0.0, _diagonal(geometry), 0.0, unit, "", *detection, own * each, true * each, size_unit)
+    if not (own and true):
+        return replace(worst, fault="missed" if true else "false")
+    dice = 200 * np.count_nonzero(predicted & truth) / (own + true)
     surfaces = [_surface(region, geometry) for region in (predicted, truth)]
     distances = [
         KDTree(to, 32, compact_nodes=False, balanced_tree=False).query(start, workers=-1)[0]
@@ -108,7 +114,7 @@ def compare_regions(
     ]
     near = np.concatenate(distances) <= tolerance + 1e-6
     hd95 = max(float(np.percentile(each, 95)) for each in distances)
-    return Agreement(name, float(dice), hd95, 100 * float(near.mean()), unit, "", *detection)
+    return replace(worst, dice=float(dice), hd95=hd95, surface_dice=100 * float(near.mean()))
 
 
 def _within(line: Array, box: Box) -> Array:

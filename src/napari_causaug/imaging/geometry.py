@@ -76,6 +76,15 @@ class Geometry:
             return None
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
+    @property
+    def voxel_size(self) -> tuple[float, str]:
+        """That of one voxel, and the unit: mL for volumes, mm² or pixels for 2D images."""
+        if self.voxel_ml is not None:
+            return self.voxel_ml, "mL"
+        if self.has_size:
+            return float(np.delete(self.spacing, self.shape.index(1)).prod()), "mm²"
+        return 1.0, "pixels"
+
     @cached_property
     def _orientation(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The array axis behind each upright axis, and the upright axes that run backwards."""

@@ -187,13 +187,7 @@ class Mask:
 
     def sizes(self) -> tuple[dict[str, float], str]:
         """Each structure's size, and the unit: mL for volumes, mm² or pixels for 2D images."""
-        geometry = self.geometry
-        if geometry.voxel_ml is not None:
-            each, unit = geometry.voxel_ml, "mL"
-        elif geometry.has_size:
-            each, unit = float(np.delete(geometry.spacing, geometry.shape.index(1)).prod()), "mm²"
-        else:
-            each, unit = 1.0, "pixels"
+        each, unit = self.geometry.voxel_size
         return {name: count * each for name, count in self.counts().items()}, unit
 
 

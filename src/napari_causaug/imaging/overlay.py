@@ -7,8 +7,10 @@ import numpy as np
 from PIL import Image
 
 from napari_causaug.files import atomic
-from napari_causaug.imaging.geometry import PLANE_AXES, Array
+from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry
+from napari_causaug.imaging.intensity import brightness_curve
 from napari_causaug.imaging.mask import Mask, Structure
+from napari_causaug.imaging.resize import resize
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.slicing import SliceGrid, Slicing
 from napari_causaug.imaging.terms import Plane
@@ -42,19 +44,41 @@ def write_sheet(path: Path, rows: Sequence[Sequence[Array]]) -> None:
         sheet.save(draft, "PNG", compress_level=1)
 
 
+def _fullest(mask: Mask) -> list[int]:
+    """Along each array axis, the index of the slice with the most of the mask; small structures count for more."""
+    fullness = [np.zeros(length) for length in mask.geometry.shape]
+    for value, box in mask.boxes().items():
+        region = mask.region(value, box=box)
+        for axis, span in enumerate(box):
+            fullness[axis][span] += np.sqrt(np.count_nonzero(region, axis=tuple({0, 1, 2} - {axis})))
+    return [int(each.argmax()) if each.any() else len(each) // 2 for each in fullness]
+
+
+def _slice_at(
+    scan: Scan, masks: Sequence[Mask], plane: Plane, side: int, indices: Sequence[int]
+) -> tuple[Array, list[Array]]:
+    """Only that slice is resampled."""
+    geometry = scan.geometry
+    across = geometry.upright_axes[PLANE_AXES[geometry.acquired_plane if geometry.is_flat else plane][0]]
+    box = (slice(None),) * across + (slice(indices[across], indices[across] + 1),)
+    grid = SliceGrid(Geometry(scan.voxels[box].shape, geometry.affine, has_size=False), Slicing(plane, None, side))
+    classes = [grid.classes(mask.labels[box], [each.value for each in mask.structures])[0] for mask in masks]
+    curve = brightness_curve(scan)
+    return curve.to_bytes(grid.arrange(resize(scan.voxels[box], grid.stored_shape, curve.limits))[0]), classes
+
+
 def cut(scan: Scan, masks: Sequence[Mask], plane: Plane, side: int) -> tuple[Array, list[Array]]:
     """The slice with the most of the first mask's structures, and every mask's classes there, in true aspect."""
-    grid = SliceGrid(scan.geometry, Slicing(plane, None, side))
-    classes = [grid.classes(mask.labels, [each.value for each in mask.structures]) for mask in masks]
-    fullness = sum(
-        (np.sqrt((classes[0] == index + 1).sum(axis=(1, 2))) for index in range(len(masks[0].structures))),
-        np.zeros(grid.shape[0]),
-    )
-    at = int(fullness.argmax()) if fullness.any() else grid.shape[0] // 2
-    return grid.images(scan)[at], [each[at] for each in classes]
+    return _slice_at(scan, masks, plane, side, _fullest(masks[0]))
+
+
+def overview(scan: Scan, mask: Mask, side: int) -> list[Array]:
+    """RGB of an axial, a coronal and a sagittal slice with the mask on it; of a 2D image, just itself."""
+    indices, planes = _fullest(mask), list(PLANE_AXES)[: 1 if scan.geometry.is_flat else 3]
+    slices = [_slice_at(scan, [mask], plane, side, indices) for plane in planes]
+    return [overlay(image, classes[0], mask.structures) for image, classes in slices]
 
 
 def write_overview(path: Path, scan: Scan, mask: Mask) -> None:
-    """An axial, a coronal and a sagittal slice with the mask on it."""
-    slices = [cut(scan, [mask], plane, 384) for plane in PLANE_AXES]
-    write_sheet(path, [[overlay(image, classes[0], mask.structures) for image, classes in slices]])
+    """The `overview`, as one picture."""
+    write_sheet(path, [overview(scan, mask, 384)])

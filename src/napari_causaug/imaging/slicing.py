@@ -77,7 +77,7 @@ class SliceGrid:
         counts = np.round(extent / (step, pixel / slicing.detail, pixel / slicing.detail), 3).round()
         self.shape = tuple(max(1, int(count)) for count in counts)
         self.spacing = extent / self.shape
-        self._stored_shape = [self.shape[self.axes.index(axis)] for axis in range(3)]
+        self.stored_shape = [self.shape[self.axes.index(axis)] for axis in range(3)]
 
     @classmethod
     def of(cls, scan: Scan, slicing: Slicing, *, slabs: bool = True) -> "SliceGrid":
@@ -104,7 +104,7 @@ class SliceGrid:
     def images(self, scan: Scan) -> Array:
         """The slices of `scan` as uint8 brightness."""
         curve = brightness_curve(scan, self.rules.intensity)
-        resized = self.arrange(resize(scan.voxels, self._stored_shape, curve.limits))
+        resized = self.arrange(resize(scan.voxels, self.stored_shape, curve.limits))
         images = np.empty(self.shape, np.uint8)
         for start in range(0, len(images), _CHUNK):
             images[start : start + _CHUNK] = curve.to_bytes(resized[start : start + _CHUNK])
@@ -112,9 +112,9 @@ class SliceGrid:
 
     def classes(self, labels: Array, values: Sequence[int]) -> Array:
         """The slices of a label array as uint8 classes: `values[i]` becomes i + 1."""
-        weights = list(map(axis_weights, self.geometry.shape, self._stored_shape))
-        classes = np.zeros(self._stored_shape, np.uint8)
-        best, covered = np.zeros((2, *self._stored_shape), np.float32)
+        weights = list(map(axis_weights, self.geometry.shape, self.stored_shape))
+        classes = np.zeros(self.stored_shape, np.uint8)
+        best, covered = np.zeros((2, *self.stored_shape), np.float32)
         boxes = bounding_boxes(labels)
         for index, value in enumerate(values, 1):
             if not (own := boxes.get(value)):
@@ -139,7 +139,7 @@ class SliceGrid:
 
         Interpolating each class's margin over its best rival, not the label, places borders between the pixels.
         """
-        weights = list(map(axis_weights, self._stored_shape, self.geometry.shape))
+        weights = list(map(axis_weights, self.stored_shape, self.geometry.shape))
         labels = np.zeros(self.geometry.shape, np.min_scalar_type(max(values)))
         border = np.ceil(self.geometry.spacing[self.axes] / self.spacing).astype(int) + 1
         corners = np.ogrid[tuple(map(slice, self.shape))]

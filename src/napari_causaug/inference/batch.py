@@ -53,6 +53,7 @@ class ScanBatch:
     modality: Modality | None = None
     series: int | None = None
     frame: int | None = None
+    structures: tuple[str, ...] = ()
 
     def gate(self, *, overwrite: bool = False, cleared: dict[str, str] | None = None) -> Gate:
         """Refuse, before the work, unless every mask and the table may be written."""
@@ -93,8 +94,9 @@ class ScanBatch:
 
         With `reuse`, a mask stays that the same scan, model and options have made, and that nobody has changed.
         """
-        models, volumes, own = Models(self.model), self._volumes(gate), self.scans[shard]
+        models, volumes, own = Models(self.model, self.structures), self._volumes(gate), self.scans[shard]
         model_keys = [(each.path.stem, content_key(each.path)) for each in models.candidates]
+        model_keys += [("structure", name) for name in self.structures]
         unlisted = None
         try:
             for done, item in enumerate(own):

@@ -66,7 +66,8 @@ class Model:
         options.log_severity_level = 4
         # Left to itself, it starts a thread for every core of the host, even those that we may not use.
         options.intra_op_num_threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Threads that spin while they wait make it many times slower beside a training.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         providers = [
             name
             for name in ("CUDAExecutionProvider", "CPUExecutionProvider")

@@ -1,21 +1,25 @@
 """What the result of a stage depends on, and what of that has changed since a result or a checkpoint was made."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from napari_causaug.data.case import Case
+from napari_causaug.data.case import Case, Dataset
+from napari_causaug.data.dataset import in_fold
 from napari_causaug.data.style_set import StyleSet
 from napari_causaug.diffusion.cards import PAPER_BASE, STARTER, TunedCard, base_key, drawing_of
+from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key, digest, network_key
 from napari_causaug.imaging.dataset_json import dataset_json_in
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.records import Dependencies
-from napari_causaug.jobs.specs import Adapt, Control, Generate, Pretrain, Segment, StageSpec, Train
+from napari_causaug.jobs.specs import Adapt, Control, Generate, Learn, Pretrain, Segment, StageSpec, Train
 from napari_causaug.project.project import Project
 from napari_causaug.project.sources import open_source
+from napari_causaug.project.unlabelled import unlabelled_cases
 from napari_causaug.training.run import Run
 
-_BASE, _VALIDATION = "the base model", "the validation cases"
+_BASE, _VALIDATION, _UNLABELLED = "the base model", "the validation cases", "the scans without masks"
 
 
 def base_of(spec: Adapt | Control | Generate) -> str:
@@ -27,6 +31,30 @@ def base_of(spec: Adapt | Control | Generate) -> str:
     return chosen if (chosen := TunedCard.base_of(spec.output)) in (STARTER, PAPER_BASE) else ""
 
 
+def dataset_of(spec: Train | Learn | Adapt | Control | Generate) -> Dataset:
+    """The cases of its source, split as the stage uses them."""
+    dataset = open_source(spec.source)
+    return in_fold(dataset, *spec.fold) if isinstance(spec, Train) and spec.fold else dataset
+
+
+def folds_key(spec: Train, dataset: Dataset) -> str:
+    """What the folds of one cross-validation share. Empty if it is none."""
+    return (
+        digest(_cases_key([case for case in dataset.cases if case.is_ground_truth]), spec.settings.used)
+        if spec.fold
+        else ""
+    )
+
+
+def unlabelled_of(spec: StageSpec, dataset: Dataset) -> tuple[list[Case], list[str]]:
+    """The scans without masks that a stage on `dataset` learns from, and notes on what else lies among them."""
+    if not isinstance(spec, Train | Learn):
+        return [], []
+    return unlabelled_cases(
+        spec.unlabelled, dataset if isinstance(spec, Learn) or spec.settings.use_unlabelled else None
+    )
+
+
 def dependencies_of(spec: StageSpec) -> Dependencies:
     """The dependencies of `spec` now, wherever its files lie and whatever its cases are called."""
     if isinstance(spec, Segment):
@@ -35,12 +63,16 @@ def dependencies_of(spec: StageSpec) -> Dependencies:
     if isinstance(spec, Pretrain):
         scans = digest([(content_key(path), caption) for path, caption in spec.scans])
         return Dependencies(settings=settings, parts={"the scans or their captions": scans})
-    dataset = open_source(spec.source)
+    dataset = dataset_of(spec)
     parts = {
         "the training cases": _cases_key([case for case in dataset.cases if case.trains]),
         "the ignore label": str(dataset.ignore),
     }
-    if isinstance(spec, Train):
+    if unlabelled := unlabelled_of(spec, dataset)[0]:
+        parts[_UNLABELLED] = digest(*map(_scan_key, unlabelled))
+    if isinstance(spec, Learn):
+        parts["the generator that it starts from"] = _key(spec.parent)
+    elif isinstance(spec, Train):
         parts[_VALIDATION] = _cases_key(
             [case for case in dataset.cases if case.is_ground_truth and case.split == "validate"]
         )
@@ -91,6 +123,7 @@ def changes(before: Dependencies, now: Dependencies, spec: StageSpec) -> list[st
     names = [name for name in before.settings | now.settings if before.settings.get(name) != now.settings.get(name)]
     found = [f"the settings ({', '.join(names)})"] if names else []
     found += [name for name, key in now.parts.items() if before.parts.get(name) != key]
+    found += [_UNLABELLED] * (_UNLABELLED in before.parts.keys() - now.parts.keys())
     # In a project, a new structure counts once a mask shows it, and then that case has changed.
     in_project = not isinstance(spec, Segment | Pretrain) and Project.is_at(spec.source)
     if before.structures != now.structures and not (in_project and before.structures.items() <= now.structures.items()):
@@ -102,6 +135,13 @@ def _key(path: Path | None) -> str:
     if path is None or not path.exists():
         return ""
     return network_key(path) if path.is_dir() else content_key(path)
+
+
+def _scan_key(case: Case) -> tuple[object, ...]:
+    """One that cannot be read is left out of training, and stops nothing."""
+    with suppress(CausaugError):
+        return content_key(case.scan), case.modality, case.series
+    return ()
 
 
 def _cases_key(cases: Sequence[Case]) -> str:

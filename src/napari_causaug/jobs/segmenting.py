@@ -27,6 +27,7 @@ def spec_of(batch: ScanBatch) -> Segment:
         modality=batch.modality,
         series=batch.series,
         frame=batch.frame,
+        structures=batch.structures,
     )
 
 
@@ -36,7 +37,7 @@ def batch_of(spec: Segment) -> ScanBatch:
     scans = [
         FoundImage(path, name, modality=own) for path, name, own in zip(spec.scans, names, modalities, strict=True)
     ]
-    return ScanBatch(scans, spec.output, spec.model, spec.modality, spec.series, spec.frame)
+    return ScanBatch(scans, spec.output, spec.model, spec.modality, spec.series, spec.frame, spec.structures)
 
 
 def segment_shard(spec: Segment, run: Run, wait_for_shards: Callable[[], None]) -> None:

@@ -13,6 +13,7 @@ from napari_causaug.plan.settings import (
     ControlSettings,
     Device,
     GenerateSettings,
+    LearnSettings,
     PretrainSettings,
     Settings,
     TrainSettings,
@@ -55,6 +56,21 @@ class Train(_Spec):
     styles: Path | None = None
     parent: Path | None = None
     """The model file that `start_from` names."""
+    unlabelled: tuple[Path, ...] = ()
+    """Files and folders of scans without masks."""
+    fold: tuple[int, int] | None = None
+    """Its number from 0, and how many there are: that share of the subjects validates, whatever their split."""
+
+
+class Learn(_Spec):
+    """Learn a generator from the scans of `source`, a project's cases without masks among them, and `unlabelled`."""
+
+    stage: Literal["learn"] = "learn"
+    source: Path
+    unlabelled: tuple[Path, ...]
+    parent: Path | None
+    """The generator that it starts from."""
+    settings: LearnSettings
 
 
 class Pretrain(_Spec):
@@ -88,6 +104,7 @@ class Generate(_Spec):
     stage: Literal["generate"] = "generate"
     source: Path
     controlnet: Path
+    """Or a learned generator."""
     settings: GenerateSettings
 
 
@@ -104,6 +121,10 @@ class Segment(_Spec):
     """Of each scan's case. Without them, the paths name the cases."""
     modalities: tuple[Modality | None, ...] = ()
     """Of each scan, if a project says."""
+    structures: tuple[str, ...] = ()
+    """Those to keep, if not all."""
+    project: Path | None = None
+    """In the place of `scans`: its cases get their masks there."""
 
     @property
     def device(self) -> Device:
@@ -111,4 +132,4 @@ class Segment(_Spec):
         return "cpu"
 
 
-StageSpec = Annotated[Train | Pretrain | Adapt | Control | Generate | Segment, Field(discriminator="stage")]
+StageSpec = Annotated[Train | Learn | Pretrain | Adapt | Control | Generate | Segment, Field(discriminator="stage")]

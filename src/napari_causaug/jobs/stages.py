@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 from napari_causaug.data.style_set import StyleSet
+from napari_causaug.jobs.dependencies import dataset_of, folds_key, unlabelled_of
 from napari_causaug.jobs.outputs import gate_for, source_of
+from napari_causaug.jobs.predicting import predict_cases
 from napari_causaug.jobs.segmenting import segment_shard
-from napari_causaug.jobs.specs import Adapt, Control, Generate, Pretrain, Segment, StageSpec, Train
+from napari_causaug.jobs.specs import Adapt, Control, Generate, Learn, Pretrain, Segment, StageSpec, Train
 from napari_causaug.project.project import Project
-from napari_causaug.project.sources import open_source
 from napari_causaug.training.run import Run
 
 _log = logging.getLogger(__name__)
@@ -19,7 +20,10 @@ _log = logging.getLogger(__name__)
 def run_stage(spec: StageSpec, run: Run, wait_for_shards: Callable[[], None]) -> None:
     """Do this rank's part of a stage. `wait_for_shards` returns once the other ranks have done theirs."""
     if isinstance(spec, Segment):
-        segment_shard(spec, run, wait_for_shards)
+        if spec.project:
+            predict_cases(spec, run)
+        else:
+            segment_shard(spec, run, wait_for_shards)
         return
     run = replace(run, writing=partial(gate_for(spec, cleared=run.cleared).writing, source=source_of(spec)))
     if isinstance(spec, Pretrain):
@@ -27,16 +31,22 @@ def run_stage(spec: StageSpec, run: Run, wait_for_shards: Callable[[], None]) ->
 
         pretrain(spec.scans, spec.settings, spec.output, run)
         return
-    dataset = open_source(spec.source)
+    dataset = dataset_of(spec)
     cache = Project(spec.source).cache if Project.is_at(spec.source) else run.folder / "cache"
-    for note in dataset.notes:
+    unlabelled, notes = unlabelled_of(spec, dataset)
+    for note in (*dataset.notes, *notes):
         _log.info(note)
     match spec:
         case Train():
             from napari_causaug.segmenter.train import train_segmenter
 
             settings = spec.settings.changed(start_from=str(spec.parent)) if spec.parent else spec.settings
-            train_segmenter(dataset, settings, spec.output, cache, run, StyleSet(spec.styles) if spec.styles else None)
+            styles = StyleSet(spec.styles) if spec.styles else None
+            train_segmenter(dataset, settings, spec.output, cache, run, styles, unlabelled, folds_key(spec, dataset))
+        case Learn():
+            from napari_causaug.diffusion.own_looks import learn
+
+            learn(dataset, unlabelled, spec.parent, spec.settings, spec.output, cache, run)
         case Adapt():
             from napari_causaug.diffusion.tune import adapt
 

@@ -24,6 +24,15 @@ class ProjectCase(Case):
     listed: tuple[Structure, ...] = field(repr=False, compare=False)
     """The project's structures."""
     origin: DicomSource | None = field(repr=False)
+    rejected: str = ""
+    problem: str = ""
+    notes: tuple[str, ...] = ()
+    """These three are as in its record."""
+
+    @property
+    def is_ground_truth(self) -> bool:
+        """Whether a person stands behind its mask, and none has rejected it."""
+        return super().is_ground_truth and not self.rejected
 
     def read(self, progress: Progress = silent) -> Scan:
         """Its scan. If that came from DICOM, its masks can be written as DICOM for as long as that is in place."""

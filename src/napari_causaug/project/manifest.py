@@ -101,6 +101,9 @@ class CaseEntry(Settings):
             record=record,
             listed=listed,
             origin=DicomSource(Path(self.origin), self.series) if self.origin else None,
+            rejected=known.rejected,
+            problem=known.problem,
+            notes=known.notes,
         )
 
 

@@ -23,7 +23,7 @@ from napari_causaug.plan.settings import Settings
 from napari_causaug.project.arrivals import AT_ONCE, Arrival, at_once, take
 from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.history import EarlierMask, earlier_masks
-from napari_causaug.project.manifest import FILE_NAME, VERSION, Manifest, read_manifest, write_manifest
+from napari_causaug.project.manifest import FILE_NAME, VERSION, CaseEntry, Manifest, read_manifest, write_manifest
 from napari_causaug.project.migration import migrate
 from napari_causaug.project.records import CaseRecord, StoredMask
 from napari_causaug.project.storing import IMPORTED, Store, check_made_on
@@ -40,7 +40,9 @@ class Project:
         if not self.is_at(self.folder):
             raise CausaugError(f"{folder} is not a project; make one with `causaug new`.")
         self.cache, self.jobs, self.models = (self.folder / name for name in ("cache", "jobs", "models"))
-        self.adapted, self.controlnet = (self.folder / "diffusion" / name for name in ("adapted", "controlnet"))
+        self.adapted, self.controlnet, self.generator = (
+            self.folder / "diffusion" / name for name in ("adapted", "controlnet", "generator")
+        )
         self.styles = StyleSet(self.folder / "styles")
         self._last_read: Manifest | None = None
 
@@ -179,18 +181,35 @@ class Project:
             write_manifest(self.folder / FILE_NAME, manifest.changed(**change(manifest)).with_ids())
 
     @contextmanager
-    def storing(self) -> Iterator[Store]:
-        """A store for one change of the project. If that fails, the cases that it added are taken back."""
+    def storing(self, *, list_later: bool = False) -> Iterator[Store]:
+        """A store for one change of the project. If that fails, the cases that it added are taken back.
+
+        With `list_later`, new masks and states are left to the records until `list_states`, since rewriting a long
+        `project.toml` takes seconds.
+        """
         with self._changing() as manifest:
             store = Store(self.folder, manifest)
             try:
                 yield store
-                if store.changes or read_manifest(self.folder / FILE_NAME).lacks_ids:
+                if (store.changes_lists if list_later else store.changes) or read_manifest(
+                    self.folder / FILE_NAME
+                ).lacks_ids:
                     # Onto the file as it is now: an editor, which takes no lock, may have saved it meanwhile.
                     write_manifest(self.folder / FILE_NAME, store.applied_to(self.manifest))
             except BaseException:
                 store.discard_new_cases()
                 raise
+
+    def list_states(self) -> None:
+        """Bring into `project.toml` the masks and states that only the records have."""
+
+        def current(each: CaseEntry) -> CaseEntry:
+            known = CaseRecord.load(each.record_in(self.folder))
+            is_newer = known.revision > each.revision
+            return each.changed(mask=known.file, state=known.state, revision=known.revision) if is_newer else each
+
+        if any(current(each) is not each for each in self.manifest.cases):
+            self.edit(lambda manifest: {"cases": list(map(current, manifest.cases))})
 
     def update_case(self, name: str, **fields: Any) -> None:
         """Change fields of a case's table in `project.toml`."""

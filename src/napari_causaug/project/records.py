@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from napari_causaug.data.case import State
+from napari_causaug.files import stamp
 from napari_causaug.hashing import content_key
 from napari_causaug.imaging.identity import Authorship, DicomIdentity, Provenance
 from napari_causaug.imaging.io import read_mask
@@ -42,15 +43,17 @@ class CaseRecord(Versioned):
     """Counts changes of `file` and `state`. A `project.toml` with a lower one is out of date, and no decision."""
     imported: tuple[str, ...] = ()
     """The content keys of the mask files that were dropped for it."""
+    rejected: str = ""
+    """Why a person has found the mask wrong. Approving it, or another mask, ends that."""
+    problem: str = ""
+    """Why the last job that tried to segment it could not."""
+    notes: tuple[str, ...] = ()
+    """What was said of its prediction."""
 
     @classmethod
     def load(cls, path: Path) -> "CaseRecord":
         """An empty one where there is none, as for a case that was added by hand."""
-        try:
-            found = path.stat()
-        except FileNotFoundError:
-            return cls()
-        return _read_record(path, (found.st_ino, found.st_size, found.st_mtime_ns))
+        return _read_record(path, found) if (found := stamp(path)) else cls()
 
     def author(self, value: int, state: State) -> Authorship:
         """Of a value in the mask's file, given the case's `state` in `project.toml`."""
@@ -66,7 +69,7 @@ class CaseRecord(Versioned):
 
 
 @lru_cache(maxsize=20_000)
-def _read_record(path: Path, stamp: object) -> CaseRecord:
+def _read_record(path: Path, written: object) -> CaseRecord:
     return CaseRecord.read(path)
 
 

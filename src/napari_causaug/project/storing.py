@@ -78,6 +78,16 @@ class Store:
             before.ignore,
         )
 
+    @property
+    def changes_lists(self) -> bool:
+        """Whether it has added to the manifest, which holds more than the cases' records then."""
+        before = self._before
+        return (len(self.structures), len(self.cases), self.ignore) != (
+            len(before.structures),
+            len(before.cases),
+            before.ignore,
+        )
+
     def applied_to(self, manifest: Manifest) -> Manifest:
         """`manifest` with the structures and cases that were added here, and the masks and states that were set."""
         before, cases = {each.id: each for each in self._before.cases}, {each.id: each for each in manifest.cases}
@@ -223,6 +233,8 @@ class Store:
         if case.mask and case.mask.exists() and not (before and _same(before, mask)):
             notes.append(f"The earlier mask of {case.name} is kept as {history.keep(case.mask, before)}")
         self._write(case, mask, imported=[content_key(each.path) for each in masks if each.path and unknown])
+        if not (before and _same(before, mask)):
+            self.note(case_id, rejected="", notes=())
         return notes
 
     def put_edit(
@@ -273,6 +285,23 @@ class Store:
         if case.mask and before.removed:
             history.keep(case.mask, before)
         self._write(case, approved, file=not untouched)
+        self.note(case_id, rejected="")
+
+    def unapprove(self, case_id: str, scan: Scan) -> None:
+        """Take every approval back: a prediction is one again, and any other mask counts as partly drawn."""
+        case = self.case(case_id)
+        before = case.stored(scan)
+        made = before.mask.provenance
+        if case.mask and before.removed:
+            history.keep(case.mask, before)
+        authors = {value: replace(each, approved=False) for value, each in made.authors.items()}
+        self._write(case, replace(before.mask, provenance=replace(made, authors=authors)))
+
+    def note(self, case_id: str, **fields: object) -> None:
+        """Change what a case's record says about its mask."""
+        path = self.case(case_id).record
+        if (changed := (record := CaseRecord.load(path)).model_copy(update=fields)) != record:
+            changed.write(path)
 
     def set_absent(self, case_id: str, scan: Scan, names: Sequence[str], *, absent: bool) -> list[str]:
         """Mark the structures with these names absent, or take that back. Returns what to tell the user."""
@@ -305,6 +334,7 @@ class Store:
             "structures": mask.structures,
             "authors": dict(made.authors),
             "state": state,
+            "problem": "",
         }
         update |= {"file": name, "revision": revision, "imported": tuple(dict.fromkeys((*record.imported, *imported)))}
         record.model_copy(update=update).write(case.record)

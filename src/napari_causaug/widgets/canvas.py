@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QCoreApplication, QObject, QTimer
+from qtpy.QtGui import QGuiApplication
 from superqt.utils import qthrottled
 
 from napari_causaug.errors import CausaugError
-from napari_causaug.imaging.geometry import Array
 from napari_causaug.widgets import layers
 from napari_causaug.widgets.activity import Dispatcher
+from napari_causaug.widgets.case_actions import read_ahead
 from napari_causaug.widgets.document import Document
 from napari_causaug.widgets.layers import KEY
 from napari_causaug.widgets.radiology import go_to, plane_on_screen, show_plane, show_upright
@@ -44,7 +45,7 @@ class Canvas(QObject):
         super().__init__(window)
         self.viewer, self.state, self.dispatcher = viewer, ViewerState(), Dispatcher(self)
         self._layers: dict[str, Any] = {}
-        """By role: image, labels, uncertainty, difference and variant."""
+        """By role: image, labels, uncertainty, difference, variant, ruler and surface."""
         self._shown: dict[str, object] = {}
         """For each role, what its layer was last made to show."""
         self._document: Document | None = None
@@ -52,7 +53,9 @@ class Canvas(QObject):
         watch = QTimer(self)
         watch.timeout.connect(self._watch)
         watch.start(_WATCH_MS)
+        self._reading_ahead = partial(read_ahead, self.state)
         self.state.changed.connect(self._sync)
+        self.state.case_list.changed.connect(self._list_changed)
         viewer.layers.events.removed.connect(self._layer_removed)
         viewer.layers.events.inserted.connect(self._layer_inserted)
         QCoreApplication.instance().aboutToQuit.connect(self.state.save_edits)  # type: ignore[union-attr]
@@ -80,8 +83,22 @@ class Canvas(QObject):
         """The mask's layer, or None."""
         return self._layers.get("labels")
 
+    def layer(self, role: str) -> Any:
+        """That which has this role, or None."""
+        return self._layers.get(role)
+
+    def owns(self, layer: object) -> bool:
+        """Whether it is one of the layers that show the state."""
+        return any(layer is each for each in self._layers.values())
+
     def _watch(self) -> None:
-        self.dispatcher.poll(self.state.reload, self.state.trouble.emit)
+        for make in (self.state.reload, self.state.case_list.read):
+            self.dispatcher.poll(make, self.state.trouble.emit)
+
+    def _list_changed(self) -> None:
+        # Once what is being shown now is on screen.
+        for make in (self.state.case_list.read, self._reading_ahead):
+            self.dispatcher.send(self.dispatcher.poll, make, self.state.trouble.emit)
 
     def _save(self) -> None:
         self.dispatcher.run(self.state.autosave(), self.state.trouble.emit)
@@ -101,12 +118,12 @@ class Canvas(QObject):
         if self._is_new("difference", state.difference and id(state.difference)):
             self._remove(["difference"])
             if state.difference:
-                self._show_extra("difference", *layers.difference_layer(state.difference, document.scan.geometry))
+                self.show_extra("difference", *layers.difference_layer(state.difference, document.scan.geometry))
                 self._layers["difference"].editable = False
         if self._is_new("uncertainty", state.shows_uncertainty):
             self._remove(["uncertainty"])
             if state.review and state.shows_uncertainty:
-                self._show_extra("uncertainty", *layers.uncertainty_layer(state.review))
+                self.show_extra("uncertainty", *layers.uncertainty_layer(state.review))
 
     def _is_new(self, role: str, content: object) -> bool:
         is_new, self._shown[role] = self._shown.get(role) != content, content
@@ -114,30 +131,50 @@ class Canvas(QObject):
 
     def _show(self, document: Document | None) -> None:
         old, self._document, self._shown = self._document, document, {}
-        self._remove([role for role in self._layers if role != "image" or document is None])
+        self.leave_3d()
+        # A stroke under way would go on in a layer that is kept, on another patient.
+        is_idle = self.labels and not QGuiApplication.mouseButtons()
+        is_above = (
+            self.image and is_idle and self.viewer.layers.index(self.labels) > self.viewer.layers.index(self.image)
+        )
+        keeps_labels = document and document.has_mask and is_above and not self._own_layers(document)
+        kept = {"image": document, "labels": keeps_labels}
+        self._remove([role for role in self._layers if not kept.get(role)])
         if document is None:
             return
+        if self.labels:
+            layers.refill_labels(self.labels, document)
         same_scan = bool(old and old.scan is document.scan and self.image)
         if not same_scan:
             self._show_image(document)
             show_upright(self.viewer, document.scan.geometry)
         if not document.has_mask:
             return
-        labels = self._layers["labels"] = self.viewer.add_labels(document.labels, **layers.document_fields(document))
+        labels = self.labels or self._add_labels(document)
         self._shown["labels"] = (document.revision, frozenset())
+        labels.selected_label, labels.visible = self.state.structure, True
+        self.viewer.layers.selection.active = labels
+        # The view goes to the mask, unless the scan showed one already.
+        if not (same_scan and old and any(old.summary.sizes.values())):
+            go_to(self.viewer, labels.data_to_world(document.centre))
+
+    def _add_labels(self, document: Document) -> Any:
+        labels = self._layers["labels"] = self.viewer.add_labels(document.labels, **layers.document_fields(document))
         labels.selected_label = self.state.structure
         labels.events.selected_label.connect(self._picked)
         # Undo tells nobody, so each redraw counts as a possible edit, and the voxels decide.
         for event in (labels.events.paint, labels.events.set_data, labels.events.data):
             event.connect(self._touched)
         labels.events.paint.connect(self._painted)
-        # The view goes to the mask, unless the scan showed one already.
-        if not (same_scan and old and any(old.summary.sizes.values())):
-            go_to(self.viewer, labels.data_to_world(document.centre))
+        return labels
+
+    def _own_layers(self, document: Document) -> list[Any]:
+        """Those that show its scan already."""
+        return [layer for layer in self.viewer.layers if layer.metadata.get(KEY) is document.scan]
 
     def _show_image(self, document: Document) -> None:
         voxels, fields, _ = layers.image_layer(document.scan)
-        if own := [layer for layer in self.viewer.layers if layer.metadata.get(KEY) is document.scan]:
+        if own := self._own_layers(document):
             self._remove(["image"] if self.image is not own[0] else [])
             self._layers["image"] = own[0]
         elif self.image:
@@ -148,19 +185,29 @@ class Canvas(QObject):
             if KEY in layer.metadata:
                 layer.visible = layer is self.image
 
-    def _show_extra(self, role: str, data: Array, fields: dict[str, Any], kind: str) -> None:
+    def show_extra(self, role: str, data: object, fields: dict[str, Any], kind: str) -> Any:
         """A layer that goes with the mask on screen, such as its uncertainty."""
-        self._remove([role])
+        self._remove([role, *["ruler"] * (role == "surface")])
         self._layers[role] = getattr(self.viewer, f"add_{kind}")(data, **fields)
         if self.labels:
             if role == "variant":
                 self.viewer.layers.move(self.viewer.layers.index(self.labels), len(self.viewer.layers))
             self.viewer.layers.selection.active = self.labels
+        return self._layers[role]
+
+    def leave_3d(self) -> None:
+        """Put the scan and its mask back in the place of the surfaces."""
+        if "surface" in self._layers:
+            self._remove(["surface"])
+            self.viewer.dims.ndisplay = 2
+            for layer in filter(None, (self.image, self.labels)):
+                layer.visible = True
+                self.viewer.layers.selection.active = layer
 
     def show_variant(self, variant: Variant) -> None:
         """Lay a restyled slice over its scan, under the mask, and go there."""
         assert self.state.scan
-        self._show_extra("variant", *layers.variant_layer(variant, self.state.scan.geometry))
+        self.show_extra("variant", *layers.variant_layer(variant, self.state.scan.geometry))
         go_to(self.viewer, self._layers["variant"].translate, [variant.axis])
 
     def show_worst_slice(self) -> None:

@@ -1,18 +1,18 @@
 """What a user can do to a project and its cases, each as a task on the viewer's state."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from napari_causaug.api import projects
-from napari_causaug.data.case import Split
 from napari_causaug.data.layouts import parallel_folders
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.imaging.finding import holds_dicom, scan_unless_mask
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.imaging.terms import Modality
+from napari_causaug.project import curation
 from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.history import EarlierMask
 from napari_causaug.project.intake import take_in
@@ -81,20 +81,44 @@ def open_project(state: ViewerState, folder: Path) -> Task:
 
 def open_case(state: ViewerState, name: str) -> Task:
     """Show the case with this id or name."""
-    project = state.project
+    project, ahead = state.project, state.ahead
     assert project
 
     def work(progress: Progress) -> Loaded:
         state.save_edits()
-        return Loaded(project, state.cases, Document.of_case(project, name, project.read_scan(name, progress)))
+        case = project.case(name)
+        scan = ahead[1] if ahead and _same_scan(ahead[0], case) else case.read(progress)
+        return Loaded(project, state.cases, Document.of_case(project, case.id, scan))
 
     return Task(work, lambda loaded: replace(loaded, cases=state.cases).show(state))
 
 
+def _same_scan(one: ProjectCase, other: ProjectCase) -> bool:
+    return (one.id, one.scan, one.modality, one.origin) == (other.id, other.scan, other.modality, other.origin)
+
+
+def read_ahead(state: ViewerState) -> Task:
+    """Read the scan of the case after the one on screen. Its mask may still change, and is quick to read."""
+    project, following = state.project, state.case_list.beside(1) if state.case else None
+    is_there = following is None or (state.ahead and _same_scan(state.ahead[0], following))
+
+    def work(progress: Progress) -> Scan | None:
+        with suppress(CausaugError):  # It is told when the user gets there.
+            return None if is_there or following is None else following.read()
+        return None
+
+    def then(scan: Scan | None) -> None:
+        if scan and following and state.project is project:
+            state.ahead = following, scan
+
+    return Task(work, then)
+
+
 def step(state: ViewerState, way: int) -> Task:
-    """Show the next case, or with -1 the previous one."""
-    cases, case = state.cases, state.case
-    return open_case(state, cases[(cases.index(case) + way) % len(cases) if case else 0].id)
+    """Show the next case of the table, or with -1 the previous one."""
+    case = state.case_list.beside(way)
+    assert case
+    return open_case(state, case.id)
 
 
 def receive(state: ViewerState, paths: Sequence[Path]) -> Task:
@@ -142,29 +166,6 @@ def look_at(state: ViewerState, paths: Sequence[Path]) -> Task:
     return Task(work, then)
 
 
-def set_split(state: ViewerState, split: Split) -> Task:
-    """Move the case on screen, with the others of its subject."""
-    project, case = state.project, state.case
-    assert project
-    assert case
-    return Task(lambda progress: project.set_split(case.id, split), lambda _: state.reload(always=True))
-
-
-def set_modality(state: ViewerState, modality: Modality) -> Task:
-    """Say what kind of scan the case on screen is."""
-    project, case, scan = state.project, state.case, state.scan
-    assert project
-    assert case
-    assert scan
-
-    def work(progress: Progress) -> Loaded:
-        state.save_edits()
-        project.update_case(case.id, modality=modality)
-        return Loaded.read(project, case.id, progress, scan=replace(scan, modality=modality))
-
-    return Task(work, lambda loaded: loaded.show(state))
-
-
 def restore_mask(state: ViewerState, earlier: EarlierMask) -> Task:
     """Bring back an earlier mask of the case on screen."""
     project, case, scan = state.project, state.case, state.scan
@@ -193,13 +194,7 @@ def set_absent(state: ViewerState, structure: Structure, *, absent: bool) -> Tas
 
     def then(notes: list[str]) -> Task:
         said = "is marked absent, and is learned as background" if absent else "is no longer marked absent"
-        reload = state.reload(always=True)
-
-        def shown(found: object) -> Message:
-            reload.then(found)
-            return Message([f"In {case.name}, {structure.name} {said}.", *notes])
-
-        return Task(reload.work, shown)
+        return state.reload(always=True).saying(Message([f"In {case.name}, {structure.name} {said}.", *notes]))
 
     return Task(work, then)
 
@@ -217,9 +212,12 @@ def approve(state: ViewerState) -> Task:
         stored_id = document.case_id if document.is_stored else None
         if stored_id and document.read_update() and not _shows(document, project, stored_id):
             raise CausaugError("Another program has just changed this mask; look at it again, and then approve it.")
-        mask = None if stored_id else document.mask()
-        case_id, notes = projects.approve(project, document.scan, document.case_id, mask)
-        if mask:
+        if stored_id:
+            case_id, notes = stored_id, list[str]()
+            undo = curation.set_approved(project, {case_id: True}, {case_id: document.scan})
+            state.undoable.append((project, f"approved {project.case(case_id).name}", undo))
+        else:
+            case_id, notes = projects.approve(project, document.scan, document.case_id, mask := document.mask())
             document.forget_recovery(mask)
         said = f"{project.case(case_id).name} is approved, and the next training learns from it."
         return Loaded.read(project, case_id, progress, [said, *notes], document.scan)

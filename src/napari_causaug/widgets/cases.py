@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
 import napari
-from qtpy.QtWidgets import QComboBox, QMenu, QPushButton, QSizePolicy
+from qtpy.QtWidgets import QMenu, QPushButton, QSizePolicy
 from typing_extensions import override
 
-from napari_causaug.data.case import Split
-from napari_causaug.imaging.terms import Modality
 from napari_causaug.project.history import EarlierMask, earlier_masks
 from napari_causaug.widgets import case_actions as actions
 from napari_causaug.widgets.drawing import DrawingTools
 from napari_causaug.widgets.panel import Panel
-from napari_causaug.widgets.parts import Table, ask_files, ask_folder, button, drop_zone, offer, row, show_text, text
+from napari_causaug.widgets.parts import ask_files, ask_folder, button, drop_zone, offer, row, show_text, text
+from napari_causaug.widgets.reviewing import ReviewTools
 from napari_causaug.widgets.views import ViewControls
 
 
@@ -26,20 +24,12 @@ class CasesPanel(Panel):
         super().__init__(napari_viewer)
         self.setAcceptDrops(True)
         self.title, self.hint, self.unsaved = text(), drop_zone(""), text()
-        self.table = Table("Case", "Modality", "Split", "State", rows=6)
-        self.table.cellClicked.connect(lambda number, _: self.open_case(self.state.cases[number].id))
-        self.previous, self.next = button("<", lambda: self.step(-1)), button(">", lambda: self.step(1))
-        self.modality, self.split = QComboBox(), QComboBox()
-        self.modality.addItems(get_args(Modality))
-        self.split.addItems(get_args(Split))
-        self.modality.textActivated.connect(lambda name: self.activity.run(actions.set_modality(self.state, name)))
-        self.split.textActivated.connect(lambda name: self.activity.run(actions.set_split(self.state, name)))
-        self.approve_button = button("Approve", lambda: self.activity.run(actions.approve(self.state)))
+        self.review = ReviewTools(self.canvas, self.activity)
         self.earlier_button, self.earlier = QPushButton("Earlier masks"), QMenu(self)
         self.earlier_button.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.earlier_button.setMenu(self.earlier)
         self.earlier.aboutToShow.connect(self._list_earlier_masks)
-        self.views, self.drawing = ViewControls(self.canvas), DrawingTools(self.canvas, self.activity)
+        self.views, self.drawing = ViewControls(self.canvas, self.activity), DrawingTools(self.canvas, self.activity)
         new = button(
             "New project…", lambda: ask_folder(self, "Choose an empty folder for the project", self.create_project)
         )
@@ -49,13 +39,11 @@ class CasesPanel(Panel):
             lambda: ask_files(self, "Choose scans or masks", self.receive),
             "Or drop scans, masks, folders or a dataset on this panel.",
         )
-        steering = row(self.previous, self.next, self.modality, self.split, self.approve_button)
         self.arrange(
             row(new, open_, add),
             row(self.title, self.earlier_button),
             self.hint,
-            self.table,
-            steering,
+            self.review,
             self.views,
             self.drawing,
             self.unsaved,
@@ -72,29 +60,7 @@ class CasesPanel(Panel):
             else "Create a project to keep scans and train on them,\nor drop one scan here to look at it."
         )
         self.hint.setVisible(not state.cases)
-        self.table.setVisible(bool(state.cases))
-        self.table.fill(
-            [(each.name, each.modality or "", each.split, each.state) for each in state.cases],
-            state.cases.index(case) if case else None,
-        )
-        for control, way in ((self.previous, "previous"), (self.next, "next")):
-            offer(control, "" if state.cases else "Add scans to a project first.", f"The {way} case")
-        closed = "" if case else "Click a case first."
-        offer(self.modality, closed, "What kind of scan this is")
-        offer(self.split, closed, "Train learns from it, validate checks on it, and test is never opened.")
-        offer(self.earlier_button, closed, "Bring back a mask that this case has had.")
-        authors = [document.author(each.value) for each in state.structures] if document else []
-        approved = case and case.state == "approved" and all(each.approved for each in authors if each)
-        obstacle = (
-            closed
-            or ("" if document else "Click the case, to see its mask.")
-            or ("" if document and document.is_stored else "Approve this prediction in the Segment panel.")
-            or ("It is approved." if approved else "")
-        )
-        offer(self.approve_button, obstacle, "The mask is right, and may be learned from.")
-        if case:
-            self.modality.setCurrentText(case.modality or "other")
-            self.split.setCurrentText(case.split)
+        offer(self.earlier_button, "" if case else "Click a case first.", "Bring back a mask that this case has had.")
         kept = document and document.recovery_file
         said = f"This mask is in no project. Until you save it, a copy is kept at {kept}"
         show_text(self.unsaved, said if kept else "")
@@ -121,10 +87,6 @@ class CasesPanel(Panel):
     def open_case(self, name: str) -> None:
         """Show the case with this id or name."""
         self.activity.run(actions.open_case(self.state, name))
-
-    def step(self, way: int) -> None:
-        """Show the next case, or with -1 the previous one."""
-        self.activity.run(actions.step(self.state, way))
 
     @override
     def receive(self, paths: Sequence[Path]) -> None:

@@ -4,13 +4,13 @@ from functools import partial
 from html import escape
 
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QColor
+from qtpy.QtGui import QAction, QColor
 from qtpy.QtWidgets import QCheckBox, QColorDialog, QLineEdit, QTableWidgetItem, QWidget
 
 from napari_causaug.errors import Progress
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.identity import Authorship
-from napari_causaug.widgets import case_actions
+from napari_causaug.widgets import case_actions, cohort_actions
 from napari_causaug.widgets import mask_actions as actions
 from napari_causaug.widgets.activity import Activity
 from napari_causaug.widgets.canvas import Canvas
@@ -48,10 +48,16 @@ class DrawingTools(QWidget):
         super().__init__()
         self.canvas, self.state, self.activity = canvas, canvas.state, activity
         self.table = Table("Show", "", "Structure", "Size", "State", rows=5, wide=_NAME)
-        self.table.setToolTip("Click a structure to paint it. Double-click its name or colour to change that.")
+        self.table.setToolTip(
+            "Click a structure to paint it. Double-click its name or colour to change that; right-click to remove it."
+        )
         self.table.cellClicked.connect(self._pick)
         self.table.cellDoubleClicked.connect(self._edit)
         self.table.itemChanged.connect(self._changed)
+        self.remove_action = QAction("Remove this structure from the project", self.table)
+        self.remove_action.triggered.connect(self._remove)
+        self.table.addAction(self.remove_action)
+        self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.name = QLineEdit()
         self.name.setPlaceholderText("Name a new structure")
         self.name.returnPressed.connect(self.add)
@@ -111,7 +117,12 @@ class DrawingTools(QWidget):
             or ("Click a structure first." if picked is None else "")
         )
         offer(self.absent_box, obstacle, "This scan truly does not show the structure: learn it as background here.")
+        self.remove_action.setEnabled(not obstacle)
         self.absent_box.setChecked(picked is not None and authors[picked][0] == "absent")
+
+    def _remove(self) -> None:
+        structure = self.state.structures[self.table.currentRow()]
+        self.activity.run(cohort_actions.remove_structure(self.state, structure))
 
     def _set_absent(self, absent: bool) -> None:
         structure = next(each for each in self.state.structures if each.value == self.state.structure)

@@ -75,6 +75,19 @@ def make_style_set(state: ViewerState, anatomy: str, adapt: Mapping[str, Any], g
     return Task(work, _tell)
 
 
+def learn_looks(state: ViewerState) -> Task:
+    """Learn the project's generator in the background."""
+    project = state.project
+    assert project
+
+    def work(progress: Progress, overwrite: bool = False) -> Message:
+        state.save_edits()
+        job = projects.learn_looks(project, overwrite=overwrite)
+        return Message(["Started. When it is done, prompts are drawn in the looks of your own scans."], job=job.folder)
+
+    return Task(work, _tell)
+
+
 def resume(job: Job) -> Task:
     """Resume a job. If its checkpoint no longer fits, the user is asked first."""
 

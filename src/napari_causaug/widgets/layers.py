@@ -77,6 +77,16 @@ def refill(layer: Any, voxels: Array, fields: Mapping[str, Any]) -> None:
     layer.contrast_limits = fields["contrast_limits"]
 
 
+def refill_labels(layer: Any, document: Document) -> None:
+    """The same for a mask's layer, which is left hidden, with nothing to undo and no tool in use."""
+    layer.visible, layer.mode = False, "pan_zoom"
+    layer.data = document.labels
+    layer._reset_history()
+    layer.affine, layer.rotate, layer.shear = np.eye(4), np.eye(3), np.zeros(3)
+    for name, value in document_fields(document).items():
+        setattr(layer, name, value)
+
+
 def colormap(structures: Sequence[Structure], hidden: Container[int] = ()) -> Any:
     """Each structure's colour, and grey for a value that has no name."""
     from napari.utils.colormaps import DirectLabelColormap
@@ -138,6 +148,15 @@ def difference_layer(difference: Difference, geometry: Geometry) -> LayerData:
     kinds = [Structure(value, name, color) for value, (name, color) in DIFFERENCES.items()]
     fields = naming(kinds) | placing(geometry) | {"name": "difference", "opacity": 0.9}
     return difference.labels, fields, "labels"
+
+
+def surface_layer(vertices: Array, faces: Array, colours: Array, geometry: Geometry) -> tuple[Any, dict[str, Any], str]:
+    """From what `surfaces` gives for the upright mask."""
+    fields = {"name": "surfaces", "vertex_colors": colours, "shading": "smooth", "blending": "opaque"}
+    place = placing(geometry)
+    # An uneven scale would tilt the normals that shade it, and a finer one change the steps of napari's sliders.
+    step = max(place["scale"])
+    return (vertices * place["scale"] / step, faces), fields | place | {"scale": (step,) * 3}, "surface"
 
 
 def labels_layer(mask: Mask, name: str = "mask") -> LayerData:

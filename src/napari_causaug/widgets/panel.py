@@ -25,14 +25,14 @@ class Panel(QWidget):
         self.canvas, self.activity = Canvas.of(viewer), Activity()
         self.state = self.canvas.state
 
-    def arrange(self, *widgets: QWidget) -> None:
+    def arrange(self, *widgets: QWidget, stretching: QWidget | None = None) -> None:
         """The activity stays below the scrolling part, so that a message is always in sight."""
         content = QWidget()
         inner = QVBoxLayout(content)
         inner.setContentsMargins(2, 2, 4, 2)
         inner.setSpacing(5)
         for widget in widgets:
-            inner.addWidget(widget)
+            inner.addWidget(widget, 100 * (widget is stretching))
         inner.addStretch()
         scroll = QScrollArea()
         scroll.setWidget(content)

@@ -6,14 +6,19 @@ from pathlib import Path
 
 from psygnal import Signal
 
+from napari_causaug.api.ranking import Standing
 from napari_causaug.errors import CausaugError, Progress
+from napari_causaug.files import stamp
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.summary import Summary
 from napari_causaug.plan.settings import AdaptSettings, GenerateSettings, Placement, Settings, TrainSettings
 from napari_causaug.project.case import ProjectCase
+from napari_causaug.project.curation import Undo
 from napari_causaug.project.manifest import FILE_NAME
 from napari_causaug.project.project import Project
+from napari_causaug.study.measurements import Measurement
+from napari_causaug.widgets.case_list import CaseList
 from napari_causaug.widgets.document import Document, Update
 from napari_causaug.widgets.draft import Draft
 from napari_causaug.widgets.job_list import JobList
@@ -28,7 +33,7 @@ _EDITED: dict[str, type[Settings]] = {"train": TrainSettings, "adapt": AdaptSett
 
 
 class ViewerState:
-    """One thread owns it. What takes time is a `Task`, made by `case_actions`, `mask_actions` or `job_actions`."""
+    """One thread owns it. What takes time is a `Task`, made by one of the modules `*_actions`."""
 
     changed = Signal()
     """Anything below is not what it was."""
@@ -55,6 +60,13 @@ class ViewerState:
         self.difference: Difference | None = None
         self.job: Path | None = None
         """The folder of the selected one."""
+        self.undoable: list[tuple[Project, str, Undo]] = []
+        """The changes to cases and structures, each with its words and what takes it back."""
+        self.measurements: Sequence[Measurement] = ()
+        self.standings: Sequence[Standing] = ()
+        self.ahead: tuple[ProjectCase, Scan] | None = None
+        """The scan of the case that comes next."""
+        self.case_list = CaseList(self)
         self.jobs, self.card = JobList(self), CardText(self)
         self.variants, self.style_page = StyleVariants(self), StylePage(self)
         self.drafts = {stage: Draft(kind) for stage, kind in _EDITED.items()}
@@ -104,7 +116,7 @@ class ViewerState:
         Recent.load().model_copy(update={"project": project.folder}).save()
         self.style_page.clear()
         self._load_settings(project, keep_edits=False)
-        self.set(project=project, cases=cases)
+        self.set(project=project, cases=cases, undoable=[], measurements=(), standings=(), ahead=None)
 
     def _load_settings(self, project: Project, *, keep_edits: bool) -> None:
         # The manifest is in memory, as the cases have just been read. If it has broken since, `reload` will tell.
@@ -167,7 +179,7 @@ class ViewerState:
                 return None
             if document and document.trouble:
                 document.save()
-            now = [_stamp(path) for path in (project.folder / FILE_NAME, *watched)]
+            now = [stamp(path) for path in (project.folder / FILE_NAME, project.folder / "records", *watched)]
             if now == seen and not always:
                 return None
             try:
@@ -190,10 +202,3 @@ class ViewerState:
                     self.set(cases=cases)
 
         return Task(work, then)
-
-
-def _stamp(path: Path) -> object:
-    with suppress(OSError):
-        found = path.stat()
-        return found.st_ino, found.st_size, found.st_mtime_ns
-    return None

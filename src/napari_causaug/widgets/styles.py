@@ -26,10 +26,9 @@ class StylesPanel(Panel):
         self.state.variants.changed.connect(self.refresh)
         self.destroyed.connect(self.state.variants.previews.close)
         self.styles, self.prompts = StyleChoice(instant_styles(), ["tissue", "gin"]), QLineEdit()
-        self.prompts.setPlaceholderText("Prompts, such as: axial abdomen CT; axial abdomen MRI")
-        self.prompts.setToolTip(
-            "Drawn from the mask alone, by the project's ControlNet or else the small abdomen starter."
-        )
+        self.prompts.setPlaceholderText("Prompts, such as: CT; MRI; PET")
+        self.prompts.setToolTip("Drawn by the project's newest generator or ControlNet, or else by the ready one.")
+        self.learn_button = button("Learn the look of my scans", self.learn_looks)
         self.preview_button = button("Preview this slice", self.preview)
         self.seed_button = button("New seed", self.reseed)
         self.prompts.returnPressed.connect(self.preview_button.click)
@@ -51,6 +50,7 @@ class StylesPanel(Panel):
             row(self.preview_button, self.seed_button),
             self.gallery,
             self.hint,
+            self.learn_button,
             self.stages_fold,
             self.browser_fold,
         )
@@ -65,7 +65,10 @@ class StylesPanel(Panel):
         hint = "Double-click a variant to lay it over its scan." if tiles[2:] else ""
         self.hint.setText(closed or hint or "Go to a slice with a mask, and press Preview.")
         undrawn = "" if any(case.trains for case in state.cases) else "Draw or approve a mask first."
-        offer(self.make_button, undrawn if state.project else NO_PROJECT)
+        offer(self.make_button, obstacle := undrawn if state.project else NO_PROJECT)
+        if not obstacle and all(case.is_ground_truth for case in state.cases):
+            obstacle = "Add some scans of the other modality, without masks, first."
+        offer(self.learn_button, obstacle, "Tunes the generator on the cases with and without masks, in 10 minutes.")
 
     def reseed(self) -> None:
         """Preview with other random draws."""
@@ -82,6 +85,10 @@ class StylesPanel(Panel):
         """Lay an item of the gallery over its scan, unless it is the mask or the source."""
         if isinstance(tile := self.state.variants.tiles[self.gallery.row(item)], Variant):
             self.canvas.show_variant(tile)
+
+    def learn_looks(self) -> None:
+        """Start the job that tunes the generator on the project's scans."""
+        self.activity.run(job_actions.learn_looks(self.state))
 
     def make_style_set(self) -> None:
         """Start the diffusion stages that are out of date, with the settings on show."""

@@ -1,7 +1,7 @@
 """A user's action in two parts: slow work on any thread, and then a change of the viewer's state on its own."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,28 @@ class Task:
     """Gets the result of `work`, unless the task was cancelled."""
     meanwhile: Callable[[], object] = lambda: None
     """Runs on the state's thread once `work` has started."""
+
+    def followed_by(self, last: "Task") -> "Task":
+        """With one more task after all that follows from this one. This one's message is told at the very end."""
+
+        def then(result: Any) -> Task:
+            outcome = self.then(result)
+            if isinstance(outcome, Task):
+                return outcome.followed_by(last)
+            return last.saying(outcome) if outcome else last
+
+        return replace(self, then=then)
+
+    def saying(self, message: Message) -> "Task":
+        """With `message` before whatever it has to say itself."""
+
+        def then(result: Any) -> Message | Task:
+            outcome = self.then(result) or Message()
+            if isinstance(outcome, Task):
+                return outcome.saying(message)
+            return replace(outcome, lines=[*message.lines, *outcome.lines])
+
+        return replace(self, then=then)
 
     def run(self, **answers: object) -> Message:
         """Do it, and all that follows from it, on this thread."""

@@ -16,7 +16,12 @@ from napari_causaug.widgets.panel import NO_PROJECT, Panel
 from napari_causaug.widgets.parts import button, column, fold, heading, offer, text
 
 _PLACES = [("This computer", "background"), ("A Slurm cluster", "slurm")]
-_USUAL = {"minutes": "Minutes", "method": "Method", "device": "Device"}
+_USUAL = {
+    "minutes": "Minutes",
+    "method": "Method",
+    "device": "Device",
+    "use_unlabelled": "Learn from the cases without masks",
+}
 _EXPERT = {
     "recipe": "Recipe",
     "plane": "Plane",
@@ -96,7 +101,8 @@ class TrainPanel(Panel):
         undrawn = "" if training else "Draw on a scan in the Cases panel, or approve a prediction, first."
         obstacle = undrawn if project else NO_PROJECT
         waiting = sum(case.state == "predicted" for case in self.state.cases)
-        left_out = f" Left out, as not approved: {waiting}." if waiting else ""
+        left_out = f" Without a mask: {bare}." if (bare := len(self.state.cases) - len(taught) - waiting) else ""
+        left_out += f" Left out, as not approved: {waiting}." if waiting else ""
         self.summary.setText(
             obstacle
             or f"{project and project.folder.name}. Scans to learn from: {training}. To check on: {checking}.{left_out}"

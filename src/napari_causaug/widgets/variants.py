@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -74,9 +75,10 @@ class StyleVariants:
         affine[:3, :3] = UPRIGHT_DIRECTIONS.T * geometry.spacing[geometry.upright_axes]
         scan = Scan(voxels, Geometry(voxels.shape, affine), document.scan.modality)
         grid = SliceGrid(scan.geometry, Slicing(plane, None, _SPAN))
-        own = project.controlnet if project and (project.controlnet / CARD).is_file() else None
+        cards = [each / CARD for each in (project.generator, project.controlnet)] if project else []
+        newest = max(filter(Path.is_file, cards), key=lambda card: card.stat().st_mtime, default=None)
         specs = [StyleSpec(style=name, seed=seed) for name in styles]
-        specs += [StyleSpec(prompt=prompt, seed=seed, controlnet=own) for prompt in prompts]
+        specs += [StyleSpec(prompt=prompt, seed=seed, generator=newest and newest.parent) for prompt in prompts]
         self.clear()
         tiles, notes = self.tiles, [f"Seed {seed}."]
 

@@ -1,11 +1,11 @@
-"""A viewer with the five panels arranged."""
+"""A viewer with the panels arranged."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QTabWidget
 
 from napari_causaug.data.dataset import is_dataset
@@ -13,11 +13,11 @@ from napari_causaug.project.project import Project
 from napari_causaug.widgets.case_actions import look_at
 from napari_causaug.widgets.panel import WIDTH
 
-PANELS = ("Cases", "Styles", "Train", "Jobs", "Segment")
+PANELS = ("Cases", "Styles", "Train", "Jobs", "Segment", "Study")
 
 
 def arrange_panels(viewer: Any) -> dict[str, Any]:
-    """Dock the five panels as tabs on the right, and return them by name."""
+    """Dock the panels as tabs on the right, and return them by name."""
     panels, docks = {}, []
     for name in PANELS:
         dock, panels[name] = viewer.window.add_plugin_dock_widget("napari-causaug", name, tabify=True, area="right")
@@ -33,8 +33,9 @@ def arrange_panels(viewer: Any) -> dict[str, Any]:
 def open_workbench(viewer: Any, paths: Sequence[Path], *, segment: bool = False) -> dict[str, Any]:
     """Arrange the panels, and open `paths` in Cases, or with `segment` in Segment."""
     panels = arrange_panels(viewer)
+    # Qt makes the tabs once the event loop runs, and then puts the last one in front.
+    QTimer.singleShot(0, lambda: panels["Cases"].bring_up("Segment" if segment else "Cases"))
     if segment:
-        panels["Segment"].bring_up("Segment")
         panels["Segment"].receive(paths)
     elif len(paths) == 1 and Project.is_at(paths[0]):
         panels["Cases"].open_project(paths[0])
