@@ -1,6 +1,6 @@
-"""Make the ready generator, as shipped.
+"""Make the ready generator. docs/models.md says how the shipped one was run.
 
-    CAUSAUG_DATA=... python tools/make_generator.py [STEPS]
+    CAUSAUG_DATA=... python tools/make_generator.py STEPS BATCH [FOLDER TO START FROM]
 
 It sees no mask at all, so it may take part in any cross-modality result. It sees no scan of `abdomen-ct`, no
 validation MRI, and no sarcoma after sts-24, so that benchmarks have unseen subjects.
@@ -23,6 +23,7 @@ RESOLUTION = 160
 CARD = GeneratorCard(
     looks=(),
     resolution=RESOLUTION,
+    limits="it may give an organ another's brightness, and does not know where bone is",
     licence="CC BY-NC-SA 4.0: non-commercial use only",
     credit="CHAOS (Kavur et al. 2021); HCC-TACE-Seg (Moawad et al. 2021); NSCLC-Radiomics (Aerts et al. 2014); "
     "COVID-19 image data collection (Cohen et al. 2020); SPIDER (van der Graaf et al. 2024); VerSe (Sekuboyina et al. "
@@ -61,12 +62,16 @@ def looks() -> list[Look]:
     ]
 
 
-def make(sets: list[Look], settings: LearnSettings, output: Path = READY_GENERATOR) -> None:
+def make(sets: list[Look], settings: LearnSettings, parent: Path | None, output: Path = READY_GENERATOR) -> None:
     """Train, and print the metrics."""
     WORK.mkdir(parents=True, exist_ok=True)
     data = ", ".join(f"{len(each.images)} slices of {each.anatomy} {each.word}" for each in sets)
-    learn_generator(sets, CARD.model_copy(update={"data": data}), None, settings, output, Run(WORK, record=print))
+    learn_generator(sets, CARD.model_copy(update={"data": data}), parent, settings, output, Run(WORK, record=print))
 
 
 if __name__ == "__main__":
-    make(looks(), LearnSettings(steps=int(sys.argv[1]), batch=16))
+    make(
+        looks(),
+        LearnSettings(steps=int(sys.argv[1]), batch=int(sys.argv[2])),
+        Path(sys.argv[3]) if sys.argv[3:] else None,
+    )
