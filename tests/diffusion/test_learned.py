@@ -5,9 +5,11 @@ from phantoms import as_other_modality, body, save_nifti
 
 from napari_causaug import Model, Project, read_mask, read_scan, restyle, segment
 from napari_causaug.data.style_set import StyleSet
-from napari_causaug.diffusion.cards import CARD, READY_GENERATOR, GeneratorCard, TunedCard
+from napari_causaug.diffusion.cards import CARD, READY_CONTROLNET, READY_GENERATOR, GeneratorCard, TunedCard
 from napari_causaug.diffusion.content import content
+from napari_causaug.diffusion.generators import open_generator
 from napari_causaug.evaluation.metrics import compare
+from napari_causaug.plan.settings import SamplerSettings
 
 QUICK = ("--steps", 2, "--batch", 2)
 
@@ -28,7 +30,8 @@ def test_content_keeps_borders_and_loses_contrast_and_the_table():
     assert (one - two).abs().mean() < 0.02 < 0.2 < (first - second).abs().mean()
     assert not one[..., 156:, :].any()
     flat = 0.5 * (image > -500)
-    assert (content(flat, labels) - one).abs().mean() < 0.5 * (content(flat, none) - one).abs().mean()
+    border = (labels != labels.roll(1, dims=3))[0, 0]
+    assert content(flat, none)[0, 0][border].mean() < 0.05 < 0.6 < content(flat, labels)[0, 0][border].mean()
 
 
 def test_the_ready_generator_turns_an_unseen_mri_into_a_ct_of_the_same_anatomy(data):
@@ -41,7 +44,7 @@ def test_the_ready_generator_turns_an_unseen_mri_into_a_ct_of_the_same_anatomy(d
     def liver_to_spleen(voxels):
         return np.median(voxels[mask.labels == 1]) / np.median(voxels[mask.labels == 4])
 
-    assert liver_to_spleen(scan.voxels) < 0.5 < 0.7 < liver_to_spleen(styled.voxels)
+    assert liver_to_spleen(scan.voxels) < 0.65 < 0.8 < liver_to_spleen(styled.voxels)
 
 
 def test_the_ready_generator_is_small_and_a_prompt_must_name_one_of_its_looks(pair, tmp_path, causaug, refusal):
@@ -86,12 +89,17 @@ def test_a_project_learns_from_its_cases_and_tells_two_looks_of_one_modality_apa
     assert GeneratorCard.read(project.generator / CARD).looks == ("source", "CT")
 
 
-def test_a_controlnet_may_see_the_slices_content(dataset, pair, tmp_path, causaug):
-    words = ("--no-dreambooth", "--base", "starter", "--condition", "content", *QUICK)
+def test_a_controlnet_may_see_the_slices_content(dataset, tmp_path, causaug):
+    words = ("--no-dreambooth", "--base", "starter", "--condition", "content", "--steps", 6, "--batch", 2)
     causaug("diffusion", "control", dataset, "-o", tmp_path / "control", *words)
     assert TunedCard.read(tmp_path / "control" / CARD).condition == "content"
-    image = body()[0][5:8].copy()
-    image[:, 8:20, 24:32] = 240
-    scans = (pair[0], save_nifti(tmp_path / "bone.nii", image))
-    drawn = [restyle(each, pair[1], prompt="CT", generator=tmp_path / "control", sampling_steps=2) for each in scans]
-    assert not np.array_equal(*(each.voxels for each in drawn))
+    classes = body(shape=(12, 96, 96))[1][6:7]
+    plain, striped = np.full((2, 1, 96, 96), 120, np.uint8)
+    striped[:, ::8] = 250
+
+    def change(folder):
+        # Before rounding: its condition passes layers that start at zero, and so far leaves only a trace.
+        generator = open_generator(folder, SamplerSettings(sampling_steps=2, precision="fp32"))
+        return np.abs(np.subtract(*(generator(each, classes, ["CT"], [0]) for each in (plain, striped)))).max()
+
+    assert change(READY_CONTROLNET) == 0 < change(tmp_path / "control")

@@ -135,6 +135,13 @@ def test_a_budget_reads_only_the_scans_that_it_has_time_for(tmp_path, caplog):
     assert "5 are not read" in caplog.text
 
 
+def test_a_row_does_not_learn_its_own_count(caplog):
+    with caplog.at_level(logging.INFO):
+        cases, plan = [Case("scan", SAMPLE_CT)], Model.load("spine").card.plan
+        assert self_training.read_unlabelled(cases, [], plan, TrainSettings.of(), silent)[0] == []
+    assert "numbered one off" in caplog.text
+
+
 def test_a_projects_tick_takes_its_cases_without_masks(dataset, archive, tmp_path, causaug, trusting):
     project = Project.create(tmp_path / "p", dataset)
     project.add_scan(read_scan(archive / "mr0.nii.gz"))

@@ -50,8 +50,10 @@ def test_a_project_is_segmented_in_place_and_nobodys_work_is_replaced(project, d
     assert project.manifest.cases[-1].state == "predicted"
     assert stored_glance(project.case(case.id), project.cache).quality is not None
     assert "has a mask" in refusal("segment", project.folder, "--model", "abdomen")
+    curation.reject(project, {case.id: "poor scan"})
     causaug("segment", project.folder, "--model", shutil.copy(find_model("abdomen"), tmp_path / "newer.causaug"))
     assert project.case(case.id).whole_mask().model == "newer"
+    assert "was rejected: poor scan" in project.case(case.id).notes
     assert [each.mask.read_bytes() for each in project.cases[:-1]] == before
 
 

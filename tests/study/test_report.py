@@ -1,3 +1,4 @@
+import html
 import json
 import os
 import re
@@ -78,7 +79,7 @@ def test_no_name_is_in_it_unless_asked_for_and_its_methods_are_the_cards(tmp_pat
     text = (tmp_path / "r.html").read_text("utf-8")
     assert not re.search("|".join(["Quixote", "Panza", PATIENT["PatientID"], tmp_path.name]), text)
     assert "Case 1. A file is cut short" in text
-    assert "predicted by the model abdomen" in text
+    assert 'predicted by the model "abdomen"' in html.unescape(text)
     assert "16 T2-SPIR MRI volumes" in text
     causaug(*words, "--names")
     assert "Case 2: Quixote_Dulcinea" in (tmp_path / "r.html").read_text("utf-8")

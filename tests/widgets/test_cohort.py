@@ -1,6 +1,7 @@
 """A study in the real viewer: segment, review, read, measure and report."""
 
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from qtpy.QtGui import QWheelEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
-from napari_causaug import Project, read_scan
+from napari_causaug import Model, Project, read_scan, segment
 from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.inference.model import find_model
 from napari_causaug.widgets import cohort_actions
@@ -168,3 +169,26 @@ def test_three_planes_share_a_crosshair_and_3d_returns_to_the_same_slice(opened)
     opened.click(opened.cases.review.next)
     assert (opened.viewer.dims.ndisplay, len(opened.viewer.layers)) == (2, 2)
     assert canvas.labels.data is opened.state.document.labels
+
+
+def test_the_doubtful_are_suggested_a_model_is_improved_and_two_are_compared(desk, dataset, tmp_path):
+    project, state, review = Project.create(tmp_path / "p", dataset), desk.state, desk.cases.review
+    project.edit(lambda _: {"train": {"steps": 2, "batch": 2}})
+    scan = read_scan(SAMPLE_CT)
+    predicted = project.add_scan(scan, segment(scan, "abdomen"))
+    desk.cases.open_project(project.folder)
+    desk.wait(lambda: state.cases and all(row.glance for row in state.case_list.rows))
+    review.entries["Suggest what to correct"].trigger()
+    desk.wait(lambda: state.case.id == predicted.id)
+    assert predicted.name in desk.cases.activity.message.text()
+    review.entries["Improve the model"].trigger()
+    desk.wait((project.models / "improved.causaug").exists)
+    assert Model.load(project.models / "improved.causaug").card.training["parent"] == "abdomen"
+    shutil.copy(find_model("abdomen"), project.models / "before.causaug")
+    desk.click(desk.study.score_button)
+    assert sorted(column(desk.study.models, "Model")) == ["before", "improved"]
+    desk.study.models.selectAll()
+    stored = predicted.mask.read_bytes()
+    desk.click(desk.study.both_button)
+    assert desk.canvas.layer("difference").data.any()
+    assert predicted.mask.read_bytes() == stored

@@ -37,9 +37,11 @@ def predict_cases(spec: Segment, run: Run) -> None:
                 mask = models.predict(scan := case.read()).mask
                 with project.storing(list_later=True) as store:
                     # The user may have drawn on it meanwhile.
-                    if awaits(store.case(case.id), name):
+                    if awaits(now := store.case(case.id), name):
                         store.put_masks(case.id, scan, [mask])
-                        store.note(case.id, notes=mask.notes)
+                        store.note(
+                            case.id, notes=(*mask.notes, *[f"was rejected: {now.rejected}"] * bool(now.rejected))
+                        )
                     stored = store.case(case.id)
                 take_glance(stored, project.cache, scan)
             except CausaugError as error:

@@ -13,6 +13,8 @@ from napari_causaug.project.project import Project
 from napari_causaug.project.records import CaseRecord
 
 Undo = Callable[[], object]
+_MAX_LISTED_AT_ONCE = 100
+"""In a larger project, rewriting `project.toml` would hold up every approval."""
 
 
 def _change(project: Project, fields_of: Callable[[CaseEntry, Manifest], Mapping[str, Any]]) -> Undo:
@@ -90,7 +92,7 @@ def reject(project: Project, reasons: Mapping[str, str]) -> Undo:
 def set_approved(project: Project, approvals: Mapping[str, bool], scans: Mapping[str, Scan] | None = None) -> Undo:
     """Approve each case's mask as it is on disk, or take its approval back, by its id. `scans` are those at hand."""
     before, versions = {case.id: case for case in project.cases if case.id in approvals}, {}
-    with project.storing() as store:
+    with project.storing(list_later=len(project.manifest.cases) > _MAX_LISTED_AT_ONCE) as store:
         for case in before.values():
             if approvals[case.id] or case.state == "approved":
                 scan = (scans or {}).get(case.id) or case.read()

@@ -233,7 +233,7 @@ class Store:
         if case.mask and case.mask.exists() and not (before and _same(before, mask)):
             notes.append(f"The earlier mask of {case.name} is kept as {history.keep(case.mask, before)}")
         self._write(case, mask, imported=[content_key(each.path) for each in masks if each.path and unknown])
-        if not (before and _same(before, mask)):
+        if state == "approved" or not (before and _same(before, mask)):
             self.note(case_id, rejected="", notes=())
         return notes
 

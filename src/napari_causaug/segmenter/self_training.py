@@ -52,7 +52,6 @@ _SAMPLE_SHARE = 0.5
 _SCANS_FOR_HALF_OF_IT = 4
 _MIN_QUALITY = 60
 _MIN_MEAN_QUALITY = 65
-_UNSURE = 0
 _QUALITY_POWER = 2
 
 
@@ -89,6 +88,10 @@ def read_unlabelled(
     cases: Sequence[Case], labelled: Sequence[Slices], plan: Plan, settings: TrainSettings, progress: Progress
 ) -> tuple[list[Unlabelled], LeftOut]:
     """As many as the budget can segment. Their cost is reckoned and not timed, so that a resumed run takes the same."""
+    if cases and any(row.step_pixels for row in plan.rows):
+        # Their quality does not tell a wrong count, and the network would learn it by heart.
+        _log.info("The scans without masks are not used: a row such as vertebrae is too often numbered one off.")
+        return [], LeftOut()
     seconds = _BUDGET_SHARE * (settings.seconds or (settings.steps or 0) * _SECONDS_PER_STEP)
     taken, left_out, pixels = list[Unlabelled](), LeftOut(), 0
     with_masks = {slice_key(each.read(len(each) // 2, 1).images[0]) for each in labelled} if cases else set()
@@ -128,7 +131,7 @@ def label(scan: Unlabelled, card: Card, logits: Logits) -> tuple[Slices, dict[st
     if not trusted or np.mean([*estimate.dice.values()]) < _MIN_MEAN_QUALITY:
         return "does not show these structures clearly enough"
     is_known = np.isin(np.arange(256), [0, *trusted])
-    classes = np.where(is_known[ranking.classes] & (ranking.best >= _UNSURE), ranking.classes, np.uint8(IGNORED))
+    classes = np.where(is_known[ranking.classes], ranking.classes, np.uint8(IGNORED))
     slices = ModelLabelled.of(scan.case, sample, classes, is_known[1 : len(card.structures) + 1])
     return slices, {card.structures[index - 1].name: estimate.dice[index] for index in trusted}
 

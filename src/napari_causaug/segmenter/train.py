@@ -154,6 +154,8 @@ def train_segmenter(
         "device": accelerator.device.type,
         "precision": spent.precision,
     }
+    if parent:
+        made["parent"] = parent.path.stem
     if folds_of:
         made["folds_of"] = folds_of
     if styles:

@@ -14,9 +14,10 @@ def _of_model(card: Card) -> str:
     styled = f" with the style {' and '.join(map(str, styles))}" if isinstance(styles, list) and styles else ""
     source = " (Chen et al., WACV 2025)" * (made.get("method") == "causal")
     pixels = f"at {slicing.pixel_mm:.2g} mm" if slicing.pixel_mm else f"at {slicing.span} pixels across"
+    start = f""", starting from the model "{made["parent"]}",""" if "parent" in made else ""
     text = (
-        f"It is a 2D U-Net that segments {slicing.plane} slices {pixels}. It was trained for {made.get('steps')} steps "
-        f"by the method {made.get('method')}{source}{styled}, on {card.data}."
+        f"It is a 2D U-Net that segments {slicing.plane} slices {pixels}. It was trained{start} for "
+        f"{made.get('steps')} steps by the method {made.get('method')}{source}{styled}, on {card.data}."
     )
     scores = [f"{fmean(own.values()):.1f} on {subjects}" for subjects, own in card.scores.items() if own]
     text += f" Its mean Dice score, in percent, was {'; '.join(scores)}." if scores else ""
@@ -34,7 +35,8 @@ def methods_paragraph(rows: Sequence[Measurement], cards: Mapping[str, Card], *,
     parts = [f"Structures were measured in {cases(made)} with napari-causaug {version('napari-causaug')}."]
     for name in dict.fromkeys(each.model for each in made if each.made_by == "predicted"):
         own = [each for each in made if each.made_by == "predicted" and each.model == name]
-        parts.append(f"Masks of {cases(own)} were predicted by {f'the model {name}' if name else 'a model'}.")
+        model = f'the model "{name}"' if name else "a model"
+        parts.append(f"Masks of {cases(own)} were predicted by {model}.")
         parts += [_of_model(cards[name])] if name in cards else []
         parts.append(
             f"Its masks were edited in {cases([each for each in own if each.edited])}, and approved by a person in "

@@ -18,7 +18,7 @@ from napari_causaug.widgets.case_table import CaseTable
 from napari_causaug.widgets.parts import button, column, offer, row
 from napari_causaug.widgets.task import Task
 
-_REASONS = ("outline is wrong", "wrong structure", "structure is missed", "poor scan", "not part of the study")
+_REASONS = ("outline is wrong", "wrong structure", "structure is missed", "poor scan")
 
 
 class ReviewTools(QWidget):
@@ -160,5 +160,6 @@ class ReviewTools(QWidget):
         dialog.setLabelText(question)
         dialog.setComboBoxEditable(True)
         dialog.setComboBoxItems(answers)
+        dialog.setTextValue(answers[0])
         dialog.accepted.connect(lambda: then(dialog.textValue()))
         dialog.open()

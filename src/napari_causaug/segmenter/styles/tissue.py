@@ -141,23 +141,6 @@ class Gaps:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lookalikes:
-    """A row goes on beyond its labelled members, as the sacrum does, so their brightness must not give them away."""
-
-    shown: Chance = Chance(0.7)
-    reach: Uniform = Uniform(0.05, 0.25)
-    """What is at most this much darker than the members in the source takes their level."""
-    sharpness: float = 12
-
-    def __call__(self, styled: Tensor, smooth: Tensor, batch: Batch, levels: Tensor, rng: StepRandom) -> Tensor:
-        """`styled` with the row's level on what looks like the row in the source."""
-        means = batch.means[:, 1:, None, None]
-        usual = means.sum(dim=1, keepdim=True) / (means > 0).sum(dim=1, keepdim=True).clamp(min=1)
-        alike = ((smooth - usual + self.reach(rng)) * self.sharpness).clamp_(0, 1)
-        return styled.lerp(levels[:, 1:2, None, None], alike * (self.shown(rng) & (usual > 0)))
-
-
-@dataclass(frozen=True, kw_only=True)
 class Inclusions:
     """Vessels and lesions, which one modality shows inside an organ and another hides."""
 
@@ -264,7 +247,6 @@ class Tissue:
     background: Background = Background()
     distractors: Distractors = Distractors()
     surroundings: Surroundings = Surroundings()
-    lookalikes: Lookalikes = Lookalikes()
     gaps: Gaps = Gaps()
     organs: Organs = Organs()
     lesions: Lesions = Lesions()
@@ -280,9 +262,7 @@ class Tissue:
             styled = self.lesions(self.surroundings(styled, body, rng), batch, enlarged(body, styled), rng)
             return self.scanner(styled.clamp_(0, 1), rng)
         styled = self.distractors(styled, batch.images, body, levels, rng)
-        if batch.is_row:
-            styled = self.gaps(self.lookalikes(styled, smooth, batch, levels, rng), batch, rng)
-        styled = self.surroundings(styled, body, rng)
+        styled = self.surroundings(self.gaps(styled, batch, rng) if batch.is_row else styled, body, rng)
         return self.scanner(self.organs(styled, batch, levels, rng).clamp_(0, 1), rng)
 
 
