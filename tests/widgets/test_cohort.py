@@ -110,6 +110,30 @@ def test_the_table_sorts_filters_and_acts_on_several_cases_with_undo(opened):
     assert not review.entries["Undo"].isEnabled()
 
 
+def test_a_structure_is_renamed_unapproved_and_removed_with_undo(opened):
+    drawing, state, undo = opened.cases.drawing, opened.state, opened.cases.review.entries["Undo"]
+
+    def stored():
+        mask = state.project.case("case0").whole_mask()
+        return {each.name: mask.provenance.authors[each.value].approved for each in mask.structures}
+
+    steps = [stored()]
+    drawing.table.cell(0, 2).setText("hepar")
+    for action in (None, drawing.unapprove_action, drawing.remove_action):
+        if action:
+            drawing.table.selectRow(0)
+            action.trigger()
+        opened.wait()
+        steps.append(stored())
+    assert [step.get("hepar") for step in steps] == [None, True, False, None]
+    assert all(step["left kidney"] for step in steps)
+    for before in steps[-2::-1]:
+        undo.trigger()
+        opened.wait()
+        assert stored() == before
+    assert state.structures[0].name == "liver"
+
+
 def test_the_wheel_a_drag_the_pointer_and_the_ruler_read_the_scan(opened):
     viewer, views, canvas = opened.viewer, opened.cases.views, opened.canvas
     surface = views.reading.surface

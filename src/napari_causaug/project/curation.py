@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 from napari_causaug.data.case import Split
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key
@@ -78,6 +80,22 @@ def remove_cases(project: Project, ids: Collection[str]) -> Undo:
 def remove_structure(project: Project, structure_id: str) -> Undo:
     """Take it off the list. A mask keeps its voxels until it is next changed, and its history does after that."""
     return _remove(project, "structures", [structure_id])
+
+
+def unapprove_structure(project: Project, case_id: str, value: int) -> Undo:
+    """Take back the approval of one structure of a case."""
+    case = project.case(case_id)
+    scan = case.read()
+    before = case.stored(scan).mask
+    with project.storing() as store:
+        store.unapprove(case_id, scan, value)
+
+    def undo() -> None:
+        if not np.array_equal(project.case(case_id).stored(scan).mask.labels, before.labels):
+            raise CausaugError(f"The mask of {case.name} has changed since; look at it, and approve it again.")
+        project.save_mask(case_id, before, scan=scan)
+
+    return undo
 
 
 def reject(project: Project, reasons: Mapping[str, str]) -> Undo:

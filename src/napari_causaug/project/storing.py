@@ -287,14 +287,17 @@ class Store:
         self._write(case, approved, file=not untouched)
         self.note(case_id, rejected="")
 
-    def unapprove(self, case_id: str, scan: Scan) -> None:
-        """Take every approval back: a prediction is one again, and any other mask counts as partly drawn."""
+    def unapprove(self, case_id: str, scan: Scan, only: int | None = None) -> None:
+        """Take back every approval, or `only` that of one value. A prediction is then one again."""
         case = self.case(case_id)
         before = case.stored(scan)
         made = before.mask.provenance
         if case.mask and before.removed:
             history.keep(case.mask, before)
-        authors = {value: replace(each, approved=False) for value, each in made.authors.items()}
+        authors = {
+            value: replace(each, approved=False) if only in (None, value) else each
+            for value, each in made.authors.items()
+        }
         self._write(case, replace(before.mask, provenance=replace(made, authors=authors)))
 
     def note(self, case_id: str, **fields: object) -> None:

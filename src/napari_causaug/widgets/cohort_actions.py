@@ -94,6 +94,14 @@ def remove_structure(state: ViewerState, structure: Structure) -> Task:
     return _changing(state, lambda own: curation.remove_structure(own, structure.id), f"removed {structure.name}")
 
 
+def unapprove_structure(state: ViewerState, structure: Structure) -> Task:
+    """Take back the approval of one structure of the case on screen."""
+    case = state.case
+    assert case
+    what = f"took back the approval of {structure.name}"
+    return _changing(state, lambda own: curation.unapprove_structure(own, case.id, structure.value), what)
+
+
 def reject(state: ViewerState, reason: str) -> Task:
     """Say that the selected cases' masks are wrong: they are then not learned from, measured or exported."""
     reasons = {case.id: reason.strip() or "no reason given" for case in state.case_list.targets if case.mask}

@@ -1,5 +1,6 @@
 """The structure table, which picks what napari's brush paints, and the tools that mend a structure."""
 
+from collections.abc import Callable
 from functools import partial
 from html import escape
 
@@ -10,11 +11,13 @@ from qtpy.QtWidgets import QCheckBox, QColorDialog, QLineEdit, QTableWidgetItem,
 from napari_causaug.errors import Progress
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.identity import Authorship
+from napari_causaug.imaging.mask import Structure
 from napari_causaug.widgets import case_actions, cohort_actions
 from napari_causaug.widgets import mask_actions as actions
 from napari_causaug.widgets.activity import Activity
 from napari_causaug.widgets.canvas import Canvas
 from napari_causaug.widgets.parts import Table, button, column, offer, row
+from napari_causaug.widgets.state import ViewerState
 from napari_causaug.widgets.task import Message, Task
 
 _TOOLS = {
@@ -49,14 +52,19 @@ class DrawingTools(QWidget):
         self.canvas, self.state, self.activity = canvas, canvas.state, activity
         self.table = Table("Show", "", "Structure", "Size", "State", rows=5, wide=_NAME)
         self.table.setToolTip(
-            "Click a structure to paint it. Double-click its name or colour to change that; right-click to remove it."
+            "Click a structure to paint it. Double-click its name or colour to change that; right-click for more."
         )
         self.table.cellClicked.connect(self._pick)
         self.table.cellDoubleClicked.connect(self._edit)
         self.table.itemChanged.connect(self._changed)
+        self.unapprove_action = QAction("Un-approve this structure", self.table)
         self.remove_action = QAction("Remove this structure from the project", self.table)
-        self.remove_action.triggered.connect(self._remove)
-        self.table.addAction(self.remove_action)
+        for action, make in (
+            (self.unapprove_action, cohort_actions.unapprove_structure),
+            (self.remove_action, cohort_actions.remove_structure),
+        ):
+            action.triggered.connect(partial(self._on_picked, make))
+            self.table.addAction(action)
         self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.name = QLineEdit()
         self.name.setPlaceholderText("Name a new structure")
@@ -117,12 +125,14 @@ class DrawingTools(QWidget):
             or ("Click a structure first." if picked is None else "")
         )
         offer(self.absent_box, obstacle, "This scan truly does not show the structure: learn it as background here.")
-        self.remove_action.setEnabled(not obstacle)
+        for action in (self.unapprove_action, self.remove_action):
+            action.setEnabled(not obstacle)
         self.absent_box.setChecked(picked is not None and authors[picked][0] == "absent")
 
-    def _remove(self) -> None:
-        structure = self.state.structures[self.table.currentRow()]
-        self.activity.run(cohort_actions.remove_structure(self.state, structure))
+    def _on_picked(self, make: Callable[[ViewerState, Structure], Task], *_: object) -> None:
+        """A right click selects its row, and does not change what the brush paints."""
+        if rows := self.table.selectionModel().selectedRows():
+            self.activity.run(make(self.state, self.state.structures[rows[0].row()]))
 
     def _set_absent(self, absent: bool) -> None:
         structure = next(each for each in self.state.structures if each.value == self.state.structure)

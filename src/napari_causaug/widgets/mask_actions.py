@@ -1,8 +1,8 @@
 """What a user can do to the mask on screen, each as a task on the viewer's state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -148,7 +148,18 @@ def change_structure(state: ViewerState, structure: Structure, **fields: Any) ->
     def is_it(each: Structure) -> bool:
         return each.id == structure.id if structure.id else each.value == structure.value
 
-    return _restructure(state, lambda known, _: [replace(each, **fields) if is_it(each) else each for each in known])
+    def changed(known: Sequence[Structure], ignore: int | None, fields: Mapping[str, Any]) -> list[Structure]:
+        return [replace(each, **fields) if is_it(each) else each for each in known]
+
+    def keep_undo() -> None:
+        if project:
+            before = {name: getattr(structure, name) for name in fields}
+            undo = partial(project.edit, lambda now: {"structures": changed(now.structures, None, before)})
+            state.undoable.append((project, f"changed {structure.name}", undo))
+            state.changed.emit()
+
+    project = state.project if state.masked and state.masked.is_stored else None
+    return _restructure(state, partial(changed, fields=fields), keep_undo)
 
 
 def _restructure(
