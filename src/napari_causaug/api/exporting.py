@@ -52,7 +52,8 @@ def export(
     if len(set(map(folded, names))) < len(names) and kind != NNUNET:
         raise CausaugError("Two cases would get one file name; rename one of them.")
     inputs = [path for case in project.cases for path in (case.scan, case.mask)]
-    writer = (_NnUNet if kind == NNUNET else _Masks)(project, folder, kind, cases, inputs, overwrite=overwrite)
+    gate = Gate("mask", inputs, overwrite=overwrite)
+    writer = _NnUNet(project, cases, folder, gate) if kind == NNUNET else _Masks(project, cases, folder, gate, kind)
     written, failures = list[Path](), []
     for done, case in enumerate(cases):
         progress(done / len(cases), f"Writing case {done + 1} of {len(cases)}")
@@ -69,17 +70,8 @@ def export(
 class _Masks:
     """A file for each case, under its name."""
 
-    def __init__(
-        self,
-        project: Project,
-        folder: Path,
-        suffix: str,
-        cases: list[ProjectCase],
-        inputs: list[Path | None],
-        *,
-        overwrite: bool,
-    ) -> None:
-        self.project, self.gate = project, Gate("mask", inputs, overwrite=overwrite)
+    def __init__(self, project: Project, cases: list[ProjectCase], folder: Path, gate: Gate, suffix: str) -> None:
+        self.gate = gate
         self.paths = {case.id: folder / f"{file_name(case.name)}.{suffix}" for case in cases}
         self.gate.check_each(
             (path, case.scan) for case in cases for path in mask_files(self.paths[case.id], project.structures)
@@ -95,17 +87,8 @@ class _Masks:
 class _NnUNet:
     """nnU-Net takes every voxel for annotated, wants labels from 1 without gaps, and names without spaces."""
 
-    def __init__(
-        self,
-        project: Project,
-        folder: Path,
-        suffix: str,
-        cases: list[ProjectCase],
-        inputs: list[Path | None],
-        *,
-        overwrite: bool,
-    ) -> None:
-        self.project, self.folder, self.gate = project, folder, Gate("mask", inputs, overwrite=overwrite)
+    def __init__(self, project: Project, cases: list[ProjectCase], folder: Path, gate: Gate) -> None:
+        self.project, self.folder, self.gate = project, folder, gate
         self.meanings = {each.value: replace(each, value=n) for n, each in enumerate(project.structures, 1)}
         if ignore := project.manifest.ignore:
             self.meanings[ignore] = replace(project.drawable[-1], value=len(self.meanings) + 1)
