@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from phantoms import as_other_modality, body, save_nifti
+from phantoms import as_other_modality, body, save_nifti, save_series
 
-from napari_causaug import Model, Project, read_mask, read_scan, restyle, segment
+from napari_causaug import CausaugError, Model, Project, read_mask, read_scan, restyle, segment
 from napari_causaug.data.style_set import StyleSet
 from napari_causaug.diffusion.cards import CARD, READY_CONTROLNET, READY_GENERATOR, GeneratorCard, TunedCard
 from napari_causaug.diffusion.content import content
@@ -54,6 +54,12 @@ def test_the_ready_generator_is_small_and_a_prompt_must_name_one_of_its_looks(pa
     for prompt in ("SPECT", "PET CT"):
         assert "one of these looks: CT, MRI" in refusal(*words, "--prompt", prompt)
     assert "takes no guidance" in refusal(*words, "--prompt", "CT", "--generator", "ready", "--guidance", 2)
+
+
+def test_another_patients_mask_is_refused(tmp_path):
+    own, other = (read_scan(save_series(tmp_path / name, body()[0])) for name in ("own", "other"))
+    with pytest.raises(CausaugError, match="another patient"):
+        restyle(own, segment(other, "abdomen"), prompt="MRI")
 
 
 def test_a_seed_decides_the_image(pair):

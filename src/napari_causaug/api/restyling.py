@@ -7,6 +7,7 @@ from napari_causaug.diffusion.cards import CARD, GeneratorCard, TunedCard, base_
 from napari_causaug.errors import CausaugError, Progress, silent
 from napari_causaug.gate import Gate
 from napari_causaug.imaging.align import align
+from napari_causaug.imaging.identity import check_identity
 from napari_causaug.imaging.io import read_scan
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
@@ -48,7 +49,11 @@ def restyle(
     sampler = SamplerSettings.of(**settings)
     _check(spec := StyleSpec(style, prompt, sampler.seed, Path(generator) if generator else None, sampler))
     image = scan if isinstance(scan, Scan) else read_scan(scan)
-    drawn = align(mask, image.geometry, "the scan") if isinstance(mask, Mask) else read_mask(mask, image)
+    if isinstance(mask, Mask):
+        check_identity(mask.path or "This mask", mask.provenance.dicom, image.geometry.dicom_source)
+        drawn = align(mask, image.geometry, "the scan")
+    else:
+        drawn = read_mask(mask, image)
     from napari_causaug.diffusion.restyle import restyle_scan
 
     return restyle_scan(image, drawn, spec, progress)
