@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from napari_causaug.api.stages import train_spec
+from napari_causaug.data.dataset import fold_subjects
 from napari_causaug.errors import CausaugError, Progress, part_of, silent
 from napari_causaug.evaluation.metrics import compare
 from napari_causaug.evaluation.score import Scores
@@ -68,8 +69,7 @@ def fold_specs(source: Path, output: Path | None = None, folds: int = MAX_FOLDS,
     """A training for each fold of the subjects that train or validate, into the folder `output`."""
     if not (output or Project.is_at(source)):
         raise CausaugError("Give -o; only a project has a place of its own for the folds' models.")
-    cases = open_source(source).cases
-    count = min(folds, len({case.subject for case in cases if case.is_ground_truth and case.split != "test"}))
+    count = min(folds, len(fold_subjects(open_source(source))))
     if count < 2:
         raise CausaugError("Cross-validation needs two folds, and two subjects with drawn or approved masks.")
     folder = output or Project(source).models / _FOLDS
@@ -82,9 +82,9 @@ def cross_validated(folder: Path) -> Standing | None:
     if not (newest := max(folder.glob(f"fold-*-of-*{SUFFIX}"), key=lambda path: path.stat().st_mtime, default=None)):
         return None
     count = newest.stem.rpartition("-")[2]
-    cards = [Model.load(path).card for path in folder.glob(f"fold-*-of-{count}{SUFFIX}")]
-    latest = Model.load(newest).card.training.get("folds_of")
-    scores = [own for card in cards if card.training.get("folds_of") == latest for own in card.scores.values()]
+    cards = {path: Model.load(path).card for path in folder.glob(f"fold-*-of-{count}{SUFFIX}")}
+    latest = cards[newest].training.get("folds_of")
+    scores = [own for card in cards.values() if card.training.get("folds_of") == latest for own in card.scores.values()]
     names = dict.fromkeys(name for own in scores for name in own)
     dice = {name: fmean(own[name] for own in scores if name in own) for name in names}
     return Standing("cross-validation", dice, f"{len(scores)} of {count} folds")

@@ -105,9 +105,14 @@ def split_by_subject(cases: Sequence[Case], seed: int | None = None) -> tuple[Ca
     return tuple(replace(case, split="validate" if case.subject in aside else "train") for case in ordered)
 
 
+def fold_subjects(dataset: Dataset) -> set[str]:
+    """Those that a cross-validation shares among its folds."""
+    return {case.subject for case in dataset.cases if case.is_ground_truth and case.split != "test"}
+
+
 def in_fold(dataset: Dataset, number: int, count: int) -> Dataset:
     """Every `count`-th labelled subject validates, from `number`, and the others train. Test subjects stay aside."""
-    subjects = {case.subject for case in dataset.cases if case.is_ground_truth and case.split != "test"}
+    subjects = fold_subjects(dataset)
     aside = sorted(subjects, key=natural_order)[number::count]
     cases = (
         replace(case, split="validate" if case.subject in aside else "train") if case.subject in subjects else case

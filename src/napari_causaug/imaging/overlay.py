@@ -8,7 +8,7 @@ from PIL import Image
 
 from napari_causaug.files import atomic
 from napari_causaug.imaging.geometry import PLANE_AXES, Array, Geometry
-from napari_causaug.imaging.intensity import brightness_curve
+from napari_causaug.imaging.intensity import IntensityCurve, brightness_curve
 from napari_causaug.imaging.mask import Mask, Structure
 from napari_causaug.imaging.resize import resize
 from napari_causaug.imaging.scan import Scan
@@ -55,7 +55,7 @@ def _fullest(mask: Mask) -> list[int]:
 
 
 def _slice_at(
-    scan: Scan, masks: Sequence[Mask], plane: Plane, side: int, indices: Sequence[int]
+    scan: Scan, masks: Sequence[Mask], plane: Plane, side: int, indices: Sequence[int], curve: IntensityCurve
 ) -> tuple[Array, list[Array]]:
     """Only that slice is resampled."""
     geometry = scan.geometry
@@ -63,19 +63,19 @@ def _slice_at(
     box = (slice(None),) * across + (slice(indices[across], indices[across] + 1),)
     grid = SliceGrid(Geometry(scan.voxels[box].shape, geometry.affine, has_size=False), Slicing(plane, None, side))
     classes = [grid.classes(mask.labels[box], [each.value for each in mask.structures])[0] for mask in masks]
-    curve = brightness_curve(scan)
     return curve.to_bytes(grid.arrange(resize(scan.voxels[box], grid.stored_shape, curve.limits))[0]), classes
 
 
 def cut(scan: Scan, masks: Sequence[Mask], plane: Plane, side: int) -> tuple[Array, list[Array]]:
     """The slice with the most of the first mask's structures, and every mask's classes there, in true aspect."""
-    return _slice_at(scan, masks, plane, side, _fullest(masks[0]))
+    return _slice_at(scan, masks, plane, side, _fullest(masks[0]), brightness_curve(scan))
 
 
 def overview(scan: Scan, mask: Mask, side: int) -> list[Array]:
     """RGB of an axial, a coronal and a sagittal slice with the mask on it; of a 2D image, just itself."""
     indices, planes = _fullest(mask), list(PLANE_AXES)[: 1 if scan.geometry.is_flat else 3]
-    slices = [_slice_at(scan, [mask], plane, side, indices) for plane in planes]
+    curve = brightness_curve(scan)
+    slices = [_slice_at(scan, [mask], plane, side, indices, curve) for plane in planes]
     return [overlay(image, classes[0], mask.structures) for image, classes in slices]
 
 

@@ -220,15 +220,9 @@ class Project:
 
     def set_split(self, name: str, split: Split) -> None:
         """Move a case, and with it all others of its subject."""
-        subject = self.case(name).subject
-        self.edit(
-            lambda manifest: {
-                "cases": [
-                    each.changed(split=split) if (each.subject or each.name) == subject else each
-                    for each in manifest.cases
-                ]
-            }
-        )
+        from napari_causaug.project import curation
+
+        curation.set_split(self, [self.case(name).id], split)
 
     def add_scan(
         self,

@@ -117,10 +117,10 @@ class CaseList:
         for word in self.words.casefold().split():
             rows = [row for row in rows if any(word in row.text(n).casefold() for n in range(len(COLUMNS)))]
         if 0 <= self.column < len(self.titles):
-            valued = [row for row in rows if row.value(self.column) not in (None, "")]
-            rows = sorted(valued, key=self._order, reverse=self.descending) + [
-                row for row in rows if row.value(self.column) in (None, "")
-            ]
+            valued, empty = list[Row](), list[Row]()
+            for row in rows:
+                (empty if row.value(self.column) in (None, "") else valued).append(row)
+            rows = sorted(valued, key=self._order, reverse=self.descending) + empty
         else:
             rows.sort(key=lambda row: urgency(row.case, row.glance))
         self.rows = rows

@@ -43,11 +43,12 @@ def _changing(state: ViewerState, change: Callable[..., Undo | None], what: str)
         # Kept even if the task is cancelled, since the change is made all the same.
         if undo := change(project, **answers):
             state.undoable.append((project, what, undo))
-        now = next((case for case in project.cases if shown and case.id == shown.id), None)
+        cases = project.cases
+        now = next((case for case in cases if shown and case.id == shown.id), None)
         if now and shown and document and now.modality != shown.modality:
             scan = replace(document.scan, modality=now.modality or "other")
             return Loaded.read(project, now.id, progress, scan=scan), False
-        return Loaded(project, project.cases, None), bool(shown and not now)
+        return Loaded(project, cases, None), bool(shown and not now)
 
     def then(found: tuple[Loaded, bool]) -> Task:
         loaded, is_gone = found
