@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 from common import WORK, announce, report
-from tasks import TASKS
+from tasks import TASKS, USUAL
 
 from napari_causaug import Model, segment
 from napari_causaug.data.case import Case, Dataset
@@ -79,7 +79,7 @@ def score(task: str, path: Path) -> None:
 def main() -> None:
     """Run each task in a process of its own."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=list(TASKS))
+    parser.add_argument("tasks", nargs="*", default=USUAL)
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--quick", type=int, nargs="?", const=1500, metavar="STEPS")
     parser.add_argument("--set", action="append", default=[], metavar="SETTING=VALUE")

@@ -61,7 +61,10 @@ TASKS = {
             "MRI with bright fat": (lambda: after("body-mri"), None),
         },
     ),
-    "abdomen-ct": Task(lambda: split("abdomen-ct"), {"MRI": (lambda: after("abdomen-mri"), 88)}),
+    "abdomen-ct": Task(
+        lambda: split("abdomen-ct"),
+        {"MRI": (lambda: after("abdomen-mri"), 88), "source": (lambda: after("abdomen-ct-slices"), None)},
+    ),
     "lungs": Task(lambda: split("lung-ct"), {"X-ray": (lambda: after("lung-xray"), 93)}, {"style": "projection"}),
     "spine": Task(lambda: split("spine-ct"), {"MRI": (lambda: after("spine-mri"), 72)}),
     "sarcoma": Task(
@@ -80,4 +83,17 @@ TASKS = {
         lambda: split("heart-us", "camus-0040"), {"source": (lambda: after("heart-us", "camus-0040"), 89)}
     ),
     "body": Task(lambda: split("body-ct"), {"MRI": (lambda: after("body-mri"), 50)}),
+}
+USUAL = list(TASKS)
+
+
+def _on_source(name: str, last_to_train: str) -> Task:
+    return Task(lambda: split(name, last_to_train), {"source": (lambda: after(name, last_to_train), None)})
+
+
+# These sources are too small to spare a scan, but for the comparison with `plain` on their own modality.
+TASKS |= {
+    "lungs-source": _on_source("lung-ct", "nsclc-002"),
+    "spine-source": _on_source("spine-ct", "totalseg-example"),
+    "body-source": _on_source("body-ct", "diffdrr-example"),
 }

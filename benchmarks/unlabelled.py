@@ -41,6 +41,8 @@ TARGETS = {
 }
 WAYS = ("without", "same", "other", "own", "generated")
 SEEDS = (0, 1)
+TEACHER_SHARE = 0.12
+"""The most of a budget that reading and segmenting the scans may take. Such runs get that many steps fewer."""
 
 
 def test_cases(task: str) -> list[Case]:
@@ -64,6 +66,8 @@ def style_set(task: str, folder: Path) -> Path:
     from napari_causaug.plan.settings import GenerateSettings
     from napari_causaug.training.run import Run
 
+    if folder.exists():
+        return folder
     with tempfile.TemporaryDirectory() as work:
         settings = GenerateSettings(modality=TARGETS[task][:1], per_slice=2)
         generate(TASKS[task].train(), READY_GENERATOR, settings, folder, Path(work) / "cache", Run(Path(work)))
@@ -75,6 +79,8 @@ def make(task: str, way: str, seed: int, steps: int, path: Path) -> None:
     from napari_causaug.data.style_set import StyleSet
 
     dataset, inputs = TASKS[task].train(), {}
+    if way in ("same", "other", "generated"):
+        steps = round(steps * (1 - TEACHER_SHARE))
     settings = {"steps": steps, "seed": seed, "batch": 8, "network": "compact"}
     if way == "own":
         dataset = replace(split(TARGETS[task][1]), cases=tuple(others(task, way, seed)))
@@ -82,7 +88,7 @@ def make(task: str, way: str, seed: int, steps: int, path: Path) -> None:
         cases = others(task, way, seed) if way == "other" else test_cases(task)
         inputs["unlabelled"] = [replace(case, mask=None) for case in cases]
     if way == "generated":
-        inputs["styles"] = StyleSet(style_set(task, path.with_name(f"{path.stem} styles")))
+        inputs["styles"] = StyleSet(style_set(task, path.with_name(f"{task} styles")))
         settings["style"] = ("tissue", "diffusion")
     train(dataset, path, settings, **inputs)
 
