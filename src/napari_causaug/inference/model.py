@@ -44,6 +44,23 @@ def read_part(path: Path, part: str) -> bytes:
         return stream.read(size)
 
 
+def onnx_session(graph: bytes) -> Any:
+    """On a CUDA GPU if onnxruntime can use one."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    # Left to itself, it starts a thread for every core of the host, even those that we may not use.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+    share = os.environ.get("OMP_NUM_THREADS", "")  # That of each process of a job.
+    options.intra_op_num_threads = int(share) if share.isdecimal() else cores
+    # Threads that spin while they wait make it many times slower beside a training.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    available = onnxruntime.get_available_providers()
+    providers = [name for name in ("CUDAExecutionProvider", "CPUExecutionProvider") if name in available]
+    return onnxruntime.InferenceSession(graph, options, providers)
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """A trained segmenter. Load it once to segment many scans."""
@@ -60,20 +77,7 @@ class Model:
 
     @cached_property
     def _session(self) -> Any:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        # Left to itself, it starts a thread for every core of the host, even those that we may not use.
-        options.intra_op_num_threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
-        # Threads that spin while they wait make it many times slower beside a training.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        providers = [
-            name
-            for name in ("CUDAExecutionProvider", "CPUExecutionProvider")
-            if name in onnxruntime.get_available_providers()
-        ]
-        return onnxruntime.InferenceSession(self.graph, options, providers)
+        return onnx_session(self.graph)
 
     def logits(self, slices: Array) -> Array:
         """(slice, class, row, column) from (slice, 1, row, column), perhaps at a lower resolution."""
@@ -86,11 +90,11 @@ class Model:
 
 def write_model(draft: Path, card: Card, graph: bytes, weights: bytes) -> None:
     """Fill a draft with a model."""
-    parts = {
-        "card.json": card.to_json().encode(),
-        "network.onnx": graph,
-        "weights.safetensors": weights,
-    }
+    write_parts(draft, {"card.json": card.to_json().encode(), "network.onnx": graph, "weights.safetensors": weights})
+
+
+def write_parts(draft: Path, parts: dict[str, bytes]) -> None:
+    """The inverse of `read_part`."""
     with zipfile.ZipFile(draft, "w") as archive:
         for name, content in parts.items():
             archive.writestr(zipfile.ZipInfo(name), content)

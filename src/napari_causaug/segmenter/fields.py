@@ -15,7 +15,7 @@ _AIR = 0.06
 def smooth_field(rng: StepRandom, like: Tensor, cells: int, channels: int = 1) -> Tensor:
     """Noise of about unit deviation that changes `cells` times across a slice of the size of `like`."""
     noise = rng.normal((channels, cells, cells))
-    rows, columns = (_bumps(cells, length, like.device) for length in like.shape[-2:])
+    rows, columns = (bumps(cells, length, like.device) for length in like.shape[-2:])
     return rows @ noise @ columns.T
 
 
@@ -36,25 +36,26 @@ class Blobs:
 
 
 @lru_cache(maxsize=64)
-def _bumps(cells: int, length: int, device: torch.device) -> Tensor:
+def bumps(cells: int, length: int, device: torch.device) -> Tensor:
     """(length, cells): a Gaussian for each cell, scaled so that noise keeps its deviation."""
     distance = torch.linspace(0, cells - 1, length, device=device)[:, None] - torch.arange(cells, device=device)
     return functional.normalize(torch.exp(-distance.square().clamp(max=30)), dim=1)
 
 
+def blur_matrix(like: Tensor, sigma: Tensor | float, length: int) -> Tensor:
+    """(sample, 1, length, length): a Gaussian blur along one axis."""
+    sigma = sigma.reshape(-1, 1) if isinstance(sigma, Tensor) else like.new_full((1, 1), sigma)
+    offsets = torch.arange(1 - length, length, device=like.device)
+    # The floor keeps denormal numbers out, which CPUs multiply a hundred times slower.
+    bell = torch.exp((-0.5 * (offsets / sigma).square()).clamp(min=-25))
+    kernel = bell.unfold(1, length, 1).flip(1)[:, None]
+    return kernel.div_(kernel.sum(dim=-1, keepdim=True))
+
+
 def blur(images: Tensor, sigma: Tensor | float) -> Tensor:
     """A Gaussian blur of `sigma` pixels, which may differ by sample. Matrix products beat convolution here."""
-    sigma = sigma.reshape(-1, 1) if isinstance(sigma, Tensor) else images.new_full((1, 1), sigma)
-
-    def weights(length: int) -> Tensor:
-        offsets = torch.arange(1 - length, length, device=images.device)
-        # The floor keeps denormal numbers out, which CPUs multiply a hundred times slower.
-        bell = torch.exp((-0.5 * (offsets / sigma).square()).clamp(min=-25))
-        kernel = bell.unfold(1, length, 1).flip(1)[:, None]
-        return kernel.div_(kernel.sum(dim=-1, keepdim=True))
-
-    rows = weights(images.shape[-2])
-    columns = rows if images.shape[-1] == images.shape[-2] else weights(images.shape[-1])
+    rows = blur_matrix(images, sigma, images.shape[-2])
+    columns = rows if images.shape[-1] == images.shape[-2] else blur_matrix(images, sigma, images.shape[-1])
     return rows @ images @ columns.mT
 
 

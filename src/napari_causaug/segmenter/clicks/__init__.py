@@ -1,0 +1,1 @@
+"""Training the click model, which finds any structure that a user points at."""
