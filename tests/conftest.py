@@ -87,3 +87,16 @@ def doubted(monkeypatch):
         return replace(found, mask=replace(mask, provenance=replace(made, authors=authors)))
 
     return lambda quality: monkeypatch.setattr(Models, "predict", lambda *given: doubting(quality, *given))
+
+
+@pytest.fixture
+def unused_card(tmp_path, monkeypatch):
+    """A driver that lists a card, which torch does not find."""
+    import torch
+
+    if torch.cuda.is_available() or torch.backends.mps.is_available():
+        pytest.skip("torch has a GPU")
+    name, first = ("nvidia-smi.bat", "@echo off") if sys.platform == "win32" else ("nvidia-smi", "#!/bin/sh")
+    (tmp_path / name).write_text(f"{first}\necho NVIDIA RTX 4090\n")
+    (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)

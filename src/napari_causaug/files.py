@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -77,7 +78,9 @@ def _move_over(old: Path, new: Path) -> None:
 
 def unwritable(path: Path, error: OSError) -> CausaugError:
     """The sentence for a write that the system refuses."""
-    return CausaugError(f"{path} cannot be written: {(error.strerror or str(error)).lower()}.")
+    cause = (error.strerror or str(error)).lower().rstrip(".")
+    in_use = sys.platform == "win32" and isinstance(error, PermissionError) and path.exists()
+    return CausaugError(f"{path} cannot be written: {cause}{'; close any program that has it open' * in_use}.")
 
 
 def _replace(draft: Path, path: Path) -> None:
@@ -140,4 +143,6 @@ def is_hidden(path: Path) -> bool:
 
 def file_name(text: str) -> str:
     """A user's text as a name that every system allows."""
-    return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", text).strip(". ")[:120] or "_"
+    name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", text).strip(". ")[:120] or "_"
+    # Windows takes these for devices, whatever follows a dot.
+    return re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?= *(\.|$))", r"\1_", name)

@@ -1,7 +1,6 @@
 import json
 
 import numpy as np
-import pytest
 from phantoms import body, save_nifti, save_series
 from PIL import Image
 
@@ -65,14 +64,7 @@ def test_convert_takes_scans_and_masks_around_all_formats(tmp_path, causaug, ref
     assert "a DICOM image" in refusal("convert", path, slice_file, "--scan", series)
 
 
-def test_doctor_computes_and_names_a_gpu_that_torch_cannot_use(tmp_path, causaug, monkeypatch):
-    import torch
-
-    if torch.cuda.is_available() or torch.backends.mps.is_available():
-        pytest.skip("torch has a GPU")
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho NVIDIA RTX 4090\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+def test_doctor_computes_and_names_a_gpu_that_torch_cannot_use(causaug, unused_card):
     said = causaug("doctor")
     assert "GFLOPS" in said
-    assert "RTX 4090 is here, but" in said
+    assert "will use the CPU. The NVIDIA RTX 4090 is not used, since" in said

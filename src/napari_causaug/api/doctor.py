@@ -2,7 +2,6 @@
 
 import platform
 import shutil
-import subprocess
 import time
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -13,6 +12,7 @@ import psutil
 
 from napari_causaug.errors import first_line
 from napari_causaug.inference.model import Model, ready_models
+from napari_causaug.jobs.hardware import look
 
 INSTALL_QT = "Qt (pip install PySide6-Essentials)"
 _SIDE = 1024
@@ -21,15 +21,6 @@ _SIDE = 1024
 def qt_binding() -> str | None:
     """The name of the one that is installed, found without importing it."""
     return next((name for name in ("PySide6", "PyQt6") if find_spec(name)), None)
-
-
-def _nvidia_gpus() -> list[str]:
-    if not shutil.which("nvidia-smi"):
-        return []
-    listed = subprocess.run(
-        ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], capture_output=True, text=True, timeout=30
-    )
-    return [] if listed.returncode else listed.stdout.strip().splitlines()
 
 
 def _try_device(name: str) -> str:
@@ -66,13 +57,7 @@ def examine() -> Iterator[tuple[str, str]]:
         yield (f"cuda:{index}", f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GB, {_try_device(f'cuda:{index}')}")
     if torch.backends.mps.is_available():
         yield "mps", _try_device("mps")
-    elif not torch.cuda.is_available():
-        gpus = _nvidia_gpus()
-        cause = (
-            "this torch is a CPU-only build; install a CUDA build from pytorch.org"
-            if torch.version.cuda is None
-            else "torch cannot use it; update the driver"
-        )
-        yield "GPU", f"{gpus[0]} is here, but {cause}" if gpus else "none; training runs on the CPU"
+    hardware = look("auto")
+    yield "training", hardware.describe()
     remote = "no sbatch here; use --prefix 'ssh LOGIN-NODE' to reach a cluster"
     yield "Slurm", "sbatch found" if shutil.which("sbatch") else remote

@@ -1,9 +1,11 @@
 """What commands show on the terminal. Users' text is printed as it is, never as markup."""
 
+import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from napari_causaug.errors import Progress
 
@@ -14,6 +16,11 @@ def note(*lines: str) -> None:
     """Print to standard error, which leaves standard output to the result."""
     for line in filter(None, lines):
         print(line, file=sys.stderr)
+
+
+def quoted(path: Path) -> str:
+    """As one word of a command, in this system's shell. Double quotes suit both cmd.exe and PowerShell."""
+    return f'"{path}"' if sys.platform == "win32" else shlex.quote(str(path))
 
 
 def print_table(rows: Iterable[Sequence[str]]) -> None:

@@ -1,6 +1,5 @@
 """Running stages from the command line: here with a progress bar, or as jobs."""
 
-import shlex
 import signal
 import threading
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 from napari_causaug.api.jobs import submit
 from napari_causaug.api.outputs import check_stages
 from napari_causaug.api.training import run_here
-from napari_causaug.cli.console import note, progress_bar
+from napari_causaug.cli.console import note, progress_bar, quoted
 from napari_causaug.cli.options import WHERE
 from napari_causaug.errors import Cancelled, Progress
 from napari_causaug.jobs.specs import StageSpec
@@ -57,7 +56,7 @@ def run_stages(
     """Run the stages in turn, or start their jobs. Nothing starts unless all their outputs may be written."""
     if where and where.on != "here":
         for job in submit(stages, where, project, overwrite=overwrite):
-            print(f"Started. Follow it with: causaug jobs follow {shlex.quote(str(job.folder))}")
+            print(f"Started. Follow it with: causaug jobs follow {quoted(job.folder)}")
         return
     for spec, gate in zip(stages, check_stages(stages, project, overwrite=overwrite), strict=True):
         with stoppable_bar() as progress:

@@ -17,6 +17,8 @@ from torch import Tensor
 
 from napari_causaug.diffusion.cards import (
     CARD,
+    NETWORK_PARTS,
+    NO_MAPPING,
     PAPER_BASE,
     STARTER,
     BaseCard,
@@ -33,7 +35,6 @@ from napari_causaug.training.devices import precision, type_of
 
 _log = logging.getLogger(__name__)
 
-_PARTS = ("unet", "vae", "text_encoder")
 _EXPECTED = "a Stable Diffusion 1.x or 2.x model in diffusers' layout"
 
 for _library in (diffusers, transformers):
@@ -60,9 +61,9 @@ def locate(name: str) -> Path:
     try:
         listed = huggingface_hub.model_info(name, files_metadata=True, timeout=20).siblings or ()
         sizes = {each.rfilename: each.size or 0 for each in listed}
-        patterns = ("tokenizer/*", "scheduler/*", *(f"{part}/config.json" for part in _PARTS))
+        patterns = ("tokenizer/*", "scheduler/*", *(f"{part}/config.json" for part in NETWORK_PARTS))
         files = [file for pattern in patterns for file in fnmatch.filter(sizes, pattern)]
-        for part in _PARTS:
+        for part in NETWORK_PARTS:
             weights = [file for file in fnmatch.filter(sizes, f"{part}/*") if file.count(".") == 1]
             files += fnmatch.filter(weights, "*.safetensors") or fnmatch.filter(weights, "*.bin")
         _log.info(f"Downloading {name}, {sum(sizes[file] for file in files) / 1e9:.1f} GB, once.")
@@ -94,7 +95,9 @@ class Base:
             )
 
     def _network(self, kind: Any, part: str, dtype: torch.dtype) -> Any:
-        return self._load(kind, part, dtype=dtype).to(self.device, memory_format=torch.channels_last)
+        return self._load(kind, part, dtype=dtype, disable_mmap=NO_MAPPING).to(
+            self.device, memory_format=torch.channels_last
+        )
 
     @cached_property
     def card(self) -> BaseCard | None:
@@ -138,7 +141,9 @@ class Base:
 
     @cached_property
     def _text(self) -> tuple[Any, Any]:
-        encoder = self._load(transformers.CLIPTextModel, "text_encoder", dtype=torch.float32).to(self.device)
+        encoder = self._load(
+            transformers.CLIPTextModel, "text_encoder", dtype=torch.float32, disable_mmap=NO_MAPPING
+        ).to(self.device)
         return self._load(transformers.CLIPTokenizer, "tokenizer"), encoder
 
     def unknown_words(self, prompt: str) -> list[str]:

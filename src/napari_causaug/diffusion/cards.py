@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -108,6 +109,11 @@ def generator_folder(name: Path | None, settings: SamplerSettings) -> Path:
     return folder
 
 
+NETWORK_PARTS = ("unet", "vae", "text_encoder")
+NO_MAPPING = sys.platform == "win32"
+"""There, a file of weights cannot be replaced or deleted while it is mapped into memory."""
+
+
 def base_folder(name: str) -> Path | None:
     """Where a base model lies, without fetching it."""
     if name == STARTER:
@@ -120,7 +126,14 @@ def base_folder(name: str) -> Path | None:
 
     with suppress(ValueError):
         if isinstance(cached := huggingface_hub.try_to_load_from_cache(name, "model_index.json"), str):
-            return Path(cached).parent
+            # Another program may have fetched this file alone.
+            folder = Path(cached).parent
+            weights = ([*folder.glob(f"{part}/*.safetensors"), *folder.glob(f"{part}/*.bin")] for part in NETWORK_PARTS)
+            return (
+                folder
+                if all(weights) and all((folder / part).is_dir() for part in ("tokenizer", "scheduler"))
+                else None
+            )
     return None
 
 

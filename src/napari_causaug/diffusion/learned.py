@@ -9,7 +9,7 @@ import diffusers
 import numpy as np
 import torch
 
-from napari_causaug.diffusion.cards import CARD, GeneratorCard, words_of
+from napari_causaug.diffusion.cards import CARD, NO_MAPPING, GeneratorCard, words_of
 from napari_causaug.diffusion.content import content
 from napari_causaug.diffusion.painter import TIMES, Painter
 from napari_causaug.errors import reading
@@ -24,7 +24,9 @@ _log = logging.getLogger(__name__)
 def load_unet(folder: Path) -> Any:
     """In single precision; it is stored in half."""
     with reading(folder, "a generator"):
-        return diffusers.UNet2DModel.from_pretrained(folder, dtype=torch.float32, use_safetensors=True)
+        return diffusers.UNet2DModel.from_pretrained(
+            folder, dtype=torch.float32, use_safetensors=True, disable_mmap=NO_MAPPING
+        )
 
 
 class LearnedGenerator:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_causaug.diffusion.base import Base, base_name, frozen_type, locate
-from napari_causaug.diffusion.cards import TunedCard, default_guidance
+from napari_causaug.diffusion.cards import NO_MAPPING, TunedCard, default_guidance
 from napari_causaug.diffusion.denoising import condition_of
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.imaging.geometry import Array
@@ -39,7 +39,9 @@ class DiffusionSampler:
         self.base = Base(locate(base_name(settings.base or self.card.base, device)), device, self.dtype)
         self.unet = self.base.unet(self.dtype)
         with reading(controlnet, "a ControlNet"):
-            network = diffusers.ControlNetModel.from_pretrained(controlnet, dtype=self.dtype, use_safetensors=True)
+            network = diffusers.ControlNetModel.from_pretrained(
+                controlnet, dtype=self.dtype, use_safetensors=True, disable_mmap=NO_MAPPING
+            )
         if any(network.config[name] != self.unet.config[name] for name in _MUST_MATCH):
             raise CausaugError(f"{controlnet} was trained for {self.card.base}, and does not fit this base model.")
         self.controlnet = network.to(device, memory_format=torch.channels_last)

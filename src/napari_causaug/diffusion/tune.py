@@ -15,7 +15,7 @@ import torch
 from napari_causaug.data.case import Dataset
 from napari_causaug.diffusion import compact
 from napari_causaug.diffusion.base import Base, base_name, frozen_type, locate
-from napari_causaug.diffusion.cards import CARD, TunedCard
+from napari_causaug.diffusion.cards import CARD, NO_MAPPING, TunedCard
 from napari_causaug.diffusion.content import CHANNELS
 from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noiser, NoisyBatch, cache_latents, condition_of
 from napari_causaug.diffusion.pairs import Pairs
@@ -23,7 +23,7 @@ from napari_causaug.errors import reading
 from napari_causaug.hashing import digest, network_key
 from napari_causaug.plan.settings import AdaptSettings, ControlSettings, TuningSettings
 from napari_causaug.training.devices import start_accelerator
-from napari_causaug.training.loop import Loop, Objective, warm_then_decay
+from napari_causaug.training.loop import Loop, Objective, check_batch, warm_then_decay
 from napari_causaug.training.muon import Muon
 from napari_causaug.training.randomness import StepRandom
 from napari_causaug.training.run import Run
@@ -49,13 +49,15 @@ class _Tuning:
         self.condition = settings.condition if isinstance(settings, ControlSettings) else "mask"
         self.accelerator = start_accelerator(settings)
         self.device = self.accelerator.device
+        check_batch(settings.batch, self.accelerator)  # Before a download of gigabytes.
         self.base_name = base_name(settings.base, self.device)
         with self.accelerator.main_process_first():
             self.base = Base(locate(self.base_name), self.device, frozen_type(self.device, settings.precision))
             self.pairs = Pairs(dataset, self.base, settings.plane, settings.anatomy, cache, run.progress)
         steps, batch, self.rate = (_COMPACT if self.base.card else _FULL_SIZE)[kind]
         self.settings = settings if settings.steps or settings.minutes else settings.changed(steps=steps)
-        self.batch = settings.batch or batch
+        ranks = self.accelerator.num_processes
+        self.batch = settings.batch or -(-batch // ranks) * ranks
         self.base.name_unknown_words([self.pairs.prompt(place) for place in self.pairs.places])
         torch.manual_seed(settings.seed)
 
@@ -144,7 +146,9 @@ def control(
     base = tuning.base
     if adapted:
         with reading(adapted, "an adapted U-Net"):
-            unet = diffusers.UNet2DConditionModel.from_pretrained(adapted, use_safetensors=True)
+            unet = diffusers.UNet2DConditionModel.from_pretrained(
+                adapted, use_safetensors=True, disable_mmap=NO_MAPPING
+            )
     else:
         unet = base.unet(torch.float32)
     widths = compact.CONDITION_WIDTHS if base.card else (16, 32, 96, 256)[: base.shrink.bit_length()]

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from napari_causaug.errors import CausaugError
 from napari_causaug.files import state_folder
 from napari_causaug.hashing import digest
+from napari_causaug.jobs.hardware import probe
 from napari_causaug.jobs.records import Owner
 from napari_causaug.plan.settings import Device
 
@@ -20,17 +21,11 @@ _POLL_SECONDS = 0.25
 def _devices(wanted: Device) -> list[str]:
     if wanted == "cpu":
         return ["cpu"]
-    # Counted without starting CUDA, which would fix the visible GPUs before one is picked.
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    import torch
-
-    from napari_causaug.training.devices import find_device
-
-    kind = find_device(wanted)
-    if kind != "cuda":
-        return [kind]
+    found = probe(wanted)
+    if found.kind != "cuda":
+        return [found.kind]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return [f"cuda {each}" for each in (visible.split(",") if visible else range(torch.cuda.device_count()))]
+    return [f"cuda {each}" for each in (visible.split(",") if visible else range(len(found.gpus)))]
 
 
 @contextmanager

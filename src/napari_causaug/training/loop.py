@@ -91,6 +91,12 @@ def stored_choices(run: Run) -> dict[str, bool] | None:
     return dict(torch.load(run.checkpoint, "cpu", weights_only=True).get("choices", {}))
 
 
+def check_batch(size: int | None, accelerator: Accelerator) -> None:
+    """Refuse one that the ranks cannot share evenly."""
+    if size and size % (ranks := accelerator.num_processes):
+        raise CausaugError(f"A batch of {size} cannot be shared by {ranks} processes; change the batch.")
+
+
 def warm_then_decay(share: float) -> float:
     """A short rise, a plateau, and a straight fall to nearly 0.
 
@@ -120,9 +126,7 @@ class Loop:
     """Trains an `Objective` on every rank. Only the main process records, validates and saves."""
 
     def __init__(self, objective: Objective, settings: LoopSettings, accelerator: Accelerator, run: Run) -> None:
-        if objective.batch_size % accelerator.num_processes:
-            size, ranks = objective.batch_size, accelerator.num_processes
-            raise CausaugError(f"A batch of {size} cannot be shared by {ranks} processes; change the batch.")
+        check_batch(objective.batch_size, accelerator)
         self.objective, self.settings, self.accelerator, self.run = objective, settings, accelerator, run
         self.peak_rates = [group["lr"] for group in objective.optimizer.param_groups]
         self.learner, self.optimizer = accelerator.prepare(objective.learner, objective.optimizer)

@@ -1,7 +1,9 @@
 """NRRD and MetaImage. SimpleITK reads their voxels."""
 
+import locale
 import math
 import re
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -49,6 +51,8 @@ def read(path: Path, options: ReadOptions) -> StoredImage:
     """One volume of the file, or all layers of a Slicer segmentation."""
     import SimpleITK as sitk  # Slow to import, and needed for nothing else.
 
+    if sys.platform == "win32" and not str(path).isascii():
+        locale.setlocale(locale.LC_CTYPE, ".UTF8")  # ITK hands UTF-8 to C's `fopen`, which goes by this.
     header, reader = itk_text.read_fields(path), sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.SetImageIO("MetaImageIO" if itk_text.is_metaimage(path) else "NrrdImageIO")

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from napari_causaug.segmenter.augment import vary_intensity
 from napari_causaug.segmenter.batch import Batch
@@ -23,7 +22,12 @@ def saliency(gradient: Tensor) -> Tensor:
     side = gradient.shape[-1]
     step = side // _CELLS
     places = (torch.arange(2 * step + 2, device=gradient.device) - 0.5) / step
-    return unit_range(spline_field(functional.adaptive_avg_pool2d(gradient.abs(), _CELLS), places, side).float())
+    # As `adaptive_avg_pool2d`, which Apple's GPU refuses unless the cells divide the side.
+    spans = [slice(cell * side // _CELLS, -(-(cell + 1) * side // _CELLS)) for cell in range(_CELLS)]
+    cells = gradient.abs().float()
+    for axis in (2, 3):
+        cells = torch.stack([cells.narrow(axis, span.start, span.stop - span.start).mean(axis) for span in spans], axis)
+    return unit_range(spline_field(cells, places, side).float())
 
 
 class Slaug(Method):

@@ -1,0 +1,183 @@
+"""A device that computes on the CPU, and refuses what CUDA refuses: `python pretend_gpu.py DATASET FOLDER`.
+
+It runs every method and stage there, each with a stop and a resume. A backend cannot be taken out of torch again, so
+this is a process of its own. CUDA's autocast and its kernels are beyond it.
+"""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from functools import partial
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch.utils import backend_registration
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+NAME = "pretend"
+aten = torch.ops.aten
+COPIES = {aten.copy_, aten._to_copy, aten.to}
+TAKE_HOST_INDICES = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
+STAND_INS = {aten.convolution_overrideable.default: aten.convolution.default}
+
+
+class Backend(backend_registration._DummyBackendModule):
+    get_rng_state = staticmethod(lambda device=None: torch.get_rng_state())
+    set_rng_state = staticmethod(lambda state, device=None: None)
+    get_amp_supported_dtype = staticmethod(lambda: [torch.bfloat16, torch.float16])
+    device = staticmethod(nullcontext)
+    empty_cache = staticmethod(lambda: None)
+
+
+backend_registration._setup_privateuseone_for_python_backend(NAME, Backend())
+
+
+class OnDevice(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+    operations = 0
+
+    def __new__(cls, host):
+        layout = (host.shape, host.stride(), host.storage_offset())
+        made = torch.Tensor._make_wrapper_subclass(cls, *layout, dtype=host.dtype, device=f"{NAME}:0")
+        made.host = host
+        return made
+
+    @classmethod
+    def __torch_dispatch__(cls, operation, types, arguments=(), options=None):
+        return compute(operation, arguments, options or {})
+
+    def __tensor_flatten__(self):
+        return ["host"], None
+
+    @staticmethod
+    def __tensor_unflatten__(parts, *_):
+        return OnDevice(parts["host"])
+
+    def __reduce_ex__(self, protocol):
+        return self.host.__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo):
+        copy = self.detach().clone()
+        return torch.nn.Parameter(copy, self.requires_grad) if isinstance(self, torch.nn.Parameter) else copy
+
+    def tolist(self):
+        return self.host.tolist()
+
+
+def compute(operation, arguments, options):
+    leaves, kind = tree_leaves((arguments, options)), operation.overloadpacket
+    tensors = [each for each in leaves if isinstance(each, torch.Tensor)]
+    own = {id(each.host): each for each in tensors if isinstance(each, OnDevice)}
+    target = next((each.type for each in leaves if isinstance(each, torch.device)), None)
+    if not own and target != NAME:
+        return operation(*arguments, **options)
+    if kind is aten._has_compatible_shallow_copy_type:
+        return False
+    OnDevice.operations += 1
+    may_mix = kind in COPIES or (kind in TAKE_HOST_INDICES and isinstance(arguments[0], OnDevice))
+    if own and not may_mix and any(each.ndim and not isinstance(each, OnDevice) for each in tensors):
+        raise RuntimeError(f"{operation} got tensors on two devices")
+    stays_on_host = target == "cpu" or (kind is aten.copy_ and not isinstance(arguments[0], OnDevice))
+    arguments, options = tree_map_only(OnDevice, lambda each: each.host, (arguments, options))
+    arguments, options = tree_map_only(torch.device, lambda _: torch.device("cpu"), (arguments, options))
+    result = STAND_INS.get(operation, operation)(*arguments, **options)
+    if stays_on_host:
+        return result
+    written = own if operation._schema.is_mutable else {}
+    with torch.inference_mode(torch.is_inference_mode_enabled() and not operation.is_view):
+        return tree_map_only(
+            torch.Tensor, lambda each: written[id(each)] if id(each) in written else OnDevice(each), result
+        )
+
+
+class Factories(TorchDispatchMode):
+    """Catches the operations that take no tensor of the device, but make one."""
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        return compute(operation, arguments, options or {})
+
+
+def fill(source, target, non_blocking=False):
+    target.host.copy_(source)
+    return target
+
+
+# `torch.tensor(..., device=)` goes below Python's dispatch.
+kernels = torch.library.Library("aten", "IMPL")
+kernels.impl("_copy_from", fill, "PrivateUse1")
+kernels.impl(
+    "empty_strided",
+    lambda size, stride, dtype=None, **_: OnDevice(torch.empty_strided(size, stride, dtype=dtype)),
+    "PrivateUse1",
+)
+
+
+class HostGenerator(torch.Generator):
+    def __new__(cls, device="cpu"):
+        return super().__new__(cls)
+
+
+def main(source, folder):
+    from napari_causaug.api import stages
+    from napari_causaug.errors import Cancelled
+    from napari_causaug.jobs.stages import run_stage
+    from napari_causaug.plan.catalog import METHODS
+    from napari_causaug.training import devices, loop
+    from napari_causaug.training.run import Run
+
+    os.environ["ACCELERATE_TORCH_DEVICE"] = f"{NAME}:0"
+    devices.find_device = lambda wanted: NAME
+    loop._PREFETCHES = (NAME,)
+    loop.ThreadPoolExecutor = partial(ThreadPoolExecutor, initializer=lambda: Factories().__enter__())
+    torch.Generator = HostGenerator
+    save = safetensors.torch.save_file
+    safetensors.torch.save_file = lambda own, *rest, **named: save(
+        tree_map_only(OnDevice, torch.Tensor.cpu, own), *rest, **named
+    )
+    torch.onnx.export = _disable_current_modes()(torch.onnx.export)  # Its tracer cannot run under one.
+    torch.autograd.set_multithreading_enabled(False)
+
+    short, scans = {"steps": 2, "batch": 2}, [source.parent / "other"]
+    drawing = {"modality": ["MRI"], "sampling_steps": 2, "batch": 32}
+    specs = {
+        **{name: partial(stages.train_spec, method=name, **short) for name in METHODS},
+        "large": partial(stages.train_spec, network="large", style=["gin", "bezier", "ipa"], **short),
+        "paper": partial(stages.train_spec, recipe="paper", **short),
+        "unlabelled": partial(stages.train_spec, unlabelled=scans, start_from="abdomen", steps=4, batch=2),
+        "tuned.clicks": partial(stages.clicks_spec, steps=2, batch=1),
+        "learned": partial(stages.learn_spec, unlabelled=scans, **short),
+        "drawn": partial(stages.generate_spec, generator=folder / "learned", modality=["MRI"]),
+        "base": lambda source, output: stages.pretrain_spec(
+            [("CT", scans[0])], output, resolution=32, steps=8, batch=2
+        ),
+        "adapted": partial(stages.adapt_spec, lora=True, **short),
+        "controlnet": partial(stages.control_spec, adapted=folder / "adapted", condition="content", **short),
+        "styles": partial(stages.generate_spec, generator=folder / "controlnet", **drawing),
+        "styled": partial(stages.train_spec, styles=folder / "styles", style="diffusion", min_style_score=0, **short),
+    }
+
+    def stop(share, activity):
+        if share >= 0.5:
+            raise Cancelled
+
+    for name, make in specs.items():
+        (work := folder / f"{name}.work").mkdir(parents=True)
+        spec, before = make(source, folder / name), OnDevice.operations
+        with Factories():
+            with suppress(Cancelled):
+                run_stage(spec, Run(work, stop), bool)
+            resumes = Run(work).checkpoint.exists()
+            run_stage(spec, Run(work), bool)
+        print(name, OnDevice.operations - before, resumes, flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        with Factories():
+            torch.ones(2, device=NAME) + torch.ones(2)
+    except RuntimeError as error:
+        print(error)
+    main(*map(Path, sys.argv[1:]))
