@@ -1,5 +1,6 @@
 """Against a real one-node Slurm, which the tests start on this computer's loopback."""
 
+import csv
 import os
 import shutil
 import socket
@@ -10,10 +11,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from phantoms import wait_until
+from phantoms import body, save_nifti, wait_until
 
 from napari_causaug import Model
 from napari_causaug.jobs.job import Job
+from napari_causaug.jobs.records import Owner, Status
 
 PATH = f"{os.environ['PATH']}{os.pathsep}/usr/sbin"
 
@@ -138,3 +140,37 @@ def test_the_prefix_in_someone_elses_job_is_never_run(dataset, tmp_path, refusal
     order.write_text(order.read_text().replace('"false"', f'"touch {tmp_path / "ran"}"'))
     assert "not given on this computer" in refusal("jobs", "resume", order.parent)
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_archive_is_shared_among_a_job_array_and_resumes(slurm, tmp_path, causaug):
+    scans = [save_nifti(tmp_path / f"archive/{number}.nii.gz", body(number)[0]) for number in range(5)]
+    whole, masks, job = scans[3].read_bytes(), tmp_path / "masks", Job(tmp_path / "masks.job")
+    scans[3].write_bytes(whole[:999])
+    # Each task takes the whole node, so none runs beside another.
+    causaug(
+        "segment", scans[0].parent, "-o", masks, "--model", "abdomen", "--on", "slurm", "--processes", 3, "--cpus", 2
+    )
+    assert "--array=0-2" in (job.folder / "job.sh").read_text()
+    assert "1 of 5 scans have no mask" in job.wait().message, job.log.read_text()
+    written = {path: path.stat().st_mtime_ns for path in masks.glob("*.nii.gz")}
+    assert len(written) == 4
+    scans[3].write_bytes(whole)
+    wait_until(lambda: not ask("squeue", "--noheader"))
+    causaug("jobs", "resume", job.folder)
+    assert job.wait().state == "done", job.log.read_text()
+    assert {path: path.stat().st_mtime_ns for path in written} == written
+    with (masks / "volumes.csv").open(encoding="utf-8-sig") as table:
+        assert {row["case"] for row in csv.DictReader(table) if row["model"]} == {*"01234"}
+
+
+def test_a_job_that_slurm_cannot_be_asked_about_is_not_taken_for_dead(dataset, tmp_path, refusal, causaug):
+    refusal("train", dataset, "-o", tmp_path / "a", "--on", "slurm", "--prefix", "no-such-program")
+    job = Job(tmp_path / "a.job")
+    job.hand_to(Owner(slurm_id=7))
+    job.report(Status(state="running"))
+    assert job.status.state == "running"
+    Status(state="running").write(job.folder / "status.json")
+    assert job.status.describe() == "Slurm: unreachable"
+    assert "queued already" in refusal("jobs", "resume", job.folder)
+    assert job.owner.slurm_id == 7
+    assert "stopped" in causaug("jobs", "stop", job.folder)

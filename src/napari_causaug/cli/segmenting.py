@@ -16,6 +16,8 @@ from napari_causaug.imaging.io import FORMATS
 from napari_causaug.imaging.summary import Summary
 from napari_causaug.imaging.terms import Modality
 
+_SCANS_PER_TASK, _MAX_TASKS = 100, 64
+
 
 def print_summary(summary: Summary, notes: Iterable[str]) -> None:
     """One mask's notes, its model, and each structure's size and quality."""
@@ -43,8 +45,15 @@ def segment(
     modality: Modality | None = None,
     series: int | None = None,
     frame: int | None = None,
-    on: Literal["here", "background"] = "here",
-    processes: int = 1,
+    on: Literal["here", "background", "slurm"] = "here",
+    processes: int | None = None,
+    partition: str = "",
+    account: str = "",
+    cpus: int | None = None,
+    memory: str = "",
+    time_limit: int = 240,
+    prefix: str = "",
+    python: str = "",
     overwrite: Overwrite = False,
 ) -> None:
     """Write a mask for each scan, on the scan's own grid, and print its model, sizes and quality.
@@ -58,24 +67,35 @@ def segment(
         modality: What the scans are, if their headers and values mislead.
         series: Which of a DICOM folder's several scans, from 1.
         frame: Which volume of a 4D file, from 1.
-        on: background makes a job of the batch, which outlives the terminal.
-        processes: Share a batch among this many processes.
+        on: background and slurm make a job of the batch, which outlives the terminal, and resumes.
+        processes: Share a batch among this many. On Slurm they are a job array: one for each 100 scans by default.
+        partition: Slurm: the partition.
+        account: Slurm: the account to charge.
+        cpus: Slurm: cores for each process.
+        memory: Slurm: memory for each process, such as 4G.
+        time_limit: Slurm: minutes of one allocation. A process that needs more is requeued.
+        prefix: Slurm: what goes before its commands, such as: ssh login-node
+        python: Slurm: the cluster's Python with napari-causaug, if not this one.
     """
+    where = {"on": on, "partition": partition, "account": account, "cpus": cpus, "memory": memory}
+    where |= {"time_limit": time_limit, "prefix": prefix, "python": python}
     if output is None:
         from napari_causaug.api.projects import predict_spec
         from napari_causaug.cli.running import run_stages
         from napari_causaug.plan.settings import Placement
         from napari_causaug.project.project import Project
 
-        if len(scans) != 1 or not Project.is_at(scans[0]) or modality or series or frame or processes > 1:
+        if len(scans) != 1 or not Project.is_at(scans[0]) or modality or series or frame or (processes or 1) > 1:
             raise CausaugError("Give --output; only a project, as it is and in one process, is segmented in place.")
         project = Project(scans[0])
-        run_stages([predict_spec(project, model, structures)], Placement.of(on=on), project, overwrite=False)
+        run_stages([predict_spec(project, model, structures)], Placement.of(**where), project, overwrite=False)
         return
     is_file = not output.is_dir() and output.name.lower().endswith(
         tuple(suffix for each in FORMATS for suffix in (*each.suffixes, *each.writes))
     )
     reading = {"modality": modality, "series": series, "frame": frame}
+    if is_file and on == "slurm":
+        raise CausaugError(f"{output} is one file; name a folder for a batch on Slurm.")
     if is_file:
         with progress_bar() as progress:
             mask, written = segment_to_file(
@@ -89,12 +109,13 @@ def segment(
     batch, notes = find_batch(scans, output, model, structures, **reading)
     gate = batch.gate(overwrite=overwrite)
     note(*notes)
-    if on != "here" or processes > 1:
+    if on != "here" or (processes or 1) > 1:
         from napari_causaug.cli.running import run_stages
         from napari_causaug.jobs.segmenting import spec_of
         from napari_causaug.plan.settings import Placement
 
-        run_stages([spec_of(batch)], Placement.of(on=on, gpus=processes), None, overwrite=overwrite)
+        usual = min(-(-len(batch.scans) // _SCANS_PER_TASK), _MAX_TASKS) if on == "slurm" else 1
+        run_stages([spec_of(batch)], Placement.of(**where, gpus=processes or usual), None, overwrite=overwrite)
         return
     with progress_bar() as progress:
         for result in batch.run_all(gate, progress):

@@ -97,7 +97,6 @@ class ScanBatch:
         models, volumes, own = Models(self.model, self.structures), self._volumes(gate), self.scans[shard]
         model_keys = [(each.path.stem, content_key(each.path)) for each in models.candidates]
         model_keys += [("structure", name) for name in self.structures]
-        unlisted = None
         try:
             for done, item in enumerate(own):
                 step = part_of(progress, done / len(own), (done + 1) / len(own))
@@ -114,20 +113,16 @@ class ScanBatch:
                     result = CaseResult(item.name, error=str(error))
                     if len(self.scans) == 1:
                         # That no model fits is a finding about the scan, which the table keeps.
-                        unlisted = result if isinstance(error, NoModelFits) else None
+                        if isinstance(error, NoModelFits):
+                            volumes.add(result)
                         raise
-                unlisted = result
-                # A table that is open in a spreadsheet is no reason to stop.
-                with suppress(CausaugError):
-                    volumes.update(result)
-                    unlisted = None
+                volumes.add(result)
                 yield result
         except BaseException:
             with suppress(CausaugError):
-                volumes.update(unlisted)
+                volumes.flush(always=True)
             raise
-        if unlisted:
-            volumes.update(unlisted)
+        volumes.flush()
 
     def run_all(self, gate: Gate, progress: Progress) -> Iterator[CaseResult]:
         """`run` on every scan. After the last, it raises if any got no mask."""

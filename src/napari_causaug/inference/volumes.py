@@ -3,9 +3,11 @@
 import csv
 import json
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from napari_causaug.data.layouts import provenance_of
@@ -20,6 +22,7 @@ from napari_causaug.imaging.summary import Summary
 
 VOLUMES = "volumes.csv"
 _COLUMNS = ("case", "structure", "size", "unit", "remark", "model", "quality", "cut_off")
+_WRITING_SHARE, _UNFELT_SECONDS = 0.02, 0.02
 _MEASURED_AGAIN = "Measured from the mask as it is now, which is not as a batch left it."
 
 
@@ -55,6 +58,7 @@ class VolumeTable:
     def __init__(self, folder: Path, gate: Gate) -> None:
         self.folder, self.path, self.gate = folder, folder / VOLUMES, gate
         self._records = state_folder("volumes") / f"{digest(os.path.normcase(folder.resolve()))}.json"
+        self._waiting, self._due = list[CaseResult](), 0.0
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -74,18 +78,34 @@ class VolumeTable:
             return {key: CaseResult(**each) for key, each in json.loads(self._records.read_bytes()).items()}
         return {}
 
+    @cached_property
+    def _earlier(self) -> dict[str, CaseResult]:
+        return self._load()
+
     def reusable(self, mask: Path, inputs: str) -> CaseResult | None:
         """The earlier result, if it came of the same `inputs` and its mask is still there unchanged."""
-        known = self._load().get(mask.name)
+        known = self._earlier.get(mask.name)
         same = known and known.inputs == inputs and mask.is_file() and content_key(mask) == known.content
         return known if same else None
 
-    def update(self, result: CaseResult | None = None) -> None:
-        """Add `result`, and write the table afresh."""
+    def add(self, result: CaseResult) -> None:
+        """Write it soon. Writing takes longer as the table grows, and is kept to a small share of the time."""
+        self._waiting.append(result)
+        if (began := time.monotonic()) >= self._due:
+            # A table that is open in a spreadsheet is no reason to stop.
+            with suppress(CausaugError):
+                self.flush()
+            took = time.monotonic() - began
+            self._due = began + took / _WRITING_SHARE * (took > _UNFELT_SECONDS)
+
+    def flush(self, *, always: bool = False) -> None:
+        """Write the table afresh, if any result is waiting."""
+        if not (self._waiting or always):
+            return
         with self._locked():
             # Failures go with the table, if the user has deleted it.
             known = {key: each for key, each in self._load().items() if each.mask or self.path.exists()}
-            if result:
+            for result in self._waiting:
                 known.pop(f"/{result.case}", None)
                 if result.mask or result.error:
                     known[result.mask or f"/{result.case}"] = result
@@ -102,6 +122,7 @@ class VolumeTable:
                 write_text(self._records, json.dumps({key: asdict(each) for key, each in now.items()}))
                 with self.gate.writing(self.path) as draft:
                     write_csv(draft, [_COLUMNS, *rows])
+        self._waiting.clear()
 
     def _listed(self) -> set[str]:
         with suppress(OSError, ValueError, csv.Error), self.path.open(newline="", encoding="utf-8-sig") as stream:

@@ -5,6 +5,7 @@ import platform
 import shutil
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -175,7 +176,11 @@ class Job:
         owner, heard = self.owner, time.time() - status.updated < _SILENCE_SECONDS
         if owner.slurm_id:
             state = slurm.state(owner.slurm_id, self.spec.placement)
-            if state and state != "RUNNING":
+            if (
+                state
+                and state != "RUNNING"
+                and not (state == slurm.UNREACHABLE and heard and status.state == "running")
+            ):
                 return status.model_copy(update={"state": "queued", "activity": f"Slurm: {state.lower()}"})
             lives = bool(state)
         else:
@@ -202,7 +207,8 @@ class Job:
         if status.is_active:
             write_text(self.stop_file, "")
             if status.state == "queued" and (slurm_id := self.owner.slurm_id):
-                slurm.cancel(slurm_id, self.spec.placement)
+                with suppress(CausaugError):  # Out of Slurm's reach, the stop file still ends it when it starts.
+                    slurm.cancel(slurm_id, self.spec.placement)
                 self.report(status.model_copy(update={"state": "stopped", "activity": ""}))
 
     def wait(self) -> Status:

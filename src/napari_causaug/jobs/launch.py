@@ -49,9 +49,8 @@ def launch(job: Job) -> None:
     try:
         if spec.placement.on == "slurm":
             after = before.owner.slurm_id if before and before.status.is_active else None
-            script = slurm.batch_script(
-                job.folder.absolute(), spec.placement, on_cpu=spec.work.device == "cpu", after=after
-            )
+            way = {"on_cpu": spec.work.device == "cpu", "as_array": spec.work.stage == "segment"}
+            script = slurm.batch_script(job.folder.absolute(), spec.placement, **way, after=after)
             write_text(job.folder / "job.sh", script)
             job.hand_to(Owner(slurm_id=slurm.submit(script, spec.placement)))
         else:

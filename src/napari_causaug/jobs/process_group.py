@@ -17,6 +17,10 @@ from napari_causaug.jobs.records import Status
 _GRACE_SECONDS = 5
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class ProcessGroup:
     """One rank's view of the others. On Slurm, its variables tell the rank and the `size`."""
 
@@ -46,7 +50,7 @@ class ProcessGroup:
                 os.environ.update(
                     MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free.getsockname()[1]), LOCAL_WORLD_SIZE=str(self.ranks)
                 )
-            os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // self.ranks)))
+            os.environ.setdefault("OMP_NUM_THREADS", str(max(1, _cores() // self.ranks)))
             self._followers = [spawn_worker(self.job, {"CAUSAUG_RANK": str(rank)}) for rank in range(1, self.ranks)]
         try:
             yield
@@ -68,8 +72,8 @@ class ProcessGroup:
         """A follower's own cause, which the leader sees only as a broken connection."""
         return next((each.message for each in self._endings() if each.state == "failed"), "") if self.rank == 0 else ""
 
-    def wait(self) -> None:
-        """As the leader, wait until every follower is done."""
+    def wait(self) -> bool:
+        """As the leader, wait until every follower is done. True for the leader, which then concludes the job."""
         while self.rank == 0:
             gone = sum(process.poll() is not None for process in self._followers)
             endings = self._endings()
@@ -80,8 +84,14 @@ class ProcessGroup:
             if len(endings) == self.ranks - 1:
                 if any(each.state != "done" for each in endings):
                     raise Cancelled
-                return
+                return True
             time.sleep(0.1)
+        return False
+
+    def report(self, status: Status) -> None:
+        """Publish the progress, if this rank speaks for the job."""
+        if self.rank == 0:
+            self.job.report(status)
 
     def leave(self, status: Status) -> None:
         """Publish how this rank ended: the leader as the job's status, a follower in a file of its own."""

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 
 from napari_causaug.files import append_line, read_lines
 from napari_causaug.gate import Gate
@@ -40,8 +41,8 @@ def batch_of(spec: Segment) -> ScanBatch:
     return ScanBatch(scans, spec.output, spec.model, spec.modality, spec.series, spec.frame, spec.structures)
 
 
-def segment_shard(spec: Segment, run: Run, wait_for_shards: Callable[[], None]) -> None:
-    """This rank's shard of the batch. The first rank then reports the failures of all."""
+def segment_shard(spec: Segment, run: Run, wait_for_shards: Callable[[], bool]) -> None:
+    """This rank's shard of the batch. The rank that has waited for the others reports the failures of all."""
     results_file = run.folder / f"results-{run.rank}.jsonl"
     results_file.unlink(missing_ok=True)
     gate = Gate("prediction", [*spec.scans, spec.model], cleared=run.cleared)
@@ -49,7 +50,11 @@ def segment_shard(spec: Segment, run: Run, wait_for_shards: Callable[[], None]) 
         append_line(results_file, asdict(result))
         for text in () if result.mask else result.notes:
             _log.info(text)
-    if run.rank == 0:
-        wait_for_shards()
-        rows = [row for rank in range(run.ranks) for row in read_lines(run.folder / f"results-{rank}.jsonl")]
-        raise_failures([CaseResult(**row) for row in rows], spec.output)
+    if wait_for_shards():
+        conclude_batch(spec, run.folder, run.ranks)
+
+
+def conclude_batch(spec: Segment, folder: Path, ranks: int) -> None:
+    """Raise if any scan of any shard has no mask. `folder` is the job's."""
+    rows = [row for rank in range(ranks) for row in read_lines(folder / f"results-{rank}.jsonl")]
+    raise_failures([CaseResult(**row) for row in rows], spec.output)

@@ -10,8 +10,7 @@ from napari_causaug.files import state_folder
 from napari_causaug.hashing import digest
 from napari_causaug.plan.settings import Placement
 
-OUT_OF_TIME = 75
-"""The worker's exit code when it has saved a checkpoint and wants to be requeued."""
+UNREACHABLE = "UNREACHABLE"
 _TIMEOUT_SECONDS = 60
 
 
@@ -41,20 +40,32 @@ def _run(placement: Placement, *command: str, script: str = "") -> subprocess.Co
         ) from error
 
 
-def batch_script(folder: Path, placement: Placement, *, on_cpu: bool, after: int | None = None) -> str:
-    """A script for sbatch that runs a worker for each GPU, after the Slurm job `after`, and requeues itself."""
+def requeue_mark(folder: Path, slurm_id: str) -> Path:
+    """A worker that has run out of time leaves this file, so that its script has Slurm start it again."""
+    return folder / f"requeue-{slurm_id}"
+
+
+def batch_script(folder: Path, placement: Placement, *, on_cpu: bool, as_array: bool, after: int | None = None) -> str:
+    """A script for sbatch that runs the workers, after the Slurm job `after`, and requeues itself.
+
+    There is a worker for each GPU: as the ranks of one allocation, or `as_array` each in its own.
+    """
+    count = placement.gpus or 1
     optional = {
-        "gres": not on_cpu and placement.gpus and f"gpu:{placement.gpus}",
+        "array": as_array and f"0-{count - 1}",
+        "gres": not on_cpu and placement.gpus and f"gpu:{count}",
         "partition": placement.partition,
         "account": placement.account,
         "cpus-per-task": placement.cpus,
         "mem": placement.memory,
     }
     options = ["job-name=causaug", "output=/dev/null", "requeue", f"time={placement.time_limit}"]
-    options += [f"nodes={placement.nodes}", f"ntasks-per-node={placement.gpus or 1}"]
+    options += [f"nodes={placement.nodes}", f"ntasks-per-node={1 if as_array else count}"]
     options += [f"{name}={value}" for name, value in optional.items() if value]
     options += [f"dependency=afterok:{after}", "kill-on-invalid-dep=yes"] if after else []
     worker = shlex.join([placement.python or sys.executable, "-P", "-m", "napari_causaug.jobs.worker", str(folder)])
+    cores = f"--cpus-per-task={placement.cpus} " if placement.cpus else ""
+    mark = shlex.quote(str(requeue_mark(folder, ""))) + '"$SLURM_JOB_ID"'
     return "\n".join(
         [
             "#!/bin/sh",
@@ -62,9 +73,10 @@ def batch_script(folder: Path, placement: Placement, *, on_cpu: bool, after: int
             f"exec >>{shlex.quote(str(folder / 'log.txt'))} 2>&1",
             f"export CAUSAUG_DEADLINE=$(($(date +%s) + {placement.time_limit * 60}))",
             'export MASTER_ADDR="$SLURMD_NODENAME" MASTER_PORT=$((20000 + SLURM_JOB_ID % 20000))',
-            f"srun {'--cpus-per-task=' + str(placement.cpus) + ' ' if placement.cpus else ''}--wait=120 {worker}",
+            "export OMP_NUM_THREADS=$((SLURM_CPUS_ON_NODE / SLURM_NTASKS_PER_NODE))",
+            f"srun {cores}--wait=0 --kill-on-bad-exit=1 {worker}",
             "code=$?",
-            f'if [ $code = {OUT_OF_TIME} ]; then scontrol requeue "$SLURM_JOB_ID"; fi',
+            f'if [ -e {mark} ]; then rm {mark}; scontrol requeue "$SLURM_JOB_ID"; fi',
             "exit $code\n",
         ]
     )
@@ -90,10 +102,11 @@ def state(slurm_id: int, placement: Placement) -> str | None:
     try:
         done = _run(placement, "squeue", "--noheader", "--format=%T", f"--jobs={slurm_id}")
     except CausaugError:
-        return None
+        return UNREACHABLE
     if done.returncode and "Invalid job id" not in done.stderr:
-        return "UNREACHABLE"
-    return next(reversed(done.stdout.split()), None)
+        return UNREACHABLE
+    states = done.stdout.split()  # One for each task of an array.
+    return "RUNNING" if "RUNNING" in states else next(reversed(states), None)
 
 
 def cancel(slurm_id: int, placement: Placement) -> None:

@@ -17,16 +17,18 @@ from napari_causaug.files import append_line
 from napari_causaug.jobs.dependencies import dependencies_of, for_checkpoint, restart_notice, with_result
 from napari_causaug.jobs.failures import explain_failure
 from napari_causaug.jobs.job import Job
+from napari_causaug.jobs.job_array import JobArray
 from napari_causaug.jobs.process_group import ProcessGroup
 from napari_causaug.jobs.queue import holding_device
 from napari_causaug.jobs.records import Status
-from napari_causaug.jobs.slurm import OUT_OF_TIME
+from napari_causaug.jobs.slurm import requeue_mark
 from napari_causaug.jobs.specs import Segment
 from napari_causaug.jobs.stages import run_stage
 from napari_causaug.notes import listening
 from napari_causaug.training.run import Run
 
 _HEARTBEAT_SECONDS = 0.5
+_ORPHAN_SECONDS = 3
 _MAX_SAVING_SECONDS = 300
 _SAVING_SHARE = 0.25
 """Of a Slurm time limit, kept for the last checkpoint."""
@@ -37,7 +39,8 @@ class Worker:
 
     def __init__(self, job: Job, *, progress: Progress = silent, on_slurm: bool = False) -> None:
         self.job, self.spec, self._show = job, job.spec, progress
-        self.group = ProcessGroup(job, self.spec.placement.gpus or 1, on_slurm=on_slurm)
+        size, is_array = self.spec.placement.gpus or 1, on_slurm and isinstance(self.spec.work, Segment)
+        self.group = JobArray(job, size) if is_array else ProcessGroup(job, size, on_slurm=on_slurm)
         self.status = job.reported
         self.stopping, self.out_of_time = threading.Event(), False
         self._ended = threading.Event()
@@ -138,11 +141,13 @@ class Worker:
     def _heartbeat(self) -> None:
         """Report and listen beside the work, which then never waits for the disk."""
         while not self._ended.wait(_HEARTBEAT_SECONDS):
-            if self.job.stop_file.exists() or self.group.is_broken():
+            if self.job.stop_file.exists():
                 self.stopping.set()
-            if self.group.rank == 0:
-                with suppress(CausaugError):
-                    self.job.report(self.status)
+            # A follower may hang in an exchange with its dead leader, and hold its GPU for hours.
+            if self.group.is_broken() and not self._ended.wait(_ORPHAN_SECONDS):
+                os._exit(1)
+            with suppress(CausaugError):
+                self.group.report(self.status)
 
     def _log(self, text: str) -> None:
         with suppress(OSError), self.job.log.open("a", encoding="utf-8") as log:
@@ -150,7 +155,7 @@ class Worker:
 
 
 def main() -> int:
-    """Run the job in the folder that the argument names. Exits with 0 if done, and `OUT_OF_TIME` to be requeued."""
+    """Run the job in the folder that the argument names. Exits with 0 if done."""
     job = Job(Path(sys.argv[1]))
     worker = Worker(job, on_slurm=job.spec.placement.on == "slurm")
     try:
@@ -158,7 +163,11 @@ def main() -> int:
             status = worker.run(queued=worker.group.rank == 0 and not worker.group.on_slurm)
     except Timeout:
         return 1
-    return {"done": 0, "queued": OUT_OF_TIME}.get(status.state, 1)
+    follows = worker.group.rank > 0 and not isinstance(worker.group, JobArray)
+    if status.state == "queued" and not follows:
+        requeue_mark(job.folder, os.environ["SLURM_JOB_ID"]).touch()
+    # On any other code, Slurm kills all ranks, and the leader may yet have to save or to report.
+    return int(status.state != "done" and not follows)
 
 
 if __name__ == "__main__":
