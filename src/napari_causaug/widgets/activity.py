@@ -1,6 +1,7 @@
 """Work off the event loop, with its progress, a Cancel button, and its outcome in a sentence."""
 
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -79,6 +80,8 @@ class Activity(QWidget):
 
     ended = Signal(object)
     """With the `Message` of a task that ran to its end."""
+    last_trace = ""
+    """The traceback of the last error that any panel has shown."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -174,6 +177,7 @@ class Activity(QWidget):
 
     def report(self, error: Exception) -> None:
         """Tell a user's mistake in its sentence, and raise anything else again."""
+        Activity.last_trace = "".join(traceback.format_exception(error))
         self.tell(str(error) if isinstance(error, CausaugError) else f"{first_line(error)}.", alarm=True)
         if not isinstance(error, CausaugError | OSError):
             raise error  # A fault of ours: napari shows it with its traceback.

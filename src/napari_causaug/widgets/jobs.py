@@ -4,17 +4,19 @@ from collections.abc import Callable
 
 import napari
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtGui import QImage, QPixmap
+from qtpy.QtGui import QGuiApplication, QImage, QPixmap
 from qtpy.QtWidgets import QLabel, QPlainTextEdit
 from typing_extensions import override
 
+from napari_causaug.api.bug_report import bug_report
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.records import Status, time_words
 from napari_causaug.widgets import job_actions
+from napari_causaug.widgets.activity import Activity
 from napari_causaug.widgets.chart import Chart
 from napari_causaug.widgets.panel import WIDTH, Panel
 from napari_causaug.widgets.parts import Table, button, column, fitted, fold, offer, row, text
-from napari_causaug.widgets.task import Task
+from napari_causaug.widgets.task import Message, Task
 
 _POLL_MS = 1000
 
@@ -35,9 +37,20 @@ class JobsPanel(Panel):
         self.stop_button = button("Stop", lambda: self._act(job_actions.stop))
         self.resume_button = button("Resume", lambda: self._act(job_actions.resume))
         self.use_button = button("Use this model", self.use_model)
+        self.report_button = button(
+            "Copy a report for a bug",
+            self.copy_report,
+            "Versions, devices and where the last error arose. No patient data.",
+        )
         self._curves = row(self.loss, self.dice)
         self._details = column(self._curves, self.preview, fold("Log", self.log))
-        self.arrange(self.table, row(self.stop_button, self.resume_button, self.use_button), self.detail, self._details)
+        self.arrange(
+            self.table,
+            row(self.stop_button, self.resume_button, self.use_button),
+            self.detail,
+            self._details,
+            self.report_button,
+        )
         timer = QTimer(self)
         timer.timeout.connect(lambda: None if self.visibleRegion().isEmpty() else self.refresh())
         timer.start(_POLL_MS)
@@ -75,6 +88,17 @@ class JobsPanel(Panel):
     def _act(self, action: Callable[[Job], Task]) -> None:
         if job := self.state.jobs.overview.selected:
             self.activity.run(action(job))
+
+    def copy_report(self) -> None:
+        """Put it on the clipboard."""
+        scan = self.state.scan
+        traces = {"The last error": Activity.last_trace, "The selected job": self.state.jobs.overview.log}
+
+        def copy(report: str) -> Message:
+            QGuiApplication.clipboard().setText(report)
+            return Message(["Copied. It holds no name, path or image; paste it into your message."])
+
+        self.activity.run(Task(lambda progress: bug_report(scan, traces), copy))
 
     def use_model(self) -> None:
         """Segment with the model that the selected job made."""

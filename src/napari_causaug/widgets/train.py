@@ -4,11 +4,13 @@ from functools import partial
 from typing import Any
 
 import napari
+from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QLineEdit
 from typing_extensions import override
 
+from napari_causaug.jobs.hardware import probe
 from napari_causaug.plan.catalog import METHODS, STYLES
-from napari_causaug.plan.settings import DEFAULT_MINUTES
+from napari_causaug.plan.settings import DEFAULT_MINUTES, Device
 from napari_causaug.widgets import job_actions
 from napari_causaug.widgets.forms import Form, StyleChoice
 from napari_causaug.widgets.model_list import ModelList
@@ -71,6 +73,7 @@ class TrainPanel(Panel):
         self.where.add_row("Model name", self.name, "Its file's name in the project's folder of models.", 0)
         self.where.add_row("Start from", self.parent_model, "A model to improve.", 1)
         self.start_button = button("Start training", self.start)
+        self.device, self._asked_for = text(), ""
         self.plan_button = button("Show the plan", self.show_plan)
         about = text(
             "Each slice is also shown in another style, so that the model learns anatomy and not the modality. For "
@@ -82,6 +85,7 @@ class TrainPanel(Panel):
             heading("Styles"),
             about,
             self.styles,
+            self.device,
             self.start_button,
             fold("Expert settings", self.plan_button, self.gpus, self.expert),
         )
@@ -90,9 +94,27 @@ class TrainPanel(Panel):
         self._show_drafts()
 
     def _show_drafts(self) -> None:
-        self.cluster.setVisible(self.state.placement.values["on"] == "slurm")
+        self.cluster.setVisible(on_cluster := self.state.placement.values["on"] == "slurm")
+        self.device.setVisible(not on_cluster)
+        self._find_device(self.state.drafts["train"].values["device"])
         with self.styles.edited.blocked():
             self.styles.choose(self.state.drafts["train"].values["style"])
+
+    @override
+    def showEvent(self, event: QShowEvent) -> None:
+        self._show_drafts()
+
+    def _find_device(self, wanted: Device) -> None:
+        """It may take seconds, and so waits until the panel is in sight."""
+
+        def show(words: object) -> None:
+            if self._asked_for == wanted:
+                self.device.setText(str(words))
+
+        if self._asked_for != wanted and self.isVisible():
+            self._asked_for = wanted
+            self.device.setText("Looking for a GPU…")
+            self.activity.dispatcher.fetch(lambda: probe(wanted).describe(), show, show)
 
     @override
     def refresh(self) -> None:
