@@ -1,15 +1,17 @@
 """How long each panel action takes, and for how long it holds up the event loop.
 
-    CAUSAUG_DATA=... xvfb-run python benchmarks/viewer.py
+    CAUSAUG_DATA=... xvfb-run python benchmarks/viewer.py [clicks]
 
-Time inside napari's own calls that add, remove, slice or draw layers is counted apart.
+Time inside napari's own calls that add, remove, slice or draw layers is counted apart. `clicks` ends after those.
 """
 
 import os
+import resource
 import shutil
+import sys
 import time
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from itertools import cycle
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from qtpy.QtWidgets import QApplication
 from speed import SERIES, long_ct
 from vispy.app import use_app
 
+from napari_causaug.widgets.radiology import go_to
 from napari_causaug.widgets.workbench import PANELS
 
 
@@ -58,7 +61,8 @@ class Stopwatch:
             action()
             action = QApplication.processEvents
             stall, drawing = max(stall, time.perf_counter() - before - self.in_napari), max(drawing, self.in_napari)
-            if took is None and not any(panel.activity.busy for panel in self.panels.values()):
+            pointing = "Cases" in self.panels and self.panels["Cases"].drawing.pointing.busy
+            if took is None and not (pointing or any(panel.activity.busy for panel in self.panels.values())):
                 took = time.perf_counter() - began
             time.sleep(0.004)
         report(title, took, "s", most=most)
@@ -79,6 +83,25 @@ def cohort(count: int) -> tuple[list[Path], list[Path]]:
         for link, path in zip(found[-1], cycle(sorted(data(f"abdomen-mri/{kind}").iterdir()))):
             link.symlink_to(path.resolve())
     return found[0], found[1]
+
+
+def clicks(watch: Stopwatch, cases: object) -> None:
+    """On the open scan: the liver from nothing, a correction a second, and then a kidney."""
+    from clicks import next_click
+
+    pointing, layer, state = cases.drawing.pointing, cases.canvas.labels, cases.state
+    truth, spacing = layer.data.copy(), np.array(layer.scale)
+    for structure in state.structures[:2]:
+        state.set(structure=structure.value)
+        watch.time(f"clear the {structure.name}", lambda: cases.drawing.apply("clear"), linger=2)
+        true = truth == structure.value
+        for number in range(5):
+            prompt = next_click(true[::2, ::2, ::2], layer.data[::2, ::2, ::2] == structure.value, spacing)
+            go_to(cases.canvas.viewer, layer.data_to_world(2 * prompt.points[0]))
+            QApplication.processEvents()
+            ask = partial(pointing.prompt, prompt.kind, 2 * prompt.points)
+            watch.time(f"  click {number + 1}", ask, 0.3 if number else 1, linger=1.5)
+    report("peak memory so far", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, "MB", most=1500)
 
 
 def main() -> None:
@@ -110,6 +133,10 @@ def main() -> None:
     watch.time("most doubtful slice", segment.jump_button.click)
     watch.time("turn to sagittal", cases.views.buttons["Sagittal"].click)
     watch.time("turn to axial", cases.views.buttons["Axial"].click)
+    clicks(watch, cases)
+    if sys.argv[1:] == ["clicks"]:
+        return
+    cases.state.set(structure=1)
     watch.time("a stroke and its autosave", lambda: cases.canvas.labels.paint((150, 250, 250), 1), linger=2)
     for tool in ("remove_islands", "fill_holes", "smooth"):
         watch.time(tool, lambda tool=tool: cases.drawing.apply(tool), linger=1.5)

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from napari_causaug.api.clicking import segment_by_clicks
     from napari_causaug.api.exporting import export
     from napari_causaug.api.restyling import restyle
     from napari_causaug.api.scoring import score
@@ -30,6 +31,7 @@ __all__ = [
     "restyle",
     "score",
     "segment",
+    "segment_by_clicks",
     "train",
     "write_mask",
 ]
@@ -48,6 +50,7 @@ _HOMES = {
     "restyle": "api.restyling",
     "score": "api.scoring",
     "segment": "api.segmenting",
+    "segment_by_clicks": "api.clicking",
     "train": "api.training",
     "write_mask": "imaging.writing",
 }

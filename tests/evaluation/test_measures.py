@@ -32,8 +32,7 @@ def test_distances_equal_monais(seed, flat):
 
 def edited(labels, tool):
     result = labels.copy()
-    for value, voxels in editing.changes(labels, 1, np.ones(3), tool).items():
-        result[voxels] = value
+    editing.changes(labels, 1, np.ones(3), tool).apply(result)
     return result
 
 

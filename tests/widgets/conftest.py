@@ -17,8 +17,9 @@ class Desk:
         self.canvas, self.state = self.cases.canvas, self.cases.state
 
     def wait(self, condition=lambda: True, seconds=120):
+        workers = [self.cases.drawing.pointing, *(each.activity for each in self.panels.values())]
         self.qtbot.waitUntil(
-            lambda: not any(each.activity.busy for each in self.panels.values()) and bool(condition()),
+            lambda: not any(each.busy for each in workers) and bool(condition()),
             timeout=seconds * 1000,
         )
 

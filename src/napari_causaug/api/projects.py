@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_causaug.api.jobs import submit
-from napari_causaug.api.stages import all_stages, diffusion_stages, learn_spec
+from napari_causaug.api.stages import all_stages, clicks_spec, diffusion_stages, learn_spec
 from napari_causaug.api.staleness import stale_stages
 from napari_causaug.data.dataset import read_dataset
 from napari_causaug.errors import CausaugError, NeedsConsent
@@ -94,6 +94,11 @@ def _unused(project: Project, name: str) -> Path:
 def learn_looks(project: Project, *, overwrite: bool = False) -> Job:
     """Start the job that learns the project's generator."""
     return submit([learn_spec(project.folder)], Placement.of(on="background"), project, overwrite=overwrite)[0]
+
+
+def tune_clicks(project: Project, *, overwrite: bool = False) -> Job:
+    """Start the job that tunes the click model on the project's approved masks."""
+    return submit([clicks_spec(project.folder)], Placement.of(on="background"), project, overwrite=overwrite)[0]
 
 
 def make_style_set(

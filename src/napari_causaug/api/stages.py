@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 from napari_causaug.diffusion.cards import READY, READY_GENERATOR, generator_folder, is_learned
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.io import format_of
+from napari_causaug.inference.click_model import CLICKS_SUFFIX
 from napari_causaug.inference.model import SUFFIX, Model
-from napari_causaug.jobs.specs import Adapt, Control, Generate, Learn, Pretrain, StageSpec, Train
+from napari_causaug.jobs.specs import Adapt, Control, Generate, Learn, Pretrain, StageSpec, Train, TuneClicks
 from napari_causaug.plan.settings import (
     AdaptSettings,
+    ClickSettings,
     ControlSettings,
     GenerateSettings,
     LearnSettings,
@@ -119,6 +121,17 @@ def learn_spec(source: Path, output: Path | None = None, unlabelled: Sequence[Pa
         parent=parent,
         settings=settings,
     )
+
+
+def clicks_spec(source: Path, output: Path | None = None, **given: Any) -> TuneClicks:
+    """The tuning of the click model. The viewer uses the result that lies in a project's own place for it."""
+    project, settings = project_at(source), ClickSettings.of(**given)
+    if not any(case.trains and case.state == "approved" for case in open_source(source).cases):
+        raise CausaugError(f"{source} has no training case with an approved mask; approve at least one.")
+    output = _required(output, project.click_model if project else None, "-o")
+    if output.suffix != CLICKS_SUFFIX:
+        raise CausaugError(f"{output} is no name for a click model; end it with {CLICKS_SUFFIX}.")
+    return TuneClicks(source=project.folder if project else source, output=output, settings=settings)
 
 
 def pretrain_spec(captioned: Iterable[tuple[str, Path]], output: Path, **given: Any) -> Pretrain:

@@ -1,6 +1,7 @@
 """The `causaug` command. Each command's module loads only when it is called."""
 
 import gc
+import glob
 import os
 import sys
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ _COMMANDS = {
     "plan": ("training:plan", "Show what training would choose for these masks."),
     "train": ("training:train", "Train a segmenter. The same command again resumes."),
     "run": ("training:run", "Run every stage of a project that is out of date."),
+    "tune-clicks": ("training:tune_clicks", "Tune the click model on approved masks."),
     "diffusion": ("diffusion:app", "Generators: learn one from your scans, or run the paper's stages."),
     "restyle": ("diffusion:restyle", "Give a scan another look, with a style or a prompt."),
     "compare": ("comparing:compare", "Train several methods on equal terms, and report on them."),
@@ -49,13 +51,19 @@ def build_app() -> App:
     return app
 
 
+def _expanded(words: Sequence[str]) -> list[str]:
+    """Windows' shells leave a pattern such as *.nii.gz to the program. Brackets are part of many a folder's name."""
+    patterns = (glob.glob(word.replace("[", "[[]")) if {"*", "?"} & {*word} else () for word in words)  # noqa: PTH207
+    return [each for word, found in zip(words, patterns, strict=True) for each in sorted(found) or [word]]
+
+
 def run() -> int:
     """As a process of its own."""
     if sys.argv[1:2] in (["segment"], ["score"], ["convert"]):
         gc.set_threshold(200_000)  # Collecting garbage at the start and the exit takes a tenth of a short command.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # Or its idle threads spin, and slow the network's.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    code = main()
+    code = main(_expanded(sys.argv[1:]) if sys.platform == "win32" else None)
     gc.freeze()
     return code
 

@@ -8,14 +8,14 @@ from cyclopts import Parameter
 
 from napari_causaug.api.planning import preview_plan
 from napari_causaug.api.projects import create_project
-from napari_causaug.api.stages import all_stages, project_at, train_spec
+from napari_causaug.api.stages import all_stages, clicks_spec, project_at, train_spec
 from napari_causaug.api.staleness import stale_stages
 from napari_causaug.cli.console import note, progress_bar
 from napari_causaug.cli.options import FLAT, MaybeOutput, Overwrite, Unlabelled
 from napari_causaug.cli.running import Where, given, run_stages
 from napari_causaug.imaging.terms import Plane
 from napari_causaug.inference.model import Model
-from napari_causaug.plan.settings import TrainSettings
+from napari_causaug.plan.settings import ClickSettings, TrainSettings
 from napari_causaug.project.project import Project
 
 
@@ -86,6 +86,24 @@ def train(
     run_stages([spec], where, project_at(source), overwrite=overwrite)
     if where is None or where.on == "here":
         print(Model.load(spec.output).card.describe())
+
+
+def tune_clicks(
+    source: Path,
+    /,
+    *,
+    output: MaybeOutput = None,
+    overwrite: Overwrite = False,
+    settings: Annotated[ClickSettings | None, FLAT] = None,
+    where: Where = None,
+) -> None:
+    """Tune the click model on approved masks, so that fewer clicks make the next ones. The same command again resumes.
+
+    Args:
+        source: A dataset or a project.
+        output: A .clicks file; in a project models/tuned.clicks, which its clicks in the viewer then use.
+    """
+    run_stages([clicks_spec(source, output, **given(settings))], where, project_at(source), overwrite=overwrite)
 
 
 def run(

@@ -126,16 +126,16 @@ def _trusted(areas: Array, step: float) -> Array:
 def coverage(mask: Mask, values: Sequence[int], *, by_shape: bool = True) -> Coverage | None:
     """Where each of `values` is annotated, or None if all that are present were drawn whole.
 
-    Without `by_shape`, a structure that has no record of its slices is whole. So is a prediction.
+    Without `by_shape`, a structure that has no record of its slices is whole. So is what a model made.
     """
     if mask.geometry.is_flat:
         return None
     boxes, recorded = mask.boxes(), recorded_slices(mask)
     present = [value for value in values if value in boxes]
-    predicted = {value for value, author in mask.provenance.authors.items() if author.made_by == "predicted"}
+    whole = {value for value, each in mask.provenance.authors.items() if each.made_by in ("predicted", "clicked")}
     partial = {value: recorded[value] for value in present if value in recorded and not recorded[value].all()}
     if by_shape:
-        partial |= _by_shape(mask, {value: boxes[value] for value in present if value not in {*recorded, *predicted}})
+        partial |= _by_shape(mask, {value: boxes[value] for value in present if value not in {*recorded, *whole}})
     if not partial:
         return None
     axis = int(np.argmax(next(iter(partial.values())).shape))

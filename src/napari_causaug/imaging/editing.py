@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.edit import Edit
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.resize import bounding_box
 
@@ -86,15 +87,26 @@ def smooth(region: Array, spacing: Array) -> Array:
     return np.asarray(ndimage.gaussian_filter(region.astype(np.float32), sigma, mode="nearest", truncate=3) > 0.5)
 
 
-def changes(labels: Array, value: int, spacing: Array, tool: Tool) -> dict[int, tuple[Array, ...]]:
-    """The voxels that `tool` gives to the structure, and to the background. It takes none from other structures."""
+def clear(region: Array, spacing: Array) -> Array:
+    """Erase all of it."""
+    return np.zeros_like(region)
+
+
+def changes(labels: Array, value: int, spacing: Array, tool: Tool) -> Edit:
+    """What `tool` does to the structure. It takes no voxel from another."""
     box = bounding_box(labels == value, _MARGIN)
     if box is None:
         raise CausaugError("This structure is not drawn yet; paint it first.")
     region = labels[box] == value
     new = tool(region, spacing)
-    moves = {value: new & (labels[box] == 0), 0: region & ~new}
-    return {
-        to: tuple(index + span.start for index, span in zip(np.nonzero(where), box, strict=True))
-        for to, where in moves.items()
-    }
+    return Edit(value, box, new & (labels[box] == 0), region & ~new)
+
+
+def without_piece(labels: Array, value: int, point: Array) -> Edit:
+    """The deletion of that connected piece of the structure `value` which holds the voxel `point`."""
+    box = bounding_box(labels == value) if value else None
+    if box is None:
+        raise CausaugError("There is no mask under the pointer, so nothing has changed.")
+    pieces = cc3d.connected_components(np.ascontiguousarray(labels[box] == value))
+    lost = pieces == pieces[*(point - [span.start for span in box])]
+    return Edit(value, box, np.zeros_like(lost), lost)

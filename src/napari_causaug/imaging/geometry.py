@@ -102,6 +102,12 @@ class Geometry:
         order, backwards = self._orientation
         return np.flip(array, backwards).transpose(np.argsort(order))
 
+    def upright_indices(self, indices: Array) -> Array:
+        """Where the voxels with these (voxel, 3) indices lie in an upright array."""
+        order, backwards = self._orientation
+        is_backwards = np.isin(range(3), backwards)
+        return np.where(is_backwards, (np.array(self.shape) - 1 - indices)[:, order], indices[:, order])
+
     @property
     def upright_axes(self) -> list[int]:
         """The array axes that run nearest to inferior, posterior and left, either way."""

@@ -66,11 +66,12 @@ class DicomSource:
 class Authorship:
     """How one structure of a mask came to be."""
 
-    made_by: Literal["drawn", "imported", "predicted"]
+    made_by: Literal["drawn", "clicked", "imported", "predicted"]
+    """A clicked one was made by a person with the click model."""
     model: str = ""
     """The name of the model that predicted it."""
     edited: bool = False
-    """Whether somebody has changed it since it was imported or predicted."""
+    """Whether somebody has changed it since it was clicked, imported or predicted."""
     approved: bool = False
     plane: Plane | None = None
     slices: tuple[int, ...] = ()

@@ -11,9 +11,10 @@ from napari_causaug.diffusion.cards import PAPER_BASE, STARTER, TunedCard, base_
 from napari_causaug.errors import CausaugError
 from napari_causaug.hashing import content_key, digest, network_key
 from napari_causaug.imaging.dataset_json import dataset_json_in
+from napari_causaug.inference.click_model import READY_CLICKS
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.records import Dependencies
-from napari_causaug.jobs.specs import Adapt, Control, Generate, Learn, Pretrain, Segment, StageSpec, Train
+from napari_causaug.jobs.specs import Adapt, Control, Generate, Learn, Pretrain, Segment, StageSpec, Train, TuneClicks
 from napari_causaug.project.project import Project
 from napari_causaug.project.sources import open_source
 from napari_causaug.project.unlabelled import unlabelled_cases
@@ -31,7 +32,7 @@ def base_of(spec: Adapt | Control | Generate) -> str:
     return chosen if (chosen := TunedCard.base_of(spec.output)) in (STARTER, PAPER_BASE) else ""
 
 
-def dataset_of(spec: Train | Learn | Adapt | Control | Generate) -> Dataset:
+def dataset_of(spec: Train | Learn | TuneClicks | Adapt | Control | Generate) -> Dataset:
     """The cases of its source, split as the stage uses them."""
     dataset = open_source(spec.source)
     return in_fold(dataset, *spec.fold) if isinstance(spec, Train) and spec.fold else dataset
@@ -72,6 +73,8 @@ def dependencies_of(spec: StageSpec) -> Dependencies:
         parts[_UNLABELLED] = digest(*map(_scan_key, unlabelled))
     if isinstance(spec, Learn):
         parts["the generator that it starts from"] = _key(spec.parent)
+    elif isinstance(spec, TuneClicks):
+        parts["the ready click model"] = _key(READY_CLICKS)
     elif isinstance(spec, Train):
         parts[_VALIDATION] = _cases_key(
             [case for case in dataset.cases if case.is_ground_truth and case.split == "validate"]

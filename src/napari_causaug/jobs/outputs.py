@@ -7,12 +7,13 @@ from napari_causaug.diffusion.cards import PAPER_BASE, STARTER, base_folder
 from napari_causaug.gate import Gate, Kind
 from napari_causaug.imaging.dataset_json import dataset_json_in
 from napari_causaug.jobs.dependencies import base_of, unlabelled_of
-from napari_causaug.jobs.specs import Learn, Pretrain, Segment, StageSpec, Train
+from napari_causaug.jobs.specs import Learn, Pretrain, Segment, StageSpec, Train, TuneClicks
 from napari_causaug.project.sources import open_source
 
 _KINDS: dict[str, Kind] = {
     "train": "model",
     "learn": "generator",
+    "clicks": "model",
     "pretrain": "base",
     "adapt": "adapted",
     "control": "controlnet",
@@ -30,7 +31,7 @@ def inputs_of(spec: StageSpec) -> Iterator[Path | None]:
     dataset = open_source(spec.source)
     yield from (path for case in (*dataset.cases, *unlabelled_of(spec, dataset)[0]) for path in (case.scan, case.mask))
     yield from (getattr(spec, name, None) for name in ("parent", "styles", "adapted", "controlnet"))
-    if not isinstance(spec, Train | Learn):
+    if not isinstance(spec, Train | Learn | TuneClicks):
         yield from map(base_folder, [name] if (name := base_of(spec)) else [STARTER, PAPER_BASE])
 
 

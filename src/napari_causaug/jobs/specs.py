@@ -10,6 +10,7 @@ from napari_causaug.diffusion.cards import absolute_base
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.plan.settings import (
     AdaptSettings,
+    ClickSettings,
     ControlSettings,
     Device,
     GenerateSettings,
@@ -73,6 +74,14 @@ class Learn(_Spec):
     settings: LearnSettings
 
 
+class TuneClicks(_Spec):
+    """Tune the ready click model on the approved masks of `source`."""
+
+    stage: Literal["clicks"] = "clicks"
+    source: Path
+    settings: ClickSettings
+
+
 class Pretrain(_Spec):
     """Train a compact base model on (scan, caption) pairs."""
 
@@ -132,4 +141,6 @@ class Segment(_Spec):
         return "cpu"
 
 
-StageSpec = Annotated[Train | Learn | Pretrain | Adapt | Control | Generate | Segment, Field(discriminator="stage")]
+StageSpec = Annotated[
+    Train | Learn | TuneClicks | Pretrain | Adapt | Control | Generate | Segment, Field(discriminator="stage")
+]

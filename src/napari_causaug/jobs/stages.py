@@ -10,15 +10,15 @@ from napari_causaug.jobs.dependencies import dataset_of, folds_key, unlabelled_o
 from napari_causaug.jobs.outputs import gate_for, source_of
 from napari_causaug.jobs.predicting import predict_cases
 from napari_causaug.jobs.segmenting import segment_shard
-from napari_causaug.jobs.specs import Adapt, Control, Generate, Learn, Pretrain, Segment, StageSpec, Train
+from napari_causaug.jobs.specs import Adapt, Control, Generate, Learn, Pretrain, Segment, StageSpec, Train, TuneClicks
 from napari_causaug.project.project import Project
 from napari_causaug.training.run import Run
 
 _log = logging.getLogger(__name__)
 
 
-def run_stage(spec: StageSpec, run: Run, wait_for_shards: Callable[[], None]) -> None:
-    """Do this rank's part of a stage. `wait_for_shards` returns once the other ranks have done theirs."""
+def run_stage(spec: StageSpec, run: Run, wait_for_shards: Callable[[], bool]) -> None:
+    """Do this rank's part of a stage. `wait_for_shards` is `ProcessGroup.wait`."""
     if isinstance(spec, Segment):
         if spec.project:
             predict_cases(spec, run)
@@ -47,6 +47,10 @@ def run_stage(spec: StageSpec, run: Run, wait_for_shards: Callable[[], None]) ->
             from napari_causaug.diffusion.own_looks import learn
 
             learn(dataset, unlabelled, spec.parent, spec.settings, spec.output, cache, run)
+        case TuneClicks():
+            from napari_causaug.segmenter.clicks.tune import tune_clicks
+
+            tune_clicks(dataset, spec.settings, spec.output, run)
         case Adapt():
             from napari_causaug.diffusion.tune import adapt
 

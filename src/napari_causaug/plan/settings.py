@@ -239,6 +239,10 @@ class LearnSettings(LoopSettings):
     )
 
 
+class ClickSettings(LoopSettings):
+    """Tuning the click model on a project's own masks."""
+
+
 class TuningSettings(LoopSettings):
     """What DreamBooth and the ControlNet's training have in common."""
 

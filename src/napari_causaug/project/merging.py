@@ -1,7 +1,8 @@
 """A case's next mask, from the one that it has and a new mask or an edit. Both are in the project's values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -71,27 +72,37 @@ def _rank(author: Authorship) -> int:
     return author.is_ground_truth + (author.made_by != "predicted")
 
 
-def edited(old: Mask, where: Array, values: Array, painted: Sequence[Structure], plane: Plane | None) -> Mask:
-    """`old` with `values` at the voxels `where`, as painted in `plane` with the structures `painted`."""
+def edited(
+    old: Mask, where: Array, values: Array, painted: Sequence[Structure], plane: Plane | None, clicked: Container[int]
+) -> Mask:
+    """`old` with `values` at the voxels `where`, as painted in `plane` with the structures `painted`.
+
+    The values in `clicked` were changed by prompts instead, which work on all slices at once.
+    """
     labels = old.labels.astype(label_type((*old.structures, *painted)))
     touched = set(np.unique([labels[where], values]).tolist()) - {0}
     labels[where] = values
     authors = dict(old.provenance.authors)
-    plane = None if old.geometry.is_flat else plane
     upright = old.geometry.upright(labels)
     before, after = (voxel_counts(old.labels), bounding_boxes(upright)) if touched else ({}, {})
     for value in touched:
         author = authors.get(value) or Authorship("imported")
+        own_plane = None if old.geometry.is_flat or value in clicked else plane
+        way: Literal["clicked", "drawn"] = "clicked" if value in clicked else "drawn"
         if value not in before:
             # It is drawn from nothing, also if it was listed or marked absent. A model's verdict stays one.
             is_verdict = author.made_by == "predicted" and not author.absent
-            author = replace(author, plane=plane, slices=()) if is_verdict else Authorship("drawn", plane=plane)
+            author = replace(author, plane=own_plane, slices=()) if is_verdict else Authorship(way, plane=own_plane)
+        elif (author.made_by, way) == ("drawn", "clicked"):
+            author = replace(author, made_by=way, edited=True)
         if author.plane:
             slices = _painted_slices(upright, value, after.get(value), PLANE_AXES[author.plane][0])
             # A stroke in another plane crosses slices, and does not draw them.
-            drawn = slices if plane in (None, author.plane) else sorted({*slices} & {*author.slices})
+            drawn = slices if own_plane in (None, author.plane) else sorted({*slices} & {*author.slices})
             author = replace(author, slices=tuple(drawn))
-        authors[value] = replace(author, edited=author.made_by != "drawn", absent=False)
+        authors[value] = replace(
+            author, edited=author.made_by != "drawn" and (author.edited or author.made_by != way), absent=False
+        )
     return _rebuilt(old, labels, painted, authors)
 
 

@@ -1,6 +1,6 @@
 """A project: a folder that holds its own scans, masks, style set, models and jobs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -40,6 +40,7 @@ class Project:
         if not self.is_at(self.folder):
             raise CausaugError(f"{folder} is not a project; make one with `causaug new`.")
         self.cache, self.jobs, self.models = (self.folder / name for name in ("cache", "jobs", "models"))
+        self.click_model = self.models / "tuned.clicks"
         self.adapted, self.controlnet, self.generator = (
             self.folder / "diffusion" / name for name in ("adapted", "controlnet", "generator")
         )
@@ -290,16 +291,23 @@ class Project:
             return store.put_masks(case.id, scan, [mask], state)
 
     def save_edit(
-        self, case_id: str, scan: Scan, base: Mask, edit: Mask, last: StoredMask | None, plane: Plane | None
+        self,
+        case_id: str,
+        scan: Scan,
+        base: Mask,
+        edit: Mask,
+        last: StoredMask | None,
+        plane: Plane | None,
+        clicked: Collection[int] = (),
     ) -> StoredMask:
         """`Store.put_edit`. It also works while a slip of the hand makes `project.toml` unreadable."""
         known = self._last_read
         if known and known.format_version == VERSION and self.is_at(self.folder) and not self.is_readable:
             with self._lock:
                 store = Store(self.folder, known, can_list=False)
-                return store.put_edit(case_id, scan, base, edit, last, plane)
+                return store.put_edit(case_id, scan, base, edit, last, plane, clicked)
         with self.storing() as store:
-            return store.put_edit(case_id, scan, base, edit, last, plane)
+            return store.put_edit(case_id, scan, base, edit, last, plane, clicked)
 
     def approve(self, name: str, scan: Scan | None = None) -> None:
         """Say that the case's mask, as it is on disk, is right and may be learned from."""

@@ -1,6 +1,6 @@
 """Writing scans and masks into a project's folder, during one change of its manifest."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -238,7 +238,14 @@ class Store:
         return notes
 
     def put_edit(
-        self, case_id: str, scan: Scan, base: Mask, edit: Mask, last: StoredMask | None, plane: Plane | None
+        self,
+        case_id: str,
+        scan: Scan,
+        base: Mask,
+        edit: Mask,
+        last: StoredMask | None,
+        plane: Plane | None,
+        clicked: Collection[int],
     ) -> StoredMask:
         """Apply what was painted between `base` and `edit` to the mask as it is on disk, whoever wrote that.
 
@@ -258,7 +265,8 @@ class Store:
         named = {each.value: each for each in name_values(values[values > 0].tolist(), edit.structures)}
         meanings = self.meanings([named[value] for value in values.tolist() if value])
         table = np.array([meanings[value].value if value else 0 for value in values.tolist()])
-        mask = merging.edited(before.mask, where, table[index], list(meanings.values()), plane)
+        own = {meanings[value].value if value in meanings else value for value in clicked}
+        mask = merging.edited(before.mask, where, table[index], list(meanings.values()), plane, own)
         if case.mask and (before.removed or not is_own) and (before.removed or before.mask.labels.any()):
             history.keep(case.mask, before)
         return self._write(case, mask)

@@ -42,9 +42,10 @@ def methods_paragraph(rows: Sequence[Measurement], cards: Mapping[str, Card], *,
             f"Its masks were edited in {cases([each for each in own if each.edited])}, and approved by a person in "
             f"{cases([each for each in own if each.approved])}."
         )
-    for way in ("drawn", "imported"):
+    ways = {"drawn": "drawn", "clicked": "made interactively, with the click model", "imported": "imported"}
+    for way, words in ways.items():
         if own := [each for each in made if each.made_by == way]:
-            parts.append(f"Masks of {cases(own)} were {way}.")
+            parts.append(f"Masks of {cases(own)} were {words}.")
     parts.append(
         "Sizes are voxel counts on each scan's own grid. A size over 1.5 interquartile ranges beyond a quartile was "
         "marked as an outlier."

@@ -13,6 +13,7 @@ from qtpy.QtGui import QGuiApplication
 from superqt.utils import qthrottled
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.edit import Edit
 from napari_causaug.widgets import layers
 from napari_causaug.widgets.activity import Dispatcher
 from napari_causaug.widgets.case_actions import read_ahead
@@ -49,6 +50,7 @@ class Canvas(QObject):
         self._shown: dict[str, object] = {}
         """For each role, what its layer was last made to show."""
         self._document: Document | None = None
+        self._applying = False
         self._save_soon = qthrottled(self._save, _SAVE_MS, leading=False, parent=self)
         watch = QTimer(self)
         watch.timeout.connect(self._watch)
@@ -90,6 +92,10 @@ class Canvas(QObject):
     def owns(self, layer: object) -> bool:
         """Whether it is one of the layers that show the state."""
         return any(layer is each for each in self._layers.values())
+
+    def take_keys(self) -> None:
+        """Move the keyboard's focus to the canvas, where the tools' keys work."""
+        self.viewer.window._qt_viewer.canvas.native.setFocus()
 
     def _watch(self) -> None:
         for make in (self.state.reload, self.state.case_list.read):
@@ -228,8 +234,24 @@ class Canvas(QObject):
             self.state.set(structure=self.labels.selected_label)
 
     def _painted(self) -> None:
-        if self._document:
+        if self._document and not self._applying:
             self._document.plane = plane_on_screen(self.viewer)
+            self._document.clicked -= {self.state.structure}
+
+    def paint(self, edit: Edit, *, by_prompt: bool = False) -> None:
+        """Apply `edit` to the mask on screen, as one step of napari's history."""
+        layer, document = self.labels, self._document
+        assert document
+        document.clicked |= {edit.value} if by_prompt else set()
+        preserves, self._applying = layer.preserve_labels, by_prompt
+        try:
+            layer.preserve_labels = False
+            with layer.block_history():
+                for value, region in ((edit.value, edit.gained), (0, edit.lost)):
+                    # `data_setitem` takes lists of indices: ten times as slow, and 24 bytes of history a voxel.
+                    layer._paint_region_with_mask(edit.box, region, value, [0, 1, 2])
+        finally:
+            layer.preserve_labels, self._applying = preserves, False
 
     def _touched(self, event: Any) -> None:
         if self._document and event.source is self.labels:

@@ -60,6 +60,8 @@ class Document:
         self.has_mask = True
         self.plane: Plane | None = None
         """The plane on screen, in which strokes are made."""
+        self.clicked: frozenset[int] = frozenset()
+        """The values that a prompt, and not a stroke, has changed last."""
         self.recovery_file: Path | None = None
         self.trouble: CausaugError | None = None
         """Why the last strokes are not in the project."""
@@ -109,7 +111,9 @@ class Document:
             where = labels != saved.labels
             values = labels[where]
             structures = name_values(np.unique(values[values != 0]).tolist(), saved.structures)
-            return replace(merging.edited(saved, where, values, structures, self.plane), structures=structures)
+            return replace(
+                merging.edited(saved, where, values, structures, self.plane, self.clicked), structures=structures
+            )
 
     def save(self) -> bool:
         """Keep the strokes since the last save, and say whether there were any. Any thread may call this.
@@ -140,7 +144,9 @@ class Document:
         assert self.project
         assert self.case_id
         self._version = None
-        self._last = stored = self.project.save_edit(self.case_id, self.scan, self._saved, mask, self._last, self.plane)
+        self._last = stored = self.project.save_edit(
+            self.case_id, self.scan, self._saved, mask, self._last, self.plane, self.clicked
+        )
         if not np.array_equal(stored.mask.labels, mask.labels):
             return mask
         if self.project.is_readable and (case := self.project.case(self.case_id)).listed == mask.structures:

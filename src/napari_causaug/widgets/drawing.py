@@ -9,23 +9,31 @@ from qtpy.QtGui import QAction, QColor
 from qtpy.QtWidgets import QCheckBox, QColorDialog, QLineEdit, QTableWidgetItem, QWidget
 
 from napari_causaug.errors import Progress
-from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.edit import Edit
 from napari_causaug.imaging.identity import Authorship
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.widgets import case_actions, cohort_actions
 from napari_causaug.widgets import mask_actions as actions
 from napari_causaug.widgets.activity import Activity
 from napari_causaug.widgets.canvas import Canvas
+from napari_causaug.widgets.layers import bind_keys
 from napari_causaug.widgets.parts import Table, button, column, offer, row
+from napari_causaug.widgets.pointing import TOOLS, PointingTools
 from napari_causaug.widgets.state import ViewerState
 from napari_causaug.widgets.task import Message, Task
 
 _TOOLS = {
-    "fill_between": ("Fill between", "Join the slices that you drew, through those that you skipped."),
-    "remove_islands": ("Islands", "Remove the pieces that are under a tenth of the largest."),
-    "fill_holes": ("Holes", "Fill what the structure encloses."),
-    "smooth": ("Smooth", "Round the outline."),
+    "fill_between": ("Fill between", "J", "Join the slices that you drew, through those that you skipped."),
+    "remove_islands": ("Islands", "I", "Remove the pieces that are under a tenth of the largest."),
+    "fill_holes": ("Holes", "H", "Fill what the structure encloses."),
+    "smooth": ("Smooth", "S", "Round the outline."),
+    "clear": ("Clear", "Shift+D", "Erase the whole structure, on all slices."),
 }
+_BRUSH_TIPS = (
+    "Paint the structure on this slice (P).",
+    "Erase on this slice (E).",
+    "Take back the last step (Ctrl+Z).",
+)
 _SHOWN, _COLOUR, _NAME, _SIZE, _STATE = range(5)
 
 
@@ -74,13 +82,21 @@ class DrawingTools(QWidget):
             button(title, partial(self._use, mode)) for title, mode in (("Paint", "paint"), ("Erase", "erase"))
         ]
         self.brushes.append(button("Undo", lambda: canvas.labels.undo()))
-        self.tools = {name: button(title, partial(self.apply, name)) for name, (title, _) in _TOOLS.items()}
+        self.tools = {name: button(title, partial(self.apply, name)) for name, (title, *_) in _TOOLS.items()}
         self.absent_box = QCheckBox("Absent")
         self.absent_box.clicked.connect(self._set_absent)
+        self.pointing = PointingTools(canvas, activity, self)
+        pointing = self.pointing.buttons
+        self.keys: dict[str, Callable[[], object]] = {
+            **{key: partial(self.pointing.toggle, tool) for tool, (_, key, _) in TOOLS.items()},
+            TOOLS["delete"][1]: self.pointing.delete_piece,
+            **{key: partial(self.apply, tool) for tool, (_, key, _) in _TOOLS.items()},
+        }
         column(
             self.table,
-            row(self.name, self.add_button, *self.brushes),
-            row(*self.tools.values(), self.absent_box),
+            row(self.name, self.add_button, self.absent_box, self.pointing.overpaint),
+            row(*(pointing[tool] for tool in ("inside", "outside", "box")), *self.brushes),
+            row(*self.tools.values(), pointing["delete"]),
             on=self,
         )
         self.state.changed.connect(self.refresh)
@@ -115,10 +131,13 @@ class DrawingTools(QWidget):
         for control in (self.name, self.add_button):
             offer(control, closed)
         empty = closed or ("" if structures else "Name a structure and add it first.")
-        for control in self.brushes:
-            offer(control, empty)
-        for name, control in self.tools.items():
-            offer(control, empty, _TOOLS[name][1])
+        for control, tip in zip(self.brushes, _BRUSH_TIPS, strict=True):
+            offer(control, empty, tip)
+        for name, (_, key, tip) in _TOOLS.items():
+            offer(self.tools[name], empty, f"{tip} ({key})")
+        self.pointing.refresh(empty)
+        if layer:
+            bind_keys(layer, self.keys)
         obstacle = (
             empty
             or ("" if document and document.is_stored else "Open a project's case, with its own mask, first.")
@@ -143,6 +162,7 @@ class DrawingTools(QWidget):
         if layer := self.canvas.labels:
             self.canvas.viewer.layers.selection.active = layer
             layer.mode = mode
+            self.canvas.take_keys()
 
     def _pick(self, number: int, across: int) -> None:
         if across != _SHOWN:
@@ -151,7 +171,7 @@ class DrawingTools(QWidget):
 
     def _start_painting(self) -> None:
         layer = self.canvas.labels
-        self._use(layer.mode if layer and layer.mode in ("fill", "polygon") else "paint")
+        self._use(layer.mode if layer and (layer.mode in ("fill", "polygon") or self.pointing.in_use) else "paint")
 
     def _edit(self, number: int, across: int) -> None:
         structure = self.state.structures[number]
@@ -186,21 +206,17 @@ class DrawingTools(QWidget):
         layer = self.canvas.labels
         labels, value, spacing = layer.data, self.state.structure, layer.scale
 
-        def work(progress: Progress) -> dict[int, tuple[Array, ...]]:
+        def work(progress: Progress) -> Edit:
             from napari_causaug.imaging import editing
 
             progress(0.3, _TOOLS[tool][0])
             return editing.changes(labels, value, spacing, getattr(editing, tool))
 
-        def paint(moves: dict[int, tuple[Array, ...]]) -> Message | None:
-            if layer is not self.canvas.labels:
+        def paint(edit: Edit) -> Message | None:
+            if layer is not self.canvas.labels or layer.data is not labels:
                 return None
-            with layer.block_history():
-                for to, voxels in moves.items():
-                    layer.data_setitem(voxels, to, refresh=False)
-            layer.refresh()
-            return Message(
-                [f"Changed {sum(len(voxels[0]) for voxels in moves.values()):,} voxels. Undo takes it back."]
-            )
+            self.canvas.paint(edit)
+            return Message([f"Changed {edit.size:,} voxels. Undo takes it back."])
 
-        self.activity.run(Task(work, paint))
+        if self.tools[tool].isEnabled():
+            self.activity.run(Task(work, paint))

@@ -88,6 +88,19 @@ def learn_looks(state: ViewerState) -> Task:
     return Task(work, _tell)
 
 
+def tune_clicks(state: ViewerState) -> Task:
+    """Tune the click model in the background."""
+    project = state.project
+    assert project
+
+    def work(progress: Progress, overwrite: bool = False) -> Message:
+        state.save_edits()
+        job = projects.tune_clicks(project, overwrite=overwrite)
+        return Message(["Started. When it is done, this project's clicks use the tuned model."], job=job.folder)
+
+    return Task(work, _tell)
+
+
 def resume(job: Job) -> Task:
     """Resume a job. If its checkpoint no longer fits, the user is asked first."""
 

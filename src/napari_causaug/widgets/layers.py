@@ -4,7 +4,7 @@ napari paints in the wrong place on a tilted layer, so a layer gets upright voxe
 geometry stays beside it.
 """
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -85,6 +85,12 @@ def refill_labels(layer: Any, document: Document) -> None:
     layer.affine, layer.rotate, layer.shear = np.eye(4), np.eye(3), np.zeros(3)
     for name, value in document_fields(document).items():
         setattr(layer, name, value)
+
+
+def bind_keys(layer: Any, keys: Mapping[str, Callable[[], object]]) -> None:
+    """They work on the canvas while `layer` is selected. Each is named as Qt does, such as Shift+N."""
+    for key, action in keys.items():
+        layer.bind_key(key.replace("+", "-"), lambda _, action=action: action(), overwrite=True)
 
 
 def colormap(structures: Sequence[Structure], hidden: Container[int] = ()) -> Any:

@@ -10,11 +10,12 @@ from qtpy.QtWidgets import QComboBox, QInputDialog, QLineEdit, QMenu, QPushButto
 
 from napari_causaug.data.case import Split
 from napari_causaug.imaging.terms import Modality
-from napari_causaug.widgets import case_actions
+from napari_causaug.widgets import case_actions, job_actions
 from napari_causaug.widgets import cohort_actions as actions
 from napari_causaug.widgets.activity import Activity
 from napari_causaug.widgets.canvas import Canvas
 from napari_causaug.widgets.case_table import CaseTable
+from napari_causaug.widgets.layers import bind_keys
 from napari_causaug.widgets.parts import button, column, offer, row
 from napari_causaug.widgets.task import Task
 
@@ -44,6 +45,7 @@ class ReviewTools(QWidget):
         entries: dict[str, Callable[[], object]] = {
             "Suggest what to correct": partial(self._run, actions.suggest),
             "Improve the model": partial(self._run, actions.improve),
+            "Tune the click model": partial(self._run, job_actions.tune_clicks),
             "Un-approve": partial(self._run, actions.set_approved, approved=False),
             "Rename…": self.rename,
             "Remove": partial(self._run, actions.remove),
@@ -110,6 +112,7 @@ class ReviewTools(QWidget):
         self.entries["Undo"].setText(f"Undo: {last[1]}".replace("&", "&&") if last else "Undo")
         enabled = {
             "Improve the model": any(case.trains for case in state.cases),
+            "Tune the click model": any(case.trains and case.state == "approved" for case in state.cases),
             "Un-approve": any(case.state == "approved" for case in targets),
             "Rename…": len(targets) == 1,
             "Remove": targets,
@@ -121,8 +124,7 @@ class ReviewTools(QWidget):
             self.modality.setCurrentText(targets[0].modality or "other")
             self.split.setCurrentText(targets[0].split)
         for layer in filter(None, (self.canvas.image, self.canvas.labels)):
-            for key, action in self.keys.items():
-                layer.bind_key(key.replace("+", "-"), lambda _, action=action: action(), overwrite=True)
+            bind_keys(layer, self.keys)
 
     def step(self, way: int) -> None:
         """Show the next case of the table, or with -1 the previous one."""

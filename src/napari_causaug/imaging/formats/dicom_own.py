@@ -64,6 +64,8 @@ def algorithm(author: Authorship | None) -> tuple[str, str]:
     """DICOM's type and name for how a structure was made. Both are empty where that is not known."""
     if author and author.made_by == "predicted":
         return "SEMIAUTOMATIC" if author.edited else "AUTOMATIC", long_string(f"{_PREDICTED_BY} {author.model}")
+    if author and author.made_by == "clicked":
+        return "SEMIAUTOMATIC", "napari-causaug click model"
     return "MANUAL" if author and author.made_by == "drawn" else "", ""
 
 

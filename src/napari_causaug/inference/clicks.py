@@ -1,0 +1,191 @@
+"""From a user's prompts to a change of one structure's mask.
+
+The window is fitted to the structure by trying: the network answers, and the window follows the answer until that
+fills it well. Of the answer, only the part that mends the error at the prompt is taken.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import cc3d
+import numpy as np
+
+from napari_causaug.errors import CausaugError
+from napari_causaug.imaging.edit import Edit
+from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.regions import enclosing
+from napari_causaug.imaging.resize import bounding_box
+from napari_causaug.imaging.scan import Scan
+from napari_causaug.inference.click_model import ClickModel
+from napari_causaug.inference.click_window import MARK_SHAPE, MIN_PIXELS, SHAPE, Stack, Window
+
+Kind = Literal["inside", "outside", "box"]
+KINDS: tuple[Kind, ...] = ("inside", "outside", "box")
+"""In the order of the network's channels."""
+
+_FIRST_SIDE = 0.45
+"""Of the scan's width."""
+_SIDE_PER_LENGTH, _MAX_SIDE_PER_LENGTH = 1.5, 2.2
+_WIDENING, _MAX_NARROWING = 1.7, 4
+_MAX_TRIES = 4
+_NEAR_CELLS = 4
+_SURE_LOGIT = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    """A click, a scribble or a box."""
+
+    kind: Kind
+    points: Array
+    """(point, 3) indices of the upright scan. Those of a box are two opposite corners, which may lie on one slice."""
+
+
+def _grown(region: Array, cells: int = 1) -> Array:
+    """A dilation by a cube. scipy's takes 20 times as long."""
+    region = region.copy()
+    for axis in (0, 1, 2) * cells:
+        view = np.moveaxis(region, axis, 0)
+        view[1:] |= view[:-1]
+        view[:-1] |= view[1:]
+    return region
+
+
+def _touching(region: Array, seeds: Array) -> Array:
+    """The pieces of `region` that hold one of `seeds`."""
+    pieces, count = cc3d.connected_components(np.ascontiguousarray(region), connectivity=6, return_N=True)
+    chosen = np.zeros(count + 1, bool)
+    chosen[pieces[seeds & region]] = True
+    return np.asarray(chosen[pieces])
+
+
+def _error_at(change: Array, seeds: Array) -> Array:
+    """That of `change` which hangs on `seeds`, without the slivers along the outline that would join all errors."""
+    solid = _grown(~_grown(~change))
+    return _grown(_touching(solid | (change & _grown(seeds, _NEAR_CELLS)), _grown(seeds)), 2)
+
+
+def _marked(window: Window, prompts: Sequence[Prompt], grid: Sequence[int]) -> Array:
+    marks = np.zeros(grid, bool)
+    for prompt in prompts:
+        points = prompt.points
+        for first, last in (
+            [(points.min(axis=0), points.max(axis=0))] if prompt.kind == "box" else zip(points, points, strict=True)
+        ):
+            marks[window.cells(first, last, grid)] = True
+    return marks
+
+
+class Clicker:
+    """Answers prompts on one scan. It remembers them as long as the mask bears them out, so an undo drops one."""
+
+    def __init__(self, scan: Scan, model: ClickModel) -> None:
+        self.stack, self.model = Stack.of(scan), model
+        self._earlier: dict[int, list[Prompt]] = {}
+
+    def answer(self, labels: Array, value: int, prompt: Prompt, *, overpaint: bool = False) -> Edit:
+        """How the structure `value` of the upright `labels` changes. It takes from others only with `overpaint`."""
+        stack, labels = self.stack, self.stack.arrange(labels)
+        prompt = self._checked(replace(prompt, points=prompt.points[:, stack.order]))
+        held = [
+            each
+            for each in self._earlier.get(value, ())
+            if each.kind != "box" and (np.mean(labels[*each.points.T] == value) > 0.5) == (each.kind == "inside")
+        ]
+        # A new prompt overrules an old one on the same spot.
+        held = [each for each in held if not (each.points[:, None] == prompt.points).all(axis=2).any()]
+        prompts = self._earlier[value] = [*held, prompt]
+        mask = logits = np.zeros(SHAPE, np.float32)
+
+        def known(window: Window) -> Array:
+            nonlocal mask
+            mask = window.read(labels, value)
+            return np.asarray(mask > 0.5)
+
+        def found(window: Window) -> Array:
+            nonlocal logits
+            marks = [_marked(window, [each for each in prompts if each.kind == kind], MARK_SHAPE) for kind in KINDS]
+            old, image = known(window), stack.brightness(window.read(stack.voxels))
+            logits = self.model.logits(image, mask, np.array(marks, np.float32))
+            return np.asarray(old | (logits > 0))
+
+        window = self._fitted(self._first_window(prompt), prompt, known, must_show=True)
+        window = self._fitted(window, prompt, found)
+        seeds, old = _marked(window, [prompt], SHAPE), mask > 0.5
+        fields = dict[Kind, Array]()
+        for kind, way, error in zip(KINDS, (1, -1), ((logits > 0) & ~old, (logits < 0) & old), strict=False):
+            if prompt.kind in (kind, "box"):
+                near = _error_at(error, seeds)
+                fields[kind] = np.where(near, (way * logits).clip(-_SURE_LOGIT, _SURE_LOGIT), np.float32(-_SURE_LOGIT))
+        return self._edit(labels, value, prompt, window, fields, overpaint=overpaint)
+
+    def _checked(self, prompt: Prompt) -> Prompt:
+        """Without what lies beyond the scan."""
+        points, last = prompt.points, np.array(self.stack.voxels.shape) - 1
+        if prompt.kind == "box":
+            if (points.max(axis=0) < 0).any() or (points.min(axis=0) > last).any():
+                raise CausaugError("That box is outside the scan, so nothing has changed.")
+            return replace(prompt, points=points.clip(0, last))
+        points = points[((points >= 0) & (points <= last)).all(axis=1)]
+        if not len(points):
+            raise CausaugError("That click is outside the scan, so nothing has changed.")
+        if prompt.kind == "inside" and self.stack.is_air(points[len(points) // 2]):
+            raise CausaugError("That click is on air, outside the patient, so nothing has changed.")
+        return replace(prompt, points=points)
+
+    def _first_window(self, prompt: Prompt) -> Window:
+        stack, low, high = self.stack, prompt.points.min(axis=0), prompt.points.max(axis=0)
+        side = _SIDE_PER_LENGTH * ((high - low) * stack.spacing).max()
+        if prompt.kind != "box":
+            side = max(side, _FIRST_SIDE * (stack.spacing * stack.voxels.shape)[1:].max())
+        return Window.around((low + high) / 2, side, stack)
+
+    def _fitted(
+        self, window: Window, prompt: Prompt, look: Callable[[Window], Array], *, must_show: bool = False
+    ) -> Window:
+        """The last window that was given to `look`, which says where in it the structure is."""
+        stack = self.stack
+        shape = np.array(stack.voxels.shape)
+        for left in reversed(range(_MAX_TRIES)):
+            region, near = look(window), _grown(_marked(window, [prompt], SHAPE), _NEAR_CELLS)
+            piece = _touching(region, near)
+            cells = bounding_box(piece | _marked(window, [prompt], SHAPE))
+            if not (left and cells) or (must_show and not piece.any()):
+                break
+            low, high = window.voxels_of(cells)
+            cut_low = (low <= window.start - 0.499) & (window.start > 0)
+            cut_high = (high >= window.stop - 0.501) & (window.stop < shape)
+            length = ((high - low) * stack.spacing)[shape > 1].max()
+            if cut_low.any() or cut_high.any():
+                more = window.side * (_WIDENING - 1) / 3 / stack.spacing
+                low, high = low - more * cut_low, high + more * cut_high
+                side = _SIDE_PER_LENGTH * ((high - low) * stack.spacing)[shape > 1].max()
+            elif window.side > max(_MAX_SIDE_PER_LENGTH * length, MIN_PIXELS * stack.spacing[1:].min()):
+                side = max(_SIDE_PER_LENGTH * length, window.side / _MAX_NARROWING)
+            else:
+                break
+            window = Window.around((low + high) / 2, side, stack)
+        return window
+
+    def _edit(
+        self, labels: Array, value: int, prompt: Prompt, window: Window, fields: dict[Kind, Array], *, overpaint: bool
+    ) -> Edit:
+        """The change on the scan's own grid. What was clicked changes in any case."""
+        parts = [(kind, *part) for kind, field in fields.items() for part in window.positive(field)]
+        if prompt.kind != "box":
+            parts += [
+                (prompt.kind, tuple(slice(at, at + 1) for at in point), np.array(True))
+                for point in prompt.points.tolist()
+            ]
+        box = enclosing(own for _, own, _ in parts) or (slice(0, 0),) * 3
+        before = labels[box]
+        wanted = {kind: np.zeros(before.shape, bool) for kind in ("inside", "outside")}
+        for kind, own, block in parts:
+            wanted[kind][*(slice(s.start - o.start, s.stop - o.start) for s, o in zip(own, box, strict=True))] |= block
+        gained, lost = (
+            wanted["inside"] & ((before != value) if overpaint else (before == 0)),
+            wanted["outside"] & (before == value),
+        )
+        back = np.argsort(self.stack.order)
+        return Edit(value, tuple(box[axis] for axis in back), gained.transpose(back), lost.transpose(back))
