@@ -70,7 +70,7 @@ def test_variants_follow_their_seed_and_leave_with_their_scan(state):
         return state.variants.tiles[-1]
 
     first = preview()
-    assert [tile.title for tile in state.variants.tiles] == ["mask", "source", "gin"]
+    assert [tile.title for tile in state.variants.tiles] == ["source", "gin"]
     assert (first.axis, first.index, first.voxels.shape) == (1, 20, (12, 1, 56))
     assert np.array_equal(preview().voxels, first.voxels)
     state.variants.reseed()
@@ -92,7 +92,7 @@ def test_the_style_set_is_paged_worst_first_and_left_with_its_project(state, tmp
     assert [tile.entry.score for tile in page.tiles] == scores[page.number * PAGE :]
     entry = page.tiles[0].entry
     for rejected, ids in ((True, {entry.id}), (False, set())):
-        page.reject(entry, rejected)
+        page.reject([entry], rejected)
         assert page.rejected == Project(folder).styles.rejected() == ids
     late = page.turn_to(0)
     case_actions.create_project(state, tmp_path / "other").run()

@@ -34,7 +34,7 @@ def test_the_tick_for_cases_without_masks_and_the_buttons_that_learn(desk, datas
     desk.state.drafts["train"].edit("use_unlabelled", True)
     for press, stage in (
         (desk.train.start_button.click, "train"),
-        (desk.styles.learn_button.click, "learn"),
+        (desk.styles.generators.learn_button.click, "learn"),
         (desk.cases.review.entries["Tune the click model"].trigger, "clicks"),
     ):
         press()

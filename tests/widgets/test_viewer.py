@@ -192,12 +192,12 @@ def test_the_whole_story(open_desk, tmp_path):
 
     at = crosshair(desk.canvas)[0]
     desk.click(desk.styles.preview_button)
-    desk.wait(lambda: desk.styles.gallery.count() == 4)
-    first = desk.state.variants.tiles[2].voxels
+    desk.wait(lambda: desk.styles.gallery.count() == 2)
+    first = desk.state.variants.tiles[1].voxels
     desk.click(desk.styles.seed_button)
-    desk.wait(lambda: desk.styles.gallery.count() == 4)
-    assert not np.array_equal(first, desk.state.variants.tiles[2].voxels)
-    desk.styles.open_variant(desk.styles.gallery.item(2))
+    desk.wait(lambda: desk.styles.gallery.count() == 2)
+    assert not np.array_equal(first, desk.state.variants.tiles[1].voxels)
+    desk.styles.open_variant(desk.styles.gallery.item(1))
     assert desk.viewer.layers["tissue"].data.shape == (1, 48, 56)
     assert np.allclose(desk.viewer.layers["tissue"].translate[0], desk.viewer.dims.point[0])
     assert desk.canvas.image.world_to_data(desk.viewer.layers["tissue"].translate)[0] == pytest.approx(at)
@@ -239,12 +239,24 @@ def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_pa
     desk.click(browser.buttons[0])
     worst = desk.state.style_page.tiles[0].entry
     assert worst.score == min(each.score for each in project.styles.entries())
-    browser.gallery.item(0).setCheckState(Qt.CheckState.Unchecked)
+    for number in (0, 5, 6):
+        browser.gallery.item(number).setSelected(True)
+    desk.click(browser.reject_button)
+    assert len(project.styles.rejected()) == 3
+    assert [browser.gallery.item(number).text() == "rejected" for number in (4, 5, 6)] == [False, True, True]
+    browser.gallery.item(0).setSelected(False)
+    desk.click(browser.restore_button)
     assert project.styles.rejected() == {worst.id}
+    assert browser.gallery.item(5).text() != "rejected"
+    desk.state.drafts["train"].edit("min_style_score", 1)
+    assert browser.gallery.item(5).text() == "score too low"
+    desk.state.drafts["train"].edit("min_style_score", 0)
 
     before = project.styles.entries()
     project.set_split("case4", "train")
-    desk.train.styles.choose(["diffusion"])
+    desk.styles.styles.choose(["diffusion"])
+    assert desk.train.styles.chosen == ("diffusion",)
+    desk.wait(lambda: f"{len(before)} images, {len(project.styles.usable(0))} are" in desk.train.style_set.text())
     for name, value in (("steps", 1), ("batch", 2)):
         desk.train.expert.fields[name].value = value
     desk.click(desk.train.start_button)
@@ -252,7 +264,7 @@ def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_pa
     assert Job(desk.state.job).wait().state == "done"
     assert {job.spec.work.stage for job in Job.all_in(project.folder)} == {"generate", "train"}
     assert (project.styles.entries(), project.styles.rejected()) == (before, {worst.id})
-    desk.click(desk.styles.make_button)
+    desk.click(desk.styles.generators.make_button)
     assert "generate runs, because" in desk.styles.activity.dialog.text()
     desk.answer(desk.styles, "Cancel")
     assert len(list(Job.all_in(project.folder))) == 2
@@ -275,7 +287,7 @@ def test_the_viewer_never_loads_torch_nor_pyqtgraph_without_a_curve():
         viewer.close()
     """
     assert (
-        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200).stdout == "5 False\n"
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200).stdout == "3 False\n"
     )
 
 

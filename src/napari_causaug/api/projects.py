@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from napari_causaug.api.jobs import submit
-from napari_causaug.api.stages import all_stages, clicks_spec, diffusion_stages, learn_spec
+from napari_causaug.api.stages import all_stages, clicks_spec, diffusion_stages, generate_spec, learn_spec
 from napari_causaug.api.staleness import stale_stages
 from napari_causaug.data.dataset import read_dataset
+from napari_causaug.diffusion.cards import READY_GENERATOR, is_learned
 from napari_causaug.errors import CausaugError, NeedsConsent
 from napari_causaug.files import file_name
 from napari_causaug.gate import Gate
+from napari_causaug.hashing import network_key
 from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.inference.choice import Models
@@ -91,9 +93,22 @@ def _unused(project: Project, name: str) -> Path:
     return next(path for path in paths if not path.exists() and not (project.jobs / f"{path.name}.job").exists())
 
 
-def learn_looks(project: Project, *, overwrite: bool = False) -> Job:
+def learn_looks(project: Project, values: Mapping[str, Any], *, overwrite: bool = False) -> Job:
     """Start the job that learns the project's generator."""
-    return submit([learn_spec(project.folder)], Placement.of(on="background"), project, overwrite=overwrite)[0]
+    return submit([learn_spec(project.folder, **values)], Placement.of(on="background"), project, overwrite=overwrite)[
+        0
+    ]
+
+
+def draw_style_set(
+    project: Project, values: Mapping[str, Any], *, confirmed: bool = False, overwrite: bool = False
+) -> Job:
+    """Start the job that has the project's learned generator, or else the ready one, draw its style set."""
+    generator = project.generator if is_learned(project.generator) else READY_GENERATOR
+    spec = generate_spec(project.folder, generator=generator, **values)
+    if not confirmed and project.styles.exists and project.styles.card.generator != network_key(generator):
+        raise NeedsConsent("The style set is of another generator. Its images will be set aside, and drawn anew.")
+    return submit([spec], Placement.of(on="background"), project, overwrite=overwrite)[0]
 
 
 def tune_clicks(project: Project, *, overwrite: bool = False) -> Job:

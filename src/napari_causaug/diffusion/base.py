@@ -15,12 +15,11 @@ import torch
 import transformers
 from torch import Tensor
 
+from napari_causaug.diffusion.budgets import usual_base
 from napari_causaug.diffusion.cards import (
     CARD,
     NETWORK_PARTS,
     NO_MAPPING,
-    PAPER_BASE,
-    STARTER,
     BaseCard,
     absolute_base,
     base_folder,
@@ -49,7 +48,7 @@ def frozen_type(device: torch.device, wanted: Precision) -> torch.dtype:
 
 def base_name(wanted: str | None, device: torch.device) -> str:
     """The name under which a later stage finds this base again."""
-    return absolute_base(wanted or (PAPER_BASE if device.type == "cuda" else STARTER))
+    return absolute_base(wanted or usual_base(device.type))
 
 
 def locate(name: str) -> Path:

@@ -1,6 +1,7 @@
 """The stage that fills a style set. Run again, it draws only what is missing."""
 
 import logging
+import time
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -60,9 +61,15 @@ def generate(
     rejected += styles.carry_rejections([entry for _, entry in missing if entry.id not in held])
     if rejected:
         _log.info(f"{rejected} images stay rejected, as you turned down their slice and prompt before.")
-    dropped: Counter[str] = Counter()
+    dropped, drawn = Counter[str](), 0
+    if settings.minutes:
+        missing.sort(key=lambda pair: pair[1].id)  # A hash, so that any first few stand for all.
     for start in range(0, len(missing), sampler.batch):
-        run.progress(1 - (len(missing) - start) / len(wanted), "Generating")
+        spent = (time.monotonic() - run.started) / 60 / settings.minutes if settings.minutes else 0
+        if drawn and spent >= 1:
+            _log.info(f"The time is up, and {len(missing) - drawn} images are left to draw.")
+            break
+        run.progress(max(min(spent, 1), 1 - (len(missing) - start) / len(wanted)), "Generating")
         places, entries = zip(*missing[start : start + sampler.batch], strict=True)
         classes = np.stack([pairs.classes(place) for place in places])
         sources = np.stack([pairs.image(place) for place in places])
@@ -79,6 +86,7 @@ def generate(
                 mask,
                 run.rank,
             )
+        drawn += len(entries)
         write_sheet(
             run.preview,
             [
@@ -89,8 +97,8 @@ def generate(
             ],
         )
     reasons = "".join(f", dropped {count} as {reason}" for reason, count in dropped.items())
-    _log.info(f"Drew {len(missing)} images{reasons}; {len(wanted) - len(missing)} were there already.")
-    if missing and dropped.total() == len(missing):
+    _log.info(f"Drew {drawn} images{reasons}; {len(wanted) - len(missing)} were there already.")
+    if drawn and dropped.total() == drawn:
         raise CausaugError(
             f"Every generated image was {dropped.most_common(1)[0][0]}; check the base model, or train the "
             "ControlNet longer."

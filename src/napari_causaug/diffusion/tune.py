@@ -6,7 +6,7 @@ Neither sees a modality in its prompts.
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import diffusers
 import numpy as np
@@ -15,6 +15,7 @@ import torch
 from napari_causaug.data.case import Dataset
 from napari_causaug.diffusion import compact
 from napari_causaug.diffusion.base import Base, base_name, frozen_type, locate
+from napari_causaug.diffusion.budgets import Kind, usual_budget
 from napari_causaug.diffusion.cards import CARD, NO_MAPPING, TunedCard
 from napari_causaug.diffusion.content import CHANNELS
 from napari_causaug.diffusion.denoising import MAX_LATENTS, Denoiser, Noiser, NoisyBatch, cache_latents, condition_of
@@ -28,11 +29,6 @@ from napari_causaug.training.muon import Muon
 from napari_causaug.training.randomness import StepRandom
 from napari_causaug.training.run import Run
 
-Kind = Literal["adapt", "control"]
-
-_COMPACT = {"adapt": (500, 16, 1e-3), "control": (2500, 16, 3e-3)}
-_FULL_SIZE = {"adapt": (10_000, 2, 2e-6), "control": (10_000, 8, 1e-5)}
-"""(steps, batch, learning rate). The full-size batches and rates are DGInStyle's, which the paper builds on."""
 _LORA_RATE = 1e-4
 _LORA_RANK = 16
 _VIEWS_PER_SLICE = 8
@@ -54,7 +50,8 @@ class _Tuning:
         with self.accelerator.main_process_first():
             self.base = Base(locate(self.base_name), self.device, frozen_type(self.device, settings.precision))
             self.pairs = Pairs(dataset, self.base, settings.plane, settings.anatomy, cache, run.progress)
-        steps, batch, self.rate = (_COMPACT if self.base.card else _FULL_SIZE)[kind]
+        usual = usual_budget(kind, self.base_name)
+        steps, batch, self.rate = usual.steps, usual.batch, usual.rate
         self.settings = settings if settings.steps or settings.minutes else settings.changed(steps=steps)
         ranks = self.accelerator.num_processes
         self.batch = settings.batch or -(-batch // ranks) * ranks

@@ -15,10 +15,10 @@ def main() -> None:
     with listening(notes.append), os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # What a library prints must not reach the pipe.
         while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-            image, classes, structures, spec = pickle.load(sys.stdin.buffer)
+            request = pickle.load(sys.stdin.buffer)
             notes.clear()
             try:
-                pickle.dump((restyle_slices(image[None], classes[None], structures, spec)[0], notes), answers)
+                pickle.dump((restyle_slices(*request), notes), answers)
             except Exception as error:
                 pickle.dump((None, [explain_failure(error)]), answers)
             answers.flush()

@@ -10,6 +10,7 @@ from contextlib import suppress
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Structure
+from napari_causaug.jobs.hardware import NO_CONSOLE
 from napari_causaug.plan.style_spec import StyleSpec
 
 
@@ -21,9 +22,9 @@ class Previews:
         self._lock = threading.Lock()
 
     def restyle(
-        self, image: Array, classes: Array, structures: Sequence[Structure], spec: StyleSpec
+        self, images: Array, classes: Array, structures: Sequence[Structure], spec: StyleSpec
     ) -> tuple[Array, list[str]]:
-        """The restyled slice, and what the user should know of it. All three arrays are uint8 (row, column)."""
+        """The restyled slices, and what the user should know of them. The arrays are uint8 (slice, row, column)."""
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self.close()
@@ -32,13 +33,13 @@ class Previews:
                     command,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+                    creationflags=NO_CONSOLE,
                 )
             requests, answers = self._process.stdin, self._process.stdout
             assert requests
             assert answers
             try:
-                pickle.dump((image, classes, tuple(structures), spec), requests)
+                pickle.dump((images, classes, tuple(structures), spec), requests)
                 requests.flush()
                 styled, notes = pickle.load(answers)
             except (EOFError, OSError, ValueError) as error:

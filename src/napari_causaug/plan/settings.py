@@ -306,6 +306,14 @@ class GenerateSettings(SamplerSettings):
     )
     prompt: tuple[str, ...] = Field((), description="Free prompts, used as they are, beside those.")
     per_slice: int = Field(1, ge=1, le=1000, description="Images for each slice and prompt. Raise it to extend a set.")
+    minutes: Annotated[float, Field(gt=0, le=100_000)] | None = Field(
+        None, description="Stop after this time, with images of slices at random. The same command again adds more."
+    )
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The time decides how many images there are, and not what they are."""
+        return {name: value for name, value in super().identity.items() if name != "minutes"}
 
     @model_validator(mode="after")
     def _some_prompt(self) -> Self:

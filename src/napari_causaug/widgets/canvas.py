@@ -14,6 +14,7 @@ from superqt.utils import qthrottled
 
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.edit import Edit
+from napari_causaug.imaging.geometry import PLANE_AXES
 from napari_causaug.widgets import layers
 from napari_causaug.widgets.activity import Dispatcher
 from napari_causaug.widgets.case_actions import read_ahead
@@ -21,7 +22,6 @@ from napari_causaug.widgets.document import Document
 from napari_causaug.widgets.layers import KEY
 from napari_causaug.widgets.radiology import go_to, plane_on_screen, show_plane, show_upright
 from napari_causaug.widgets.state import ViewerState
-from napari_causaug.widgets.variants import Variant
 
 _SAVE_MS = 500
 _WATCH_MS = 1500
@@ -57,6 +57,7 @@ class Canvas(QObject):
         watch.start(_WATCH_MS)
         self._reading_ahead = partial(read_ahead, self.state)
         self.state.changed.connect(self._sync)
+        self.state.variants.changed.connect(self._sync_variant)
         self.state.case_list.changed.connect(self._list_changed)
         viewer.layers.events.removed.connect(self._layer_removed)
         viewer.layers.events.inserted.connect(self._layer_inserted)
@@ -93,9 +94,14 @@ class Canvas(QObject):
         """Whether it is one of the layers that show the state."""
         return any(layer is each for each in self._layers.values())
 
+    @property
+    def surface(self) -> Any:
+        """The Qt widget on which napari draws."""
+        return self.viewer.window._qt_viewer.canvas.native
+
     def take_keys(self) -> None:
         """Move the keyboard's focus to the canvas, where the tools' keys work."""
-        self.viewer.window._qt_viewer.canvas.native.setFocus()
+        self.surface.setFocus()
 
     def _watch(self) -> None:
         for make in (self.state.reload, self.state.case_list.read):
@@ -136,6 +142,7 @@ class Canvas(QObject):
         return is_new
 
     def _show(self, document: Document | None) -> None:
+        self.state.variants.set(shown=None)
         old, self._document, self._shown = self._document, document, {}
         self.leave_3d()
         # A stroke under way would go on in a layer that is kept, on another patient.
@@ -210,11 +217,24 @@ class Canvas(QObject):
                 layer.visible = True
                 self.viewer.layers.selection.active = layer
 
-    def show_variant(self, variant: Variant) -> None:
-        """Lay a restyled slice over its scan, under the mask, and go there."""
-        assert self.state.scan
-        self.show_extra("variant", *layers.variant_layer(variant, self.state.scan.geometry))
-        go_to(self.viewer, self._layers["variant"].translate, [variant.axis])
+    def _sync_variant(self) -> None:
+        """A restyled slice or volume lies over its scan, under the outlines of the mask."""
+        variants, scan = self.state.variants, self.state.scan
+        variant = variants.shown
+        if self._is_new("variant", variant):
+            self._remove(["variant"])
+            if self.labels:
+                self.labels.contour = int(bool(variant))
+            if variant and scan:
+                self.show_extra("variant", *layers.variant_layer(variant, scan.geometry))
+                if plane_on_screen(self.viewer) != variant.plane:
+                    show_plane(self.viewer, variant.plane)
+                if variant.voxels.shape[variant.axis] == 1:
+                    go_to(self.viewer, self._layers["variant"].translate, [variant.axis])
+        if variant and (layer := self._layers.get("variant")):
+            across = PLANE_AXES[plane_on_screen(self.viewer)][2]
+            width = round(variants.wipe * variant.voxels.shape[across])
+            layer.data, layer.visible = variant.voxels[(slice(None),) * across + (slice(max(width, 1)),)], width > 0
 
     def show_worst_slice(self) -> None:
         """Go to where the model was least sure."""
@@ -289,6 +309,8 @@ class Canvas(QObject):
             self.state.close_mask()
         elif role == "uncertainty":
             self.state.set(shows_uncertainty=False)
+        elif role == "variant":
+            self.state.variants.set(shown=None)
         elif role == "difference":
             self.state.set(difference=None)
         else:

@@ -62,27 +62,39 @@ def show_plan(state: ViewerState, values: Mapping[str, Any]) -> Task:
     return Task(work, _tell)
 
 
-def make_style_set(state: ViewerState, anatomy: str, adapt: Mapping[str, Any], generate: Mapping[str, Any]) -> Task:
+def make_style_set(state: ViewerState, anatomy: str, changes: Mapping[str, Mapping[str, Any]]) -> Task:
     """Run the diffusion stages that are out of date. Before any result is replaced, the user is told why."""
     project = state.project
     assert project
 
     def work(progress: Progress, **answers: bool) -> Message:
         state.save_edits()
-        started, reasons = projects.make_style_set(project, anatomy, {"adapt": adapt, "generate": generate}, **answers)
+        started, reasons = projects.make_style_set(project, anatomy, changes, **answers)
         return Message(reasons, job=started[0].folder) if started else Message(["The style set is up to date."])
 
     return Task(work, _tell)
 
 
-def learn_looks(state: ViewerState) -> Task:
+def draw_style_set(state: ViewerState, values: Mapping[str, Any]) -> Task:
+    """Have the learned generator draw the style set, in the background."""
+    project = state.project
+    assert project
+
+    def work(progress: Progress, **answers: bool) -> Message:
+        state.save_edits()
+        return Message(job=projects.draw_style_set(project, values, **answers).folder)
+
+    return Task(work, _tell)
+
+
+def learn_looks(state: ViewerState, values: Mapping[str, Any]) -> Task:
     """Learn the project's generator in the background."""
     project = state.project
     assert project
 
     def work(progress: Progress, overwrite: bool = False) -> Message:
         state.save_edits()
-        job = projects.learn_looks(project, overwrite=overwrite)
+        job = projects.learn_looks(project, values, overwrite=overwrite)
         return Message(["Started. When it is done, prompts are drawn in the looks of your own scans."], job=job.folder)
 
     return Task(work, _tell)

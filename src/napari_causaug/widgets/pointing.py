@@ -82,7 +82,7 @@ class PointingTools(QObject):
         super().__init__(parent)
         self.canvas, self.state, self.activity = canvas, canvas.state, activity
         self.assistant, self.tool = Assistant(), ""
-        self.trace = Trace(canvas.viewer.window._qt_viewer.canvas.native)
+        self.trace = Trace(canvas.surface)
         self.destroyed.connect(self.trace.deleteLater)
         self._waiting = deque[tuple[Document, Callable[[], Edit], bool]]()
         self.buttons = {tool: button(title, partial(self.toggle, tool)) for tool, (title, *_) in TOOLS.items()}

@@ -31,7 +31,7 @@ class Reading(QObject):
     def __init__(self, canvas: Canvas, parent: QObject) -> None:
         super().__init__(parent)
         self.canvas, self.viewer = canvas, canvas.viewer
-        self.surface = self.viewer.window._qt_viewer.canvas.native
+        self.surface = canvas.surface
         self._turned = 0
         self._grabbed: tuple[QPointF, float, float] | None = None
         """Where a drag began, and the window and the level then."""

@@ -12,7 +12,15 @@ from napari_causaug.files import stamp
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.summary import Summary
-from napari_causaug.plan.settings import AdaptSettings, GenerateSettings, Placement, Settings, TrainSettings
+from napari_causaug.plan.settings import (
+    AdaptSettings,
+    ControlSettings,
+    GenerateSettings,
+    LearnSettings,
+    Placement,
+    Settings,
+    TrainSettings,
+)
 from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.curation import Undo
 from napari_causaug.project.manifest import FILE_NAME
@@ -29,7 +37,12 @@ from napari_causaug.widgets.style_page import StylePage
 from napari_causaug.widgets.task import Task
 from napari_causaug.widgets.variants import StyleVariants
 
-_EDITED: dict[str, type[Settings]] = {"train": TrainSettings, "adapt": AdaptSettings, "generate": GenerateSettings}
+_EDITED: dict[str, type[Settings]] = {
+    "train": TrainSettings,
+    "adapt": AdaptSettings,
+    "control": ControlSettings,
+    "generate": GenerateSettings,
+}
 
 
 class ViewerState:
@@ -71,6 +84,7 @@ class ViewerState:
         self.variants, self.style_page = StyleVariants(self), StylePage(self)
         self.drafts = {stage: Draft(kind) for stage, kind in _EDITED.items()}
         """The project's settings as the forms show them, by their table in `project.toml`."""
+        self.learning = Draft(LearnSettings)
         self.placement = Draft(Placement, on="background")
         self._seen: object = None
         if (last := Recent.load().project) and Project.is_at(last):

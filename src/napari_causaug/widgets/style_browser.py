@@ -1,47 +1,16 @@
-"""The galleries of the Styles panel."""
+"""The part of the Styles panel in which generated images are looked over."""
 
-from collections.abc import Sequence
+from functools import partial
 
-from qtpy.QtCore import QSignalBlocker, QSize, Qt
-from qtpy.QtGui import QIcon
-from qtpy.QtWidgets import QListView, QListWidget, QListWidgetItem, QWidget
+from qtpy.QtCore import QSignalBlocker
+from qtpy.QtWidgets import QAbstractItemView, QListWidgetItem, QWidget
 
 from napari_causaug.widgets.activity import Activity
+from napari_causaug.widgets.gallery import Gallery
 from napari_causaug.widgets.panel import NO_PROJECT
-from napari_causaug.widgets.parts import button, column, fitted, offer, pixmap, row, text
+from napari_causaug.widgets.parts import button, column, offer, row, text
 from napari_causaug.widgets.state import ViewerState
-from napari_causaug.widgets.variants import Tile
-
-_TILE = 108
-
-
-class Gallery(QListWidget):
-    """Two rows of pictures with captions; more scroll."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._drawn: list[Tile] = []
-        self.setViewMode(QListView.ViewMode.IconMode)
-        self.setMovement(QListView.Movement.Static)
-        self.setResizeMode(QListView.ResizeMode.Adjust)
-        self.setTextElideMode(Qt.TextElideMode.ElideLeft)  # A prompt ends in its modality.
-        self.setIconSize(QSize(_TILE, _TILE))
-        self.setGridSize(QSize(_TILE + 6, _TILE + self.fontMetrics().height() + 10))
-        self.setFixedHeight(2 * self.gridSize().height() + 10)
-
-    def fill(self, tiles: Sequence[Tile], ticked: Sequence[bool] = ()) -> None:
-        """Show these, with a switch each if `ticked` is given. The same tiles keep their place and selection."""
-        with QSignalBlocker(self):
-            if self._drawn != list(tiles):
-                self._drawn = list(tiles)
-                self.clear()
-                for tile in tiles:
-                    icon = QIcon(picture := fitted(pixmap(tile.rgb), _TILE, _TILE))
-                    icon.addPixmap(picture, QIcon.Mode.Selected)
-                    QListWidgetItem(icon, tile.title, self)
-            for number, tick in enumerate(ticked):
-                if item := self.item(number):
-                    item.setCheckState(Qt.CheckState.Checked if tick else Qt.CheckState.Unchecked)
+from napari_causaug.widgets.style_page import StyledTile
 
 
 class StyleBrowser(QWidget):
@@ -50,28 +19,48 @@ class StyleBrowser(QWidget):
     def __init__(self, state: ViewerState, activity: Activity) -> None:
         super().__init__()
         self.state, self.page, self.activity = state, state.style_page, activity
-        self.gallery, self.summary = Gallery(), text()
-        self.gallery.itemChanged.connect(self._ticked)
+        self.gallery, self.summary = Gallery(108), text()
+        self.gallery.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.gallery.itemClicked.connect(self._describe)
+        self.gallery.itemSelectionChanged.connect(self._refresh)
+        self.gallery.itemDoubleClicked.connect(lambda _: self._enlarge())
         self.buttons = [
             button("Worst first", lambda: activity.run(self.page.turn_to(0))),
             button("<", lambda: activity.run(self.page.turn_to(self.page.number - 1))),
             button(">", lambda: activity.run(self.page.turn_to(self.page.number + 1))),
         ]
-        column(row(*self.buttons), self.summary, self.gallery, on=self)
-        for signal in (state.changed, self.page.changed):
+        self.reject_button = button("Reject", partial(self._reject, rejected=True))
+        self.restore_button = button("Restore", partial(self._reject, rejected=False))
+        self.enlarge_button = button("Show large", self._enlarge)
+        self._on_selection = (self.reject_button, self.restore_button, self.enlarge_button)
+        column(row(*self.buttons), self.summary, self.gallery, row(*self._on_selection), on=self)
+        for signal in (state.changed, self.page.changed, state.drafts["train"].changed):
             signal.connect(self._refresh)
         self._refresh()
+
+    @property
+    def _selected(self) -> list[StyledTile]:
+        return [self.page.tiles[index.row()] for index in self.gallery.selectedIndexes()]
 
     def _refresh(self) -> None:
         for control in self.buttons:
             offer(control, "" if self.state.project else NO_PROJECT)
         self.summary.setText(self.page.summary)
-        self.gallery.fill(self.page.tiles, [each.entry.id not in self.page.rejected for each in self.page.tiles])
+        causes = {each: self.page.exclusion(each.entry) for each in self.page.tiles}
+        self.gallery.fill(self.page.tiles, [each for each, cause in causes.items() if cause])
+        with QSignalBlocker(self.gallery):
+            for number, (tile, cause) in enumerate(causes.items()):
+                if item := self.gallery.item(number):
+                    item.setText(cause or tile.title)
+        for control in self._on_selection:
+            offer(control, "" if self._selected else "Select images first; several with Ctrl or Shift.")
 
     def _describe(self, item: QListWidgetItem) -> None:
         entry = self.page.tiles[self.gallery.row(item)].entry
         self.activity.tell(f'{entry.case}, slice {entry.slice + 1}: "{entry.prompt}", seed {entry.seed}')
 
-    def _ticked(self, item: QListWidgetItem) -> None:
-        self.page.reject(self.page.tiles[self.gallery.row(item)].entry, item.checkState() != Qt.CheckState.Checked)
+    def _reject(self, *, rejected: bool) -> None:
+        self.page.reject([each.entry for each in self._selected], rejected)
+
+    def _enlarge(self) -> None:
+        self.state.variants.set(grid=self._selected)

@@ -1,11 +1,12 @@
 """A page of the project's style set, worst score first, and rejecting its images. It needs no Qt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from psygnal import Signal
 
-from napari_causaug.data.style_set import Styled
+from napari_causaug.data.style_set import Styled, StyleSet
 from napari_causaug.errors import Progress
 from napari_causaug.imaging.overlay import overlay
 from napari_causaug.widgets.task import Task
@@ -22,6 +23,14 @@ class StyledTile(Tile):
     """An image of the style set, with its mask's outline."""
 
     entry: Styled
+
+
+def usage(styles: StyleSet, min_score: float) -> str:
+    """How much of a style set training will use. It reads files."""
+    if not styles.exists:
+        return "There is no style set yet: the diffusion stages will make one first."
+    count = len(styles.entries())
+    return f"Of the style set's {count:,} images, {len(styles.usable(min_score)):,} are neither rejected nor too poor."
 
 
 class StylePage:
@@ -55,7 +64,7 @@ class StylePage:
                 rgb = overlay(styles.image(each), styles.classes(each), structures, fill=0)
                 tiles.append(StyledTile(f"score {each.score:.2f}", rgb, each))
             shown = f"{at * PAGE + 1} to {at * PAGE + len(tiles)} of {len(entries)}."
-            return at, tiles, styles.rejected(), f"{shown} Untick an image to keep it out of training."
+            return at, tiles, styles.rejected(), f"{shown} A dimmed image is kept out of training."
 
         def then(found: tuple[int, list[StyledTile], set[str], str]) -> None:
             if self._state.project is project:
@@ -64,9 +73,15 @@ class StylePage:
 
         return Task(work, then)
 
-    def reject(self, entry: Styled, rejected: bool) -> None:
-        """Keep an image out of training, or take that back."""
+    def exclusion(self, entry: Styled) -> str:
+        """Why training will not use an image of this page. Empty if it will."""
+        is_poor = entry.score < self._state.drafts["train"].values["min_style_score"]
+        return "rejected" if entry.id in self.rejected else "score too low" * is_poor
+
+    def reject(self, entries: Sequence[Styled], rejected: bool) -> None:
+        """Keep images out of training, or take that back."""
         assert self._state.project
-        self._state.project.styles.reject(entry, rejected)
+        for entry in entries:
+            self._state.project.styles.reject(entry, rejected)
         self.rejected = self._state.project.styles.rejected()
         self.changed.emit()

@@ -16,6 +16,7 @@ from napari_causaug.widgets.forms import Form, StyleChoice
 from napari_causaug.widgets.model_list import ModelList
 from napari_causaug.widgets.panel import NO_PROJECT, Panel
 from napari_causaug.widgets.parts import button, column, fold, heading, offer, text
+from napari_causaug.widgets.style_page import usage
 
 _PLACES = [("This computer", "background"), ("A Slurm cluster", "slurm")]
 _USUAL = {
@@ -73,7 +74,7 @@ class TrainPanel(Panel):
         self.where.add_row("Model name", self.name, "Its file's name in the project's folder of models.", 0)
         self.where.add_row("Start from", self.parent_model, "A model to improve.", 1)
         self.start_button = button("Start training", self.start)
-        self.device, self._asked_for = text(), ""
+        self.device, self.style_set, self._asked_for = text(), text(), ""
         self.plan_button = button("Show the plan", self.show_plan)
         about = text(
             "Each slice is also shown in another style, so that the model learns anatomy and not the modality. For "
@@ -85,11 +86,12 @@ class TrainPanel(Panel):
             heading("Styles"),
             about,
             self.styles,
+            self.style_set,
             self.device,
             self.start_button,
             fold("Expert settings", self.plan_button, self.gpus, self.expert),
         )
-        for each in (draft, placement):
+        for each in (draft, placement, self.state.style_page):
             each.changed.connect(self._show_drafts)
         self._show_drafts()
 
@@ -97,12 +99,21 @@ class TrainPanel(Panel):
         self.cluster.setVisible(on_cluster := self.state.placement.values["on"] == "slurm")
         self.device.setVisible(not on_cluster)
         self._find_device(self.state.drafts["train"].values["device"])
+        self._count_styled_images()
         with self.styles.edited.blocked():
             self.styles.choose(self.state.drafts["train"].values["style"])
 
     @override
     def showEvent(self, event: QShowEvent) -> None:
         self._show_drafts()
+
+    def _count_styled_images(self) -> None:
+        project, values = self.state.project, self.state.drafts["train"].values
+        is_used = any(STYLES[name].needs_style_set for name in values["style"] if name in STYLES)
+        self.style_set.setVisible(bool(project and is_used))
+        if project and is_used:
+            count = partial(usage, project.styles, values["min_style_score"])
+            self.activity.dispatcher.fetch(count, self.style_set.setText, self.activity.report)
 
     def _find_device(self, wanted: Device) -> None:
         """It may take seconds, and so waits until the panel is in sight."""
