@@ -24,6 +24,7 @@ DATA = Path(os.environ["CAUSAUG_DATA"])
 WORK = Path("runs/clicks")
 FIRST = WORK / "first.clicks"
 CARD = ClickCard(
+    slices=48,
     licence="CC BY-NC-SA 4.0: non-commercial use only",
     credit="CHAOS (Kavur et al. 2021); CURVAS (Riera-Marin et al. 2024); ACDC (Bernard et al. 2018); CAMUS (Leclerc et "
     "al. 2019); SPIDER (van der Graaf et al. 2024); NSCLC-Radiomics (Aerts et al. 2014); soft-tissue sarcoma "

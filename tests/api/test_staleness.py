@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from phantoms import body, save_dataset, save_nifti
+from projects import update_case
 
 from napari_causaug import Project, train
 from napari_causaug.api.jobs import resume
@@ -54,7 +55,7 @@ def test_what_does_not_decide_a_result_reruns_nothing(project, tmp_path):
     project.edit(lambda _: {"generate": FIELDS["generate"] | {"batch": 3, "guidance": 3}})
     project.edit(lambda manifest: {"structures": [*manifest.structures, Structure.named(9, "not drawn yet")]})
     project.add_scan(save_nifti(tmp_path / "unlabelled.nii", body(9)[0]))
-    project.update_case("case0", subject="renamed")
+    update_case(project, "case0", subject="renamed")
     moved = shutil.copytree(READY_FOLDER / STARTER, tmp_path / "base")
     for given in ({}, {"device": "auto", "checkpoint_every": 5}, {"base": STARTER}, {"base": str(moved)}):
         assert first_stale(project, **given) == ""
@@ -66,7 +67,7 @@ def test_what_does_not_decide_a_result_reruns_nothing(project, tmp_path):
     ("change", "stage", "reason"),
     [
         (lambda project: redraw(project.cases[0]), "adapt", "the training cases changed"),
-        (lambda project: project.update_case("case1", subject="case0"), "adapt", "the training cases changed"),
+        (lambda project: update_case(project, "case1", subject="case0"), "adapt", "the training cases changed"),
         (lambda project: project.edit(lambda _: {"ignore": 7}), "adapt", "the ignore label changed"),
         (lambda project: project.edit(lambda _: {"control": {"seed": 1}}), "control", "the settings (seed) changed"),
         (lambda project: shutil.rmtree(project.controlnet), "control", "its output is gone"),

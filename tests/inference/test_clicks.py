@@ -176,7 +176,7 @@ def test_a_window_puts_a_region_back_where_it_was_read(lengths, seed):
     low = start + (random.uniform(0, 0.4, 3) * lengths).astype(int)
     high = low + np.ceil(random.uniform(0.4, 0.6, 3) * lengths).astype(int)
     labels[*map(slice, low, high)] = 1
-    window, back = Window(start, start + lengths, 0), np.zeros_like(labels)
+    window, back = Window(start, start + lengths, 0, (48, 96, 96)), np.zeros_like(labels)
     for box, block in window.positive(window.read(labels, 1) - 0.5):
         back[box] = block
     where = np.argwhere(back)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from phantoms import UPRIGHT_RAS, body
 from PIL import Image
+from projects import update_case
 
 from napari_causaug import CausaugError, Project, read_mask, score, write_mask
 from napari_causaug.data.sample import IGNORED
@@ -111,7 +112,7 @@ def test_absence_yields_to_a_stroke_but_not_to_a_prediction(project, case, slice
 def test_absence_on_one_picture_says_nothing_of_the_subjects_others(project, sliced, tmp_path):
     for name in ("a", "b"):
         Image.fromarray(np.uint8(body(ord(name))[0][6].clip(0, 255))).save(tmp_path / f"{name}.png")
-        project.update_case(project.add_scan(tmp_path / f"{name}.png").id, subject="one")
+        update_case(project, project.add_scan(tmp_path / f"{name}.png").id, subject="one")
     project.set_absent("a", "left kidney")
     project.set_absent("b", "liver")
     known = [each.known[0].tolist() for each in share_within_subjects([sliced("a"), sliced("b")])]

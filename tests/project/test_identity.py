@@ -11,6 +11,7 @@ import SimpleITK as sitk
 import tomlkit
 from phantoms import PATIENT, body, contents, save_nifti, save_series
 from PIL import Image, PngImagePlugin
+from projects import update_case
 from slices import prepared
 
 from napari_causaug import CausaugError, Project, read_mask, read_scan, write_mask
@@ -262,7 +263,7 @@ def test_renaming_and_renumbering_by_hand_keep_each_structures_voxels(dataset, t
 def test_a_state_that_is_set_by_hand_holds(project, with_aorta, tmp_path):
     case = project.add_scan(scan := read_scan(save_nifti(tmp_path / "d.nii", body(1)[0])), prediction(scan))
     for state, names in (("approved", ["aorta", "liver", "left kidney"]), ("predicted", ["aorta"])):
-        project.update_case(case.name, state=state)
+        update_case(project, case.name, state=state)
         assert taught(project, tmp_path) == names
 
 

@@ -6,7 +6,7 @@ from phantoms import body, dice
 from napari_causaug import Project, read_mask, read_scan, segment_by_clicks
 from napari_causaug.imaging.identity import Authorship
 from napari_causaug.inference.click_model import ClickModel
-from napari_causaug.inference.click_window import SHAPE
+from napari_causaug.inference.click_window import grid_of
 from napari_causaug.segmenter.clicks.export import load_weights
 from napari_causaug.segmenter.clicks.fields import across_slices
 from napari_causaug.segmenter.clicks.network import ClickUNet
@@ -31,7 +31,7 @@ def test_a_windows_target_lies_on_its_structure(case, max_voxels):
     assert volume.image.numel() <= max_voxels
     volume.image[:] = volume.numbers == 1
     volume.pieces[:] = [each for each in volume.pieces if each.number == 1]
-    windows = WindowSampler([([volume], 1)])(random(0))
+    windows = WindowSampler([([volume], 1)], 24)(random(0))
     shown = windows.target.flatten(1).std(dim=1) > 0.1
     assert shown.sum() > 4
     assert (windows.image - windows.target)[shown].abs().mean() < 0.01
@@ -47,11 +47,11 @@ def test_a_structure_that_is_drawn_on_some_slices_is_not_learned(case):
 
 
 def test_the_simulated_user_points_at_errors_and_boxes_the_structure(case):
-    sampler, counts = WindowSampler([([Volume.of(*case)], 1)]), np.zeros(3)
+    sampler, counts = WindowSampler([([Volume.of(*case)], 1)], 24), np.zeros(3)
     for step in range(4):
         windows = sampler(rng := random(step))
         target = across_slices(windows.mixing, windows.target)
-        marks = prompt(target, with_errors(target, rng), torch.eye(SHAPE[0]).expand(8, -1, -1), rng) > 0
+        marks = prompt(target, with_errors(target, rng), torch.eye(24).expand(8, -1, -1), rng) > 0
         true = torch.nn.functional.avg_pool2d(target, 2) > 0.5
         assert true[marks[:, 0]].all()
         assert not true[marks[:, 1]].any()
@@ -63,11 +63,15 @@ def test_the_simulated_user_points_at_errors_and_boxes_the_structure(case):
 def test_onnxruntime_answers_as_torch_does():
     model, network = ClickModel.load(), ClickUNet()
     load_weights(network, model)
-    image, marks = np.random.default_rng(0).normal(size=SHAPE).astype(np.float32), np.zeros((3, 48, 48, 48), np.float32)
-    image[10:30, 20:70, 30:60] += 3
-    marks[0, 20, 22, 22] = 1
+    shape = grid_of(model.card.slices)
+    image, marks = (
+        np.random.default_rng(0).normal(size=shape).astype(np.float32),
+        np.zeros((3, *shape[:1] * 3), np.float32),
+    )
+    image[5:20, 10:40, 15:35] += 3
+    marks[0, 12, 12, 12] = 1
     with torch.no_grad():
-        own = network(torch.tensor(image)[None, None], torch.zeros(1, 1, *SHAPE), torch.tensor(marks)[None])
+        own = network(torch.tensor(image)[None, None], torch.zeros(1, 1, *shape), torch.tensor(marks)[None])
     assert np.allclose(model.logits(image, 0 * image, marks), own[0, 0].numpy(), atol=1e-2)
 
 

@@ -9,6 +9,7 @@ import nibabel
 import numpy as np
 import pytest
 from phantoms import body, save_nifti
+from projects import update_case
 
 from napari_causaug import CausaugError, Project, read_mask
 from napari_causaug.imaging.demo import SAMPLE_CT
@@ -64,7 +65,7 @@ def test_a_stroke_keeps_what_another_program_has_saved_meanwhile(state, program)
 
 
 def test_a_mask_that_changed_unseen_is_not_approved(state):
-    state.project.update_case("case0", state="predicted")
+    update_case(state.project, "case0", state="predicted")
     save_nifti(state.case.mask, LABELS % 2)
     with pytest.raises(CausaugError, match="Another program"):
         case_actions.approve(state).run()

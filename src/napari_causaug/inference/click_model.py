@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from napari_causaug.errors import reading
 from napari_causaug.imaging.geometry import Array
@@ -21,6 +22,8 @@ class ClickCard(Versioned):
 
     kind_of_file = "click model"
 
+    slices: int = Field(multiple_of=8, ge=8, le=128)
+    """Of the network's grid."""
     training: dict[str, object] = {}
     data: str = ""
     credit: str = ""

@@ -13,15 +13,17 @@ from napari_causaug.imaging.probabilities import moved
 from napari_causaug.imaging.resize import Box, axis_weights, resized_blocks, resized_region
 from napari_causaug.imaging.scan import Scan
 
-SHAPE = (48, 96, 96)
-"""The network's (slice, row, column)."""
-MARK_SHAPE = (48, 48, 48)
 MIN_PIXELS = 20
 """A window is at least this many of the scan's pixels wide."""
 _AIR_HU = (-930, -500)
 _AIR_SHARES = (0.05, 0.15)
 """Of a scan's range: air is darker than the first, and tissue brighter than the second."""
 _MIN_TISSUE_PIXELS = 3
+
+
+def grid_of(slices: int) -> tuple[int, int, int]:
+    """The (slice, row, column) of a network's image. Prompts are marked on a cube, with half the rows and columns."""
+    return slices, 2 * slices, 2 * slices
 
 
 def clipped_cube(centre: Array, side: float, shape: Array, spacing: Array) -> tuple[Array, Array]:
@@ -86,11 +88,13 @@ class Window:
     stop: Array
     side: float
     """That of the cube that it was cut from, in mm."""
+    shape: tuple[int, ...]
+    """Of the network's grid."""
 
     @classmethod
-    def around(cls, centre: Array, side: float, stack: Stack) -> "Window":
+    def around(cls, centre: Array, side: float, stack: Stack, shape: tuple[int, ...]) -> "Window":
         """As `clipped_cube`."""
-        return cls(*clipped_cube(centre, side, np.array(stack.voxels.shape), stack.spacing), side)
+        return cls(*clipped_cube(centre, side, np.array(stack.voxels.shape), stack.spacing), side, shape)
 
     @property
     def box(self) -> Box:
@@ -101,9 +105,9 @@ class Window:
         """`volume` on the network's grid, or the share of each cell in which it has this `value`."""
         lengths = (self.stop - self.start).tolist()
         # Under two voxels a cell along each axis are read, so that the time does not grow with the scan.
-        steps = [max(1, math.ceil(length / cells / 2)) for length, cells in zip(lengths, SHAPE, strict=True)]
+        steps = [max(1, math.ceil(length / cells / 2)) for length, cells in zip(lengths, self.shape, strict=True)]
         chosen = tuple(slice((length - 1) % step // 2, None, step) for length, step in zip(lengths, steps, strict=True))
-        weights = [axis_weights(*sizes)[:, own] for *sizes, own in zip(lengths, SHAPE, chosen, strict=True)]
+        weights = [axis_weights(*sizes)[:, own] for *sizes, own in zip(lengths, self.shape, chosen, strict=True)]
         part = volume[self.box][chosen]
         blocks = resized_blocks(
             part if value is None else part == value, [e / e.sum(1, keepdims=True) for e in weights]
@@ -112,11 +116,11 @@ class Window:
 
     def positive(self, field: Array) -> Iterator[tuple[Box, Array]]:
         """Yield boxes of the stack, each with where in it `field` is over 0."""
-        weights = list(map(axis_weights, SHAPE, (self.stop - self.start).tolist()))
+        weights = list(map(axis_weights, self.shape, (self.stop - self.start).tolist()))
         for box, block in resized_region(field, weights):
             yield moved(box, self.box), block > 0
 
-    def cells(self, first: Array, last: Array, grid: Sequence[int] = SHAPE) -> Box:
+    def cells(self, first: Array, last: Array, grid: Sequence[int]) -> Box:
         """Those of `grid` from one voxel's centre to another's. A thick slice counts with its whole thickness."""
         scale = grid / (self.stop - self.start)
         low, high = (np.floor((each - self.start + 0.5) * scale) for each in (first, last))
@@ -126,6 +130,6 @@ class Window:
 
     def voxels_of(self, cells: Box) -> tuple[Array, Array]:
         """The edges of a box of cells, as fractional indices of the stack."""
-        edges = np.array([(span.start, span.stop) for span in cells]).T / SHAPE
+        edges = np.array([(span.start, span.stop) for span in cells]).T / self.shape
         low, high = self.start - 0.5 + edges * (self.stop - self.start)
         return low, high

@@ -18,7 +18,7 @@ from napari_causaug.imaging.regions import enclosing
 from napari_causaug.imaging.resize import bounding_box
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.inference.click_model import ClickModel
-from napari_causaug.inference.click_window import MARK_SHAPE, MIN_PIXELS, SHAPE, Stack, Window
+from napari_causaug.inference.click_window import MIN_PIXELS, Stack, Window, grid_of
 
 Kind = Literal["inside", "outside", "box"]
 KINDS: tuple[Kind, ...] = ("inside", "outside", "box")
@@ -66,14 +66,14 @@ def _error_at(change: Array, seeds: Array) -> Array:
     return _grown(_touching(solid | (change & _grown(seeds, _NEAR_CELLS)), _grown(seeds)), 2)
 
 
-def _marked(window: Window, prompts: Sequence[Prompt], grid: Sequence[int]) -> Array:
-    marks = np.zeros(grid, bool)
+def _marked(window: Window, prompts: Sequence[Prompt], grid: Sequence[int] = ()) -> Array:
+    marks = np.zeros(grid or window.shape, bool)
     for prompt in prompts:
         points = prompt.points
         for first, last in (
             [(points.min(axis=0), points.max(axis=0))] if prompt.kind == "box" else zip(points, points, strict=True)
         ):
-            marks[window.cells(first, last, grid)] = True
+            marks[window.cells(first, last, marks.shape)] = True
     return marks
 
 
@@ -81,7 +81,7 @@ class Clicker:
     """Answers prompts on one scan. It remembers them as long as the mask bears them out, so an undo drops one."""
 
     def __init__(self, scan: Scan, model: ClickModel) -> None:
-        self.stack, self.model = Stack.of(scan), model
+        self.stack, self.model, self.grid = Stack.of(scan), model, grid_of(model.card.slices)
         self._earlier: dict[int, list[Prompt]] = {}
 
     def answer(self, labels: Array, value: int, prompt: Prompt, *, overpaint: bool = False) -> Edit:
@@ -96,7 +96,7 @@ class Clicker:
         # A new prompt overrules an old one on the same spot.
         held = [each for each in held if not (each.points[:, None] == prompt.points).all(axis=2).any()]
         prompts = self._earlier[value] = [*held, prompt]
-        mask = logits = np.zeros(SHAPE, np.float32)
+        mask = logits = np.zeros(self.grid, np.float32)
 
         def known(window: Window) -> Array:
             nonlocal mask
@@ -105,14 +105,15 @@ class Clicker:
 
         def found(window: Window) -> Array:
             nonlocal logits
-            marks = [_marked(window, [each for each in prompts if each.kind == kind], MARK_SHAPE) for kind in KINDS]
+            cube = self.grid[:1] * 3
+            marks = [_marked(window, [each for each in prompts if each.kind == kind], cube) for kind in KINDS]
             old, image = known(window), stack.brightness(window.read(stack.voxels))
             logits = self.model.logits(image, mask, np.array(marks, np.float32))
             return np.asarray(old | (logits > 0))
 
         window = self._fitted(self._first_window(prompt), prompt, known, must_show=True)
         window = self._fitted(window, prompt, found)
-        seeds, old = _marked(window, [prompt], SHAPE), mask > 0.5
+        seeds, old = _marked(window, [prompt]), mask > 0.5
         fields = dict[Kind, Array]()
         for kind, way, error in zip(KINDS, (1, -1), ((logits > 0) & ~old, (logits < 0) & old), strict=False):
             if prompt.kind in (kind, "box"):
@@ -139,7 +140,7 @@ class Clicker:
         side = _SIDE_PER_LENGTH * ((high - low) * stack.spacing).max()
         if prompt.kind != "box":
             side = max(side, _FIRST_SIDE * (stack.spacing * stack.voxels.shape)[1:].max())
-        return Window.around((low + high) / 2, side, stack)
+        return Window.around((low + high) / 2, side, stack, self.grid)
 
     def _fitted(
         self, window: Window, prompt: Prompt, look: Callable[[Window], Array], *, must_show: bool = False
@@ -148,9 +149,9 @@ class Clicker:
         stack = self.stack
         shape = np.array(stack.voxels.shape)
         for left in reversed(range(_MAX_TRIES)):
-            region, near = look(window), _grown(_marked(window, [prompt], SHAPE), _NEAR_CELLS)
+            region, near = look(window), _grown(_marked(window, [prompt]), _NEAR_CELLS)
             piece = _touching(region, near)
-            cells = bounding_box(piece | _marked(window, [prompt], SHAPE))
+            cells = bounding_box(piece | _marked(window, [prompt]))
             if not (left and cells) or (must_show and not piece.any()):
                 break
             low, high = window.voxels_of(cells)
@@ -165,7 +166,7 @@ class Clicker:
                 side = max(_SIDE_PER_LENGTH * length, window.side / _MAX_NARROWING)
             else:
                 break
-            window = Window.around((low + high) / 2, side, stack)
+            window = Window.around((low + high) / 2, side, stack, self.grid)
         return window
 
     def _edit(

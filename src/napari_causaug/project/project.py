@@ -212,13 +212,6 @@ class Project:
         if any(current(each) is not each for each in self.manifest.cases):
             self.edit(lambda manifest: {"cases": list(map(current, manifest.cases))})
 
-    def update_case(self, name: str, **fields: Any) -> None:
-        """Change fields of a case's table in `project.toml`."""
-        case = self.case(name)
-        if "state" in fields and case.mask:
-            fields |= {"mask": f"masks/{case.mask.name}", "revision": CaseRecord.load(case.record).revision}
-        self.edit(lambda now: {"cases": [each.changed(**fields) if each.id == case.id else each for each in now.cases]})
-
     def set_split(self, name: str, split: Split) -> None:
         """Move a case, and with it all others of its subject."""
         from napari_causaug.project import curation

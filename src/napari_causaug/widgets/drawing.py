@@ -58,7 +58,7 @@ class DrawingTools(QWidget):
     def __init__(self, canvas: Canvas, activity: Activity) -> None:
         super().__init__()
         self.canvas, self.state, self.activity = canvas, canvas.state, activity
-        self.table = Table("Show", "", "Structure", "Size", "State", rows=5, wide=_NAME)
+        self.table = Table("Show", "", "Structure", "Size", "State", rows=4, wide=_NAME)
         self.table.setToolTip(
             "Click a structure to paint it. Double-click its name or colour to change that; right-click for more."
         )
@@ -75,7 +75,7 @@ class DrawingTools(QWidget):
             self.table.addAction(action)
         self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.name = QLineEdit()
-        self.name.setPlaceholderText("Name a new structure")
+        self.name.setPlaceholderText("New structure")
         self.name.returnPressed.connect(self.add)
         self.add_button = button("Add", self.add)
         self.brushes = [
@@ -94,9 +94,9 @@ class DrawingTools(QWidget):
         }
         column(
             self.table,
-            row(self.name, self.add_button, self.absent_box, self.pointing.overpaint),
-            row(*(pointing[tool] for tool in ("inside", "outside", "box")), *self.brushes),
-            row(*self.tools.values(), pointing["delete"]),
+            row(self.name, self.add_button, self.brushes[-1], self.absent_box, self.pointing.overpaint),
+            row(*(pointing[tool] for tool in ("inside", "outside", "box")), *self.brushes[:-1], pointing["delete"]),
+            row(*self.tools.values()),
             on=self,
         )
         self.state.changed.connect(self.refresh)

@@ -26,7 +26,7 @@ TOOLS = {
     "outside": ("Exclude", "Shift+C", "Click or scribble on what is wrongly part of the structure."),
     "box": ("Box", "G", "Drag a box around the structure, on one slice of any plane."),
     "delete": (
-        "Delete piece",
+        "Delete",
         "D",
         "Click a piece of any structure to delete it. The key takes that under the pointer.",
     ),

@@ -28,7 +28,7 @@ class ReviewTools(QWidget):
     def __init__(self, canvas: Canvas, activity: Activity) -> None:
         super().__init__()
         self.canvas, self.state, self.activity = canvas, canvas.state, activity
-        self.filter, self.table = QLineEdit(), CaseTable(self.state.case_list, rows=6)
+        self.filter, self.table = QLineEdit(), CaseTable(self.state.case_list, rows=5)
         self.filter.setPlaceholderText("Filter: low, MRI…")
         self.filter.textChanged.connect(lambda words: self.state.case_list.arrange(words=words))
         self.table.opened.connect(lambda case_id: self._run(case_actions.open_case, case_id))

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from napari_causaug.errors import reading
 from napari_causaug.inference.click_model import ClickCard, ClickModel
-from napari_causaug.inference.click_window import MARK_SHAPE, SHAPE
+from napari_causaug.inference.click_window import grid_of
 from napari_causaug.inference.model import write_parts
 from napari_causaug.segmenter.clicks.network import ClickUNet
 
@@ -21,11 +21,11 @@ _INPUTS = ("image", "mask", "marks")
 
 def export(network: ClickUNet, card: ClickCard, draft: Path) -> None:
     """Fill a draft with the file."""
-    stream, window = io.BytesIO(), (1, 1, *SHAPE)
+    stream, window = io.BytesIO(), (1, 1, *grid_of(card.slices))
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
             network.cpu().to(memory_format=torch.contiguous_format).eval(),  # type: ignore[call-overload]
-            (torch.rand(window), torch.zeros(window), torch.zeros(1, 3, *MARK_SHAPE)),
+            (torch.rand(window), torch.zeros(window), torch.zeros(1, 3, *[card.slices] * 3)),
             stream,  # type: ignore[arg-type]
             input_names=_INPUTS,
             # So that every weight keeps its name. onnxruntime folds the constants as it loads them.

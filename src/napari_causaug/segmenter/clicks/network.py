@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_causaug.inference.click_window import MARK_SHAPE, SHAPE
-
 _WIDTHS = (16, 32, 64, 128)
 _INPUTS = 16
 _CONTRAST_FLOOR = 0.02
@@ -16,13 +14,13 @@ _CONTRAST_FLOOR = 0.02
 
 def _fold(volumes: Tensor) -> Tensor:
     """Each 2 x 2 pixels of (sample, 1, slice, row, column) become 4 channels."""
-    planes = functional.pixel_unshuffle(volumes.reshape(-1, 1, *SHAPE[1:]), 2)
-    return planes.view(-1, SHAPE[0], 4, *MARK_SHAPE[1:]).transpose(1, 2)
+    count, _, slices, rows, columns = volumes.shape
+    planes = functional.pixel_unshuffle(volumes.reshape(-1, 1, rows, columns), 2)
+    return planes.view(count, slices, 4, rows // 2, columns // 2).transpose(1, 2)
 
 
-def _unfold(volumes: Tensor) -> Tensor:
-    planes = volumes.transpose(1, 2).reshape(-1, 4, *MARK_SHAPE[1:])
-    return functional.pixel_shuffle(planes, 2).reshape(-1, 1, *SHAPE)
+def _unfold(volumes: Tensor, like: Tensor) -> Tensor:
+    return functional.pixel_shuffle(volumes.transpose(1, 2).flatten(0, 1), 2).reshape(like.shape)
 
 
 def _mean(values: Tensor) -> Tensor:
@@ -72,7 +70,7 @@ class ClickUNet(nn.Module):
             [
                 _unit(_INPUTS, top, (1, 3, 3)),
                 nn.Sequential(_unit(top, second, stride=2), _Residual(second)),
-                nn.Sequential(_unit(second, third, stride=2), _Residual(third)),
+                nn.Sequential(_unit(second, third, stride=2), _Residual(third), _norm(third)),
                 nn.Sequential(_unit(third, last, stride=2), *(_Residual(last) for _ in range(3))),
             ]
         )
@@ -103,7 +101,7 @@ class ClickUNet(nn.Module):
             skips.append(features)
         for rise, stage, skip in zip(self.rising, self.decoder, skips[-2::-1], strict=True):
             features = stage(rise(features) + skip)
-        return _unfold(self.head(features))
+        return _unfold(self.head(features), image)
 
     @staticmethod
     def _inputs(image: Tensor, mask: Tensor, marks: Tensor) -> Tensor:

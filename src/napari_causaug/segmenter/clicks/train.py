@@ -10,7 +10,6 @@ from torch.nn import functional
 
 from napari_causaug.hashing import content_key, digest
 from napari_causaug.inference.click_model import ClickCard, ClickModel
-from napari_causaug.inference.click_window import SHAPE
 from napari_causaug.plan.settings import LoopSettings
 from napari_causaug.segmenter.augment import vary_intensity
 from napari_causaug.segmenter.batch import Batch
@@ -58,7 +57,7 @@ def _restyled(windows: Windows, rng: StepRandom) -> Tensor:
     kinds = torch.arange(_CLASSES, device=image.device)
     slices = Batch(image.flatten(0, 1)[:, None], classes.flatten(0, 1)[:, None], kinds >= 0, kinds)
     if rng.shared.random() < 0.5:
-        rng.depth = SHAPE[0]
+        rng.depth = image.shape[1]
         styled = tissue(slices, rng).view_as(image)
         rng.depth = 1
     else:
@@ -72,7 +71,7 @@ def start_session(windows: Windows, rng: StepRandom) -> Session:
     image = _restyled(windows, rng)
     (shaped, shape), is_shaped = shapes(image, rng), _SHAPED(rng)
     image, target = unit_range(torch.where(is_shaped, shaped, image)), torch.where(is_shaped, shape, windows.target)
-    image = image * (smooth_field(rng, image, 64, SHAPE[0]) * _SPECKLE(rng) * _SPECKLED(rng)).exp()
+    image = image * (smooth_field(rng, image, 64, image.shape[1]) * _SPECKLE(rng) * _SPECKLED(rng)).exp()
     image = torch.where(_BLURRED(rng), blur(image, _BLUR(rng)), image)
     image = vary_intensity(unit_range(image) * 0.8, rng)
     image, target = (across_slices(windows.mixing, each) for each in (image, target))
@@ -87,7 +86,7 @@ def _loss(logits: Tensor, target: Tensor) -> Tensor:
     """Cross-entropy, plus each sample's Dice, so that a small structure counts as much as a large one."""
     found = logits.sigmoid()
     overlap, both = (each.sum((1, 2, 3)) for each in (found * target, found + target))
-    return 3 * functional.binary_cross_entropy_with_logits(logits, target) + 1 - ((2 * overlap + 1) / (both + 1)).mean()
+    return functional.binary_cross_entropy_with_logits(logits, target) + 1 - ((2 * overlap + 1) / (both + 1)).mean()
 
 
 class Clicking(nn.Module):
@@ -125,11 +124,16 @@ def train_clicks(
     if parent:
         load_weights(network, parent)
     network.to(accelerator.device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-    sampler = WindowSampler([([each.to(accelerator.device) for each in own], share) for own, share in groups])
+    sampler = WindowSampler(
+        [([each.to(accelerator.device) for each in own], share) for own, share in groups], card.slices
+    )
     objective = Objective(
         name="Learning from clicks",
         key=digest(
-            [each.key for own, _ in groups for each in own], settings.identity, parent and content_key(parent.path)
+            [each.key for own, _ in groups for each in own],
+            settings.identity,
+            card.slices,
+            parent and content_key(parent.path),
         ),
         learner=Clicking(network),
         optimizer=Muon(network.parameters(), settings.learning_rate or (_TUNING_RATE if parent else _RATE), decay=0.05),

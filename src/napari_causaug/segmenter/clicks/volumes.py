@@ -18,7 +18,7 @@ from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.regions import enclosing
 from napari_causaug.imaging.resize import resize
 from napari_causaug.imaging.scan import Scan
-from napari_causaug.inference.click_window import SHAPE, Stack, clipped_cube
+from napari_causaug.inference.click_window import Stack, clipped_cube, grid_of
 from napari_causaug.segmenter.fields import smooth_field, unit_range
 from napari_causaug.training.randomness import StepRandom, Uniform
 
@@ -144,7 +144,8 @@ class _Place:
 class WindowSampler:
     """Draws from groups of volumes, each with its share of the samples."""
 
-    def __init__(self, groups: Sequence[tuple[Sequence[Volume], float]]) -> None:
+    def __init__(self, groups: Sequence[tuple[Sequence[Volume], float]], slices: int) -> None:
+        self.shape = grid_of(slices)
         self.targets, chances = list[tuple[Volume, Piece]](), []
         for volumes, share in groups:
             for volume in volumes:
@@ -162,7 +163,7 @@ class WindowSampler:
             torch.from_numpy(np.stack([getattr(each, name) for each in places])).to(rng.device, non_blocking=True)
             for name in ("slices", "mixing", "affine")
         )
-        grids = functional.affine_grid(affine, [len(places), 1, *SHAPE[1:]], align_corners=False)
+        grids = functional.affine_grid(affine, [len(places), 1, *self.shape[1:]], align_corners=False)
         warp = smooth_field(rng, grids[..., 0], 6, 2) * _WARP(rng) * affine[..., :2].norm(dim=2)[..., None, None]
         parts = []
         for place, chosen, grid in zip(places, slices, grids + warp.permute(0, 2, 3, 1), strict=True):
@@ -189,14 +190,14 @@ class WindowSampler:
         centre = centre + random.uniform(-0.1, 0.1, 3) * side / spacing
         start, stop = clipped_cube(centre, side, shape, spacing)
 
-        along = start[0] - 0.5 + (np.arange(SHAPE[0]) + 0.5) * (stop[0] - start[0]) / SHAPE[0]
+        along = start[0] - 0.5 + (np.arange(self.shape[0]) + 0.5) * (stop[0] - start[0]) / self.shape[0]
         step = 1
         if random.random() < _THICKENED_SHARE:
             depth = min(stop[0] - start[0], 2 * (piece.stop - piece.start)[axis])
             step = max(1, round(depth / random.uniform(*_THICK_SLICES)))
         slices = np.clip(np.round(along / step).astype(int) * step, 0, shape[0] - 1)
         distinct, first, copies = np.unique(slices, return_index=True, return_counts=True)
-        mixing, counted = np.zeros((SHAPE[0], SHAPE[0]), np.float32), np.arange(len(distinct))
+        mixing, counted = np.zeros((self.shape[0], self.shape[0]), np.float32), np.arange(len(distinct))
         mixing[:, first + copies // 2] = (1 - np.abs(np.interp(along, distinct, counted)[:, None] - counted)).clip(0)
         if random.random() < 0.5:
             slices, mixing = slices[::-1], mixing[::-1, ::-1]
