@@ -24,11 +24,13 @@ Kind = Literal["inside", "outside", "box"]
 KINDS: tuple[Kind, ...] = ("inside", "outside", "box")
 """In the order of the network's channels."""
 
-_FIRST_SIDE = 0.45
+_FIRST_SIDES = (1, 0.45, 0.18)
 """Of the scan's width."""
+_SUSPICION = 0.95
+"""Each narrower start counts this much of the last: within an organ, the network is often sure of a part of it."""
 _SIDE_PER_LENGTH, _MAX_SIDE_PER_LENGTH = 1.5, 2.2
 _WIDENING, _MAX_NARROWING = 1.7, 4
-_MAX_TRIES = 4
+_MAX_TRIES = 3
 _NEAR_CELLS = 4
 _SURE_LOGIT = 4.0
 
@@ -40,6 +42,21 @@ class Prompt:
     kind: Kind
     points: Array
     """(point, 3) indices of the upright scan. Those of a box are two opposite corners, which may lie on one slice."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Answer:
+    """The network's, in one window."""
+
+    window: Window
+    old: Array
+    logits: Array
+
+    @property
+    def sureness(self) -> float:
+        """The Dice that it expects of its own mask."""
+        shares, found = 0.5 + np.tanh(self.logits / 2) / 2, self.logits > 0
+        return float(2 * shares[found].sum() / (found.sum() + shares.sum() + 1))
 
 
 def _grown(region: Array, cells: int = 1) -> Array:
@@ -60,9 +77,9 @@ def _touching(region: Array, seeds: Array) -> Array:
     return np.asarray(chosen[pieces])
 
 
-def _error_at(change: Array, seeds: Array) -> Array:
-    """That of `change` which hangs on `seeds`, without the slivers along the outline that would join all errors."""
-    solid = _grown(~_grown(~change))
+def _error_at(change: Array, seeds: Array, *, with_slivers: bool) -> Array:
+    """That of `change` which hangs on `seeds`. Slivers along the outline join all errors to each other."""
+    solid = change if with_slivers else _grown(~_grown(~change))
     return _grown(_touching(solid | (change & _grown(seeds, _NEAR_CELLS)), _grown(seeds)), 2)
 
 
@@ -83,6 +100,12 @@ class Clicker:
     def __init__(self, scan: Scan, model: ClickModel) -> None:
         self.stack, self.model, self.grid = Stack.of(scan), model, grid_of(model.card.slices)
         self._earlier: dict[int, list[Prompt]] = {}
+        self._begun: set[int] = set()
+        """The values that prompts have made from nothing, whose outline is nobody's work."""
+
+    def forget(self, value: int) -> None:
+        """Take the structure's outline for somebody's work from now on, as after a stroke of the brush."""
+        self._begun.discard(value)
 
     def answer(self, labels: Array, value: int, prompt: Prompt, *, overpaint: bool = False) -> Edit:
         """How the structure `value` of the upright `labels` changes. It takes from others only with `overpaint`."""
@@ -96,30 +119,37 @@ class Clicker:
         # A new prompt overrules an old one on the same spot.
         held = [each for each in held if not (each.points[:, None] == prompt.points).all(axis=2).any()]
         prompts = self._earlier[value] = [*held, prompt]
-        mask = logits = np.zeros(self.grid, np.float32)
-
-        def known(window: Window) -> Array:
-            nonlocal mask
-            mask = window.read(labels, value)
-            return np.asarray(mask > 0.5)
-
-        def found(window: Window) -> Array:
-            nonlocal logits
-            cube = self.grid[:1] * 3
-            marks = [_marked(window, [each for each in prompts if each.kind == kind], cube) for kind in KINDS]
-            old, image = known(window), stack.brightness(window.read(stack.voxels))
-            logits = self.model.logits(image, mask, np.array(marks, np.float32))
-            return np.asarray(old | (logits > 0))
-
-        window = self._fitted(self._first_window(prompt), prompt, known, must_show=True)
-        window = self._fitted(window, prompt, found)
-        seeds, old = _marked(window, [prompt]), mask > 0.5
-        fields = dict[Kind, Array]()
-        for kind, way, error in zip(KINDS, (1, -1), ((logits > 0) & ~old, (logits < 0) & old), strict=False):
+        windows = self._first_windows(prompt)
+        if self._piece(windows[0].read(labels, value) > 0.5, windows[0], prompt).any():
+            windows = [self._fitted(windows[0], prompt, lambda window: window.read(labels, value) > 0.5)]
+        elif not (labels[*[slice(None, None, 2)] * 3] == value).any():
+            self._begun.add(value)
+        answers = [self._ask(window, labels, value, prompts) for window in windows]
+        best = max(enumerate(answers), key=lambda each: each[1].sureness * _SUSPICION ** each[0])[1]
+        seeds, logits, fields = _marked(best.window, [prompt]), best.logits, dict[Kind, Array]()
+        for kind, way, error in zip(KINDS, (1, -1), ((logits > 0) & ~best.old, (logits < 0) & best.old), strict=False):
             if prompt.kind in (kind, "box"):
-                near = _error_at(error, seeds)
+                near = _error_at(error, seeds, with_slivers=value in self._begun)
                 fields[kind] = np.where(near, (way * logits).clip(-_SURE_LOGIT, _SURE_LOGIT), np.float32(-_SURE_LOGIT))
-        return self._edit(labels, value, prompt, window, fields, overpaint=overpaint)
+        return self._edit(labels, value, prompt, best.window, fields, overpaint=overpaint)
+
+    def _ask(self, window: Window, labels: Array, value: int, prompts: Sequence[Prompt]) -> _Answer:
+        """The network's answer in the window to which `window` leads."""
+        answers = []
+
+        def look(window: Window) -> Array:
+            cube, mask = self.grid[:1] * 3, window.read(labels, value)
+            marks = [_marked(window, [each for each in prompts if each.kind == kind], cube) for kind in KINDS]
+            image = self.stack.brightness(window.read(self.stack.voxels))
+            answers.append(_Answer(window, mask > 0.5, self.model.logits(image, mask, np.array(marks, np.float32))))
+            return np.asarray(answers[-1].old | (answers[-1].logits > 0))
+
+        self._fitted(window, prompts[-1], look)
+        return answers[-1]
+
+    @staticmethod
+    def _piece(region: Array, window: Window, prompt: Prompt) -> Array:
+        return _touching(region, _grown(_marked(window, [prompt]), _NEAR_CELLS))
 
     def _checked(self, prompt: Prompt) -> Prompt:
         """Without what lies beyond the scan."""
@@ -135,24 +165,21 @@ class Clicker:
             raise CausaugError("That click is on air, outside the patient, so nothing has changed.")
         return replace(prompt, points=points)
 
-    def _first_window(self, prompt: Prompt) -> Window:
+    def _first_windows(self, prompt: Prompt) -> list[Window]:
+        """The widest first. A click does not say how large its structure is."""
         stack, low, high = self.stack, prompt.points.min(axis=0), prompt.points.max(axis=0)
-        side = _SIDE_PER_LENGTH * ((high - low) * stack.spacing).max()
-        if prompt.kind != "box":
-            side = max(side, _FIRST_SIDE * (stack.spacing * stack.voxels.shape)[1:].max())
-        return Window.around((low + high) / 2, side, stack, self.grid)
+        least = _SIDE_PER_LENGTH * ((high - low) * stack.spacing).max()
+        width = 0 if prompt.kind == "box" else (stack.spacing * stack.voxels.shape)[1:].max()
+        sides = dict.fromkeys(max(least, share * width) for share in _FIRST_SIDES)
+        return [Window.around((low + high) / 2, side, stack, self.grid) for side in sides]
 
-    def _fitted(
-        self, window: Window, prompt: Prompt, look: Callable[[Window], Array], *, must_show: bool = False
-    ) -> Window:
+    def _fitted(self, window: Window, prompt: Prompt, look: Callable[[Window], Array]) -> Window:
         """The last window that was given to `look`, which says where in it the structure is."""
         stack = self.stack
         shape = np.array(stack.voxels.shape)
         for left in reversed(range(_MAX_TRIES)):
-            region, near = look(window), _grown(_marked(window, [prompt]), _NEAR_CELLS)
-            piece = _touching(region, near)
-            cells = bounding_box(piece | _marked(window, [prompt]))
-            if not (left and cells) or (must_show and not piece.any()):
+            cells = bounding_box(self._piece(look(window), window, prompt) | _marked(window, [prompt]))
+            if not (left and cells):
                 break
             low, high = window.voxels_of(cells)
             cut_low = (low <= window.start - 0.499) & (window.start > 0)

@@ -34,6 +34,8 @@ class Assistant:
             raise CausaugError(
                 f"That is {names.get(under, 'another structure')}; tick Overpaint to give it to {names[value]}."
             )
+        if value not in document.clicked:
+            last[1].forget(value)
         return last[1].answer(document.labels, value, prompt, overpaint=overpaint)
 
 
