@@ -27,7 +27,7 @@ CASES = {"abdomen, MRI": 2, "abdomen, CT": 1, "heart, MRI": 3, "spine, MRI": 3, 
 SIDE = 512
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _WALKER_SIDE = 48
-_WALKER_BETAS = (130, 1000, 5000)
+_WALKER_BETAS = (130, 1000, 5000, 20000)
 
 
 @cache

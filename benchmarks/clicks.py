@@ -2,7 +2,7 @@
 
     CAUSAUG_DATA=... python benchmarks/clicks.py [accuracy] [unseen] [corrections] [small] [tuning] [promise]
 
-`unseen`, `tuning` and `promise` need the first stage of tools/make_clicks.py, and `corrections` the models of
+`unseen`, `tuning` and `promise` need the model `first` of tools/make_clicks.py, and `corrections` the models of
 accuracy.py's run `full`. click_peers.py has the other methods, and viewer.py the time to the screen.
 """
 
@@ -136,7 +136,7 @@ def accuracy() -> None:
 
 
 def unseen() -> None:
-    """The first stage, on what was left out of it."""
+    """The model `first`, on what was left out of it."""
     method = ours(FIRST)
     for title in UNSEEN:
         report(f"  {title}, 5 clicks", measure(title, method, HELD_OUT[title]())[-1], least=80)
@@ -168,23 +168,31 @@ def corrections() -> None:
 
 
 def small() -> None:
-    """Balls of 1 and 2 cm, 40 HU darker, put into the liver of a real CT with thin pixels: one click each."""
+    """Balls of 1 and 2 cm, 40 HU darker, put into the liver of a real CT with thin pixels."""
     case, method = HELD_OUT["abdomen, CT"]()[-1], ours()
     ((scan, _, liver),) = targets([case])
     spacing = scan.geometry.spacing[scan.geometry.upright_axes]
     places = np.argwhere(ndimage.distance_transform_edt(liver[:, ::4, ::4], spacing * (1, 4, 4)) > 15) * (1, 4, 4)
     for diameter in (10, 20):
-        scores = []
+        scores, boxed = [], []
         for centre in np.random.default_rng(0).choice(places, 10):
             offsets = np.ogrid[*(slice(-at, length - at) for at, length in zip(centre, liver.shape, strict=True))]
             ball = sum((each * step) ** 2 for each, step in zip(offsets, spacing, strict=True)) < diameter**2 / 4
             voxels = scan.voxels - 40 * scan.geometry.from_upright(ball).astype(scan.voxels.dtype)
             scores.append(session(method, replace(scan, voxels=voxels), ball, 3)[0])
-        print(f"{diameter} mm: Dice {np.mean(scores, axis=0).round(1)} after 1 to 3 clicks")
+            corners, found = (
+                np.array([(span.start, span.stop - 1) for span in bounding_box(ball)]).T,
+                np.zeros_like(ball, np.uint8),
+            )
+            corners[:, 0] = centre[0]
+            method(replace(scan, voxels=voxels), ball)(found, Prompt("box", corners))
+            boxed.append(dice(ball, found > 0))
+        clicked = np.mean(scores, axis=0).round(1)
+        print(f"{diameter} mm: Dice {clicked} after 1 to 3 clicks; {np.mean(boxed):.1f} from a box")
 
 
 def tuning() -> None:
-    """The first stage, tuned for 10 minutes on 20 ultrasound frames of 5 subjects."""
+    """The model `first`, tuned for 10 minutes on 20 ultrasound frames of 5 subjects."""
     from napari_causaug.plan.settings import ClickSettings
     from napari_causaug.segmenter.clicks.tune import tune_clicks
     from napari_causaug.training.run import Run
@@ -199,7 +207,7 @@ def tuning() -> None:
 
 
 def promise() -> None:
-    """From 3 chest CT scans without masks to X-rays. The first stage has seen neither those scans nor any X-ray."""
+    """From 3 chest CT scans without masks to X-rays. The model `first` has seen neither those scans nor any X-ray."""
     method, folder, clicks, seconds = ours(FIRST), WORK / "promise", 0, 0.0
     for case in after("lung-ct", "diffdrr-example"):
         scan = case.read()

@@ -2,7 +2,8 @@
 
     CAUSAUG_DATA=... xvfb-run python benchmarks/viewer.py [clicks]
 
-Time inside napari's own calls that add, remove, slice or draw layers is counted apart. `clicks` ends after those.
+Time inside napari's own calls that add, remove, slice or draw layers is counted apart. `clicks` times the
+click model instead; run it twice, since the first run makes its scan and so takes more memory.
 """
 
 import os
@@ -110,7 +111,7 @@ def main() -> None:
     shutil.rmtree(WORK / "viewer", ignore_errors=True)
     os.environ["CAUSAUG_STATE"] = str(WORK / "viewer/state")
     large, viewer = long_ct(300), napari.Viewer()
-    watch = Stopwatch()
+    watch, only_clicks = Stopwatch(), sys.argv[1:] == ["clicks"]
     viewer.window.resize(1366, 768)
     for _ in range(20):
         QApplication.processEvents()
@@ -124,19 +125,19 @@ def main() -> None:
         )
     cases, styles, train, jobs, segment, _ = watch.panels.values()
     watch.time("a second without action", str, linger=1.5)
-    for title in ("first", "second", "third"):
+    for title in () if only_clicks else ("first", "second", "third"):
         watch.time(f"drop to mask, 78 slices, the {title} time", lambda: segment.receive([data(SERIES)]), 1.5)
     cases.bring_up("Cases")
     watch.time("new project", lambda: cases.create_project(WORK / "viewer/project"))
     watch.time("add a 512 x 512 x 300 CT", lambda: cases.receive([large]))
     watch.time("segment it", segment.segment_open_scan)
+    if only_clicks:
+        clicks(watch, cases)
+        viewer.close()
+        return
     watch.time("most doubtful slice", segment.jump_button.click)
     watch.time("turn to sagittal", cases.views.buttons["Sagittal"].click)
     watch.time("turn to axial", cases.views.buttons["Axial"].click)
-    clicks(watch, cases)
-    if sys.argv[1:] == ["clicks"]:
-        return
-    cases.state.set(structure=1)
     watch.time("a stroke and its autosave", lambda: cases.canvas.labels.paint((150, 250, 250), 1), linger=2)
     for tool in ("remove_islands", "fill_holes", "smooth"):
         watch.time(tool, lambda tool=tool: cases.drawing.apply(tool), linger=1.5)

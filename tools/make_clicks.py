@@ -1,20 +1,20 @@
-"""Make the ready click model, in two stages. docs/models.md says how the shipped one was run.
+"""Train a click model on the shared sets. docs/models.md says how the shipped one was run.
 
-    CAUSAUG_DATA=... python tools/make_clicks.py first|second MINUTES
+    CAUSAUG_DATA=... python tools/make_clicks.py all|first OUTPUT --slices 32 --steps N [--batch N --rate R --from FILE]
 
-The first stage sees no sarcoma, PET, ultrasound or X-ray, nor the three `nsclc` chests, so that benchmarks/clicks.py
-can try it on an anatomy and a modality that it has never seen. The second goes on from it with all sets. Neither sees
-the subjects that the benchmark tests on.
+`first` sees no sarcoma, PET, ultrasound or X-ray, nor the three `nsclc` chests, so that benchmarks/clicks.py can try
+it, as runs/clicks/first.clicks, on an anatomy and a modality that it has never seen. Neither sees the subjects that the
+benchmark tests on. Weights fit any number of `--slices`, so a run can start coarse, where a step is cheap.
 """
 
+import argparse
 import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from napari_causaug.data.case import Case
 from napari_causaug.data.dataset import read_dataset
-from napari_causaug.inference.click_model import READY_CLICKS, ClickCard, ClickModel
+from napari_causaug.inference.click_model import ClickCard, ClickModel
 from napari_causaug.plan.settings import LoopSettings
 from napari_causaug.segmenter.clicks.train import train_clicks
 from napari_causaug.segmenter.clicks.volumes import Volume
@@ -22,7 +22,6 @@ from napari_causaug.training.run import Run
 
 DATA = Path(os.environ["CAUSAUG_DATA"])
 WORK = Path("runs/clicks")
-FIRST = WORK / "first.clicks"
 CARD = ClickCard(
     slices=48,
     licence="CC BY-NC-SA 4.0: non-commercial use only",
@@ -42,7 +41,7 @@ FIRST_SETS = {
     "spine-ct": ("totalseg-example", 2),
     "lung-ct": ("diffdrr-example", 2),
 }
-SECOND_SETS = FIRST_SETS | {
+ALL_SETS = FIRST_SETS | {
     "lung-ct": ("~", 4),
     "sarcoma-mri": ("sts-24", 11),
     "sarcoma-ct": ("sts-24", 11),
@@ -65,16 +64,22 @@ def groups(sets: dict[str, tuple[str, int]]) -> list[tuple[list[Volume], int]]:
         return [(list(filter(None, own)), share) for own, (_, share) in zip(volumes, sets.values(), strict=True)]
 
 
-def make(stage: str, minutes: float) -> None:
+def main() -> None:
     """Train, and print the metrics."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", choices=("all", "first"))
+    parser.add_argument("output", type=Path)
+    for name, kind in (("slices", int), ("steps", int), ("batch", int), ("rate", float)):
+        parser.add_argument(f"--{name}", type=kind, required=name in ("slices", "steps"))
+    parser.add_argument("--from", type=ClickModel.load, dest="parent")
+    options = parser.parse_args()
     WORK.mkdir(parents=True, exist_ok=True)
-    is_first = stage == "first"
-    sets, parent = (FIRST_SETS, None) if is_first else (SECOND_SETS, ClickModel.load(FIRST))
-    found = groups(sets)
-    card = CARD.model_copy(update={"data": ", ".join(f"{len(g[0])} of {n}" for n, g in zip(sets, found, strict=True))})
-    settings = LoopSettings(minutes=minutes, seed=int(not is_first), learning_rate=None if is_first else 1.5e-3)
-    train_clicks(found, card, parent, settings, FIRST if is_first else READY_CLICKS, Run(WORK, record=print))
+    found = groups(sets := FIRST_SETS if options.sets == "first" else ALL_SETS)
+    data = ", ".join(f"{len(volumes)} of {name}" for name, (volumes, _) in zip(sets, found, strict=True))
+    card = CARD.model_copy(update={"data": data, "slices": options.slices})
+    settings = LoopSettings(steps=options.steps, batch=options.batch, learning_rate=options.rate, seed=options.slices)
+    train_clicks(found, card, options.parent, settings, options.output, Run(WORK, record=print))
 
 
 if __name__ == "__main__":
-    make(sys.argv[1], float(sys.argv[2]))
+    main()

@@ -193,3 +193,9 @@ def test_real_organs_that_it_did_not_train_on(data):
         point = where[np.linalg.norm((where - np.median(where, axis=0)) * scan.geometry.spacing, axis=1).argmin()]
         scores.append(dice(segment_by_clicks(scan, [point]).labels > 0, truth.labels == each.value))
     assert np.mean(scores) > 75
+
+
+def test_blood_on_ultrasound_is_no_air(data):
+    scan = read_scan(data / "heart-us/images/camus-0041_2ch-ed.png")
+    truth, stack = read_mask(data / "heart-us/labels/camus-0041_2ch-ed.png", scan), Stack.of(scan)
+    assert np.mean([stack.is_air(each) for each in np.argwhere(truth.labels)[::20]]) < 0.01

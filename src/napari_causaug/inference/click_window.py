@@ -69,10 +69,13 @@ class Stack:
         return np.asarray(sum(parts))
 
     def is_air(self, point: Array) -> bool:
-        """Whether it is dark there, and outside the patient. A lung or a cyst has tissue all round it."""
+        """Whether it is dark there, and outside the patient. A lung has tissue all round it.
+
+        Without HU, blood on ultrasound is as dark as air, and may be open on two sides.
+        """
         plane, (row, column) = self.voxels[point[0]], point[1:]
         (dark, tissue), open_sides = (
-            (_AIR_HU, 1) if self.is_in_hu else (np.interp(_AIR_SHARES, (0, 1), self.curve.limits), 2)
+            (_AIR_HU, 1) if self.is_in_hu else (np.interp(_AIR_SHARES, (0, 1), self.curve.limits), 3)
         )
         if np.median(plane[max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3]) > dark:
             return False

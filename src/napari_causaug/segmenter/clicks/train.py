@@ -28,7 +28,7 @@ from napari_causaug.training.muon import Muon
 from napari_causaug.training.randomness import Chance, StepRandom, Uniform
 from napari_causaug.training.run import Run
 
-_RATE, _TUNING_RATE = 2.5e-3, 2e-4
+_RATE, _TUNING_RATE = 1.5e-3, 2e-4
 _BATCH, _GPU_BATCH = 2, 16
 _ROUNDS = (2, 2, 3, 3, 5)
 _STYLED, _SHAPED, _CORRECTING, _CLICKED_BEFORE = Chance(0.5), Chance(0.18), Chance(0.3), Chance(0.5)
