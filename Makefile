@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 ON_A_SCREEN := $(if $(filter Linux,$(shell uname)),xvfb-run --auto-servernum --server-args="-screen 0 1400x900x24")
 
-.PHONY: demo test lint pytest pytest-processes pytest-rest test-packages
+.PHONY: demo test lint pytest pytest-processes pytest-rest site test-packages
 
 demo: .venv/.installed
 	$(if $(DISPLAY),tools/system_packages.sh viewer)
 	$(BIN)/causaug demo
 
-test: pytest lint
+test: pytest lint site
 
 test-packages:
 	tools/system_packages.sh tests
@@ -29,6 +29,9 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/npe2 validate src/napari_causaug/napari.yaml
+
+site: .venv/.installed-dev
+	$(BIN)/mkdocs build
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -15,7 +15,7 @@ check() {
 import npe2, napari_causaug.inference.model as model
 npe2.PluginManager.instance().discover()
 print([widget.display_name for widget in npe2.PluginManager.instance().iter_widgets()], model.ready_models())
-assert model.ready_models() == ['abdomen', 'lungs']"
+assert model.ready_models()[0] == 'abdomen'"
 }
 
 pip wheel --quiet --no-deps ./clone

@@ -1,28 +1,56 @@
-"""Write docs/reference.md from the commands' own help: `python tools/make_reference.py`."""
+"""Write docs/reference.md and docs/python.md from the code's own help: `python tools/make_reference.py`."""
 
+import inspect
 import io
+import textwrap
 from pathlib import Path
 
 from rich.console import Console
 
+import napari_causaug
 from napari_causaug.cli import build_app
+from napari_causaug.errors import silent
+from napari_causaug.imaging.mask import Mask
+from napari_causaug.imaging.scan import Scan
 from napari_causaug.plan.settings import (
     AdaptSettings,
+    ClickSettings,
     ControlSettings,
     GenerateSettings,
+    LearnSettings,
     Placement,
     PretrainSettings,
     TrainSettings,
 )
 
-PAGE = Path(__file__).parent.parent / "docs/reference.md"
+DOCS = Path(__file__).parent.parent / "docs"
 STAGES = {
     "train": TrainSettings,
     "adapt": AdaptSettings,
     "control": ControlSettings,
     "generate": GenerateSettings,
     "pretrain": PretrainSettings,
+    "learn": LearnSettings,
+    "tune-clicks": ClickSettings,
 }
+_RETURNED = {"Scan": Scan, "Mask": Mask}
+_MEMBERS = {
+    "Mask": ("model", "quality", "cut_off", "absent", "region", "counts", "sizes"),
+    "Model": ("load",),
+    "Project": (
+        "create",
+        "cases",
+        "structures",
+        "case",
+        "add_scan",
+        "save_mask",
+        "approve",
+        "set_absent",
+        "earlier_masks",
+        "restore_mask",
+    ),
+}
+_SHOWN = {silent: None}
 INTRODUCTION = """# Commands and settings
 
 A command exits with 0 on success, and otherwise with one sentence on standard error.
@@ -68,10 +96,44 @@ def page() -> str:
     )
     commands = [
         usage(*words)
-        for words in (*names, *(("diffusion", stage) for stage in ("pretrain", "adapt", "control", "generate")))
+        for words in (
+            *names,
+            *(("diffusion", stage) for stage in ("learn", "pretrain", "adapt", "control", "generate")),
+        )
     ]
     return INTRODUCTION + "\n".join(commands) + SETTINGS + table
 
 
+def _entry(name: str, thing: object) -> str:
+    """Its signature without the types, and its docstring."""
+    call = ""
+    if inspect.isroutine(thing):
+        parameters = [
+            each.replace(annotation=each.empty, default=_SHOWN.get(each.default, each.default))
+            for each in inspect.signature(thing).parameters.values()
+            if each.name != "self"
+        ]
+        call = str(inspect.Signature(parameters))
+    return f"{name}{call}\n{textwrap.indent(inspect.getdoc(thing), '    ')}\n"
+
+
+def python_page() -> str:
+    """All that the package's top exports, and the two types that those return."""
+    sections = []
+    for name, thing in ({name: getattr(napari_causaug, name) for name in napari_causaug.__all__} | _RETURNED).items():
+        members = [each for each in vars(thing) if not each.startswith("_")] if inspect.isclass(thing) else []
+        shown = [each for each in members if each in _MEMBERS.get(name, ())]
+        assert len(shown) == len(_MEMBERS.get(name, ())), name
+        entries = [_entry(name, thing), *(_entry(f"{name}.{each}", getattr(thing, each)) for each in shown)]
+        sections.append(f"## {name}\n```text\n" + "\n".join(entries) + "```\n")
+    return (
+        "# Python\n\nImport these from `napari_causaug`. [An example](how-to.md#from-python) uses most.\n\n"
+        + "\n".join(sections)
+    )
+
+
+PAGES = {DOCS / "reference.md": page, DOCS / "python.md": python_page}
+
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for path, make in PAGES.items():
+        path.write_text(make(), encoding="utf-8")

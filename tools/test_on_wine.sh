@@ -8,7 +8,7 @@ mkdir -p "$1"
 work=$(cd "$1" && pwd)
 shift
 export WINEPREFIX="$work/prefix" WINEDEBUG=-all LC_ALL=C.UTF-8 KMP_AFFINITY=disabled
-export WINEDLLOVERRIDES='ucrtbase,mscms=n,b;winedbg.exe=d;mscoree,mshtml='
+export WINEDLLOVERRIDES='ucrtbase,msvcp140,mscms=n,b;winedbg.exe=d;mscoree,mshtml='
 
 from_conda() {
     place=$1
@@ -61,7 +61,7 @@ cd "$repository"
 # Into a file, since a background job would hold a pipe open. Python takes only one that Windows has opened.
 code=0
 xvfb-run --auto-servernum --server-args="-screen 0 1400x900x24" wine cmd /c \
-    "$(winepath --windows "$work/python/python.exe")" -m pytest "$@" "<nul" ">Z:$work/log.txt" "2>&1" \
+    "Z:$(echo "$work/python/python.exe" | tr / '\\')" -m pytest "$@" "<nul" ">Z:$work/log.txt" "2>&1" \
     </dev/null >/dev/null 2>&1 || code=$?
 cat "$work/log.txt"
 exit $code

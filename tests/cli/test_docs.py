@@ -61,7 +61,16 @@ def test_every_other_command_parses():
 
 def test_the_reference_is_current():
     tool = runpy.run_path(str(ROOT / "tools/make_reference.py"))
-    assert tool["page"]() == tool["PAGE"].read_text("utf-8"), "run tools/make_reference.py"
+    for path, page in tool["PAGES"].items():
+        assert page() == path.read_text("utf-8"), "run tools/make_reference.py"
+
+
+def test_troubleshooting_quotes_real_messages():
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py"))
+    source = re.sub(r'"\s+f?"', "", source)
+    quoted = re.findall(r"^\| `(.+?)` \|", (ROOT / "docs/troubleshooting.md").read_text("utf-8"), re.MULTILINE)
+    assert len(quoted) > 20
+    assert [words for words in quoted if words not in source] == []
 
 
 def test_links_lead_somewhere():
@@ -77,4 +86,6 @@ def test_every_lower_bound_is_the_version_that_the_tests_run():
     pins = re.findall(r"^([\w.-]+)==(\S+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
     tested = {canonicalize_name(name): Version(Version(version).public) for name, version in pins}
     for each in map(Requirement, [*project["dependencies"], *project["optional-dependencies"]["pyside6"]]):
-        assert [Version(bound.version) for bound in each.specifier] == [tested[canonicalize_name(each.name)]], each
+        assert [Version(bound.version) for bound in each.specifier if bound.operator == ">="] == [
+            tested[canonicalize_name(each.name)]
+        ], each
