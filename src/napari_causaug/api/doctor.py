@@ -12,7 +12,6 @@ import psutil
 
 from napari_causaug.errors import first_line
 from napari_causaug.inference.model import Model, ready_models
-from napari_causaug.jobs.hardware import look
 
 INSTALL_QT = "Qt (pip install PySide6-Essentials)"
 _SIDE = 1024
@@ -49,6 +48,8 @@ def examine() -> Iterator[tuple[str, str]]:
         yield f"model {name}", "works" if finite else "gives wrong results"
     yield "viewer", qt_binding() or f"needs {INSTALL_QT}"
     import torch
+
+    from napari_causaug.jobs.hardware_worker import look
 
     yield "torch", torch.__version__
     yield "cpu", _try_device("cpu")

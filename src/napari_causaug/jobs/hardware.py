@@ -7,7 +7,7 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from importlib.metadata import version
 
 from napari_causaug.errors import CausaugError
@@ -43,37 +43,13 @@ def nvidia_cards() -> list[str]:
     return [] if listed.returncode else listed.stdout.strip().splitlines()
 
 
-def look(wanted: Device) -> Hardware:
-    """In this process, which then holds torch."""
-    import torch
-
-    from napari_causaug.training.devices import fault_of, find_device
-
-    if (kind := find_device(wanted)) == "cuda":
-        return Hardware(kind, [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())])
-    if wanted != "auto" or not (cards := nvidia_cards()):
-        return Hardware(kind)
-    cause = "this torch has no CUDA"
-    if torch.version.cuda:
-        cause = f"it fails ({fault_of('cuda')})" if torch.cuda.is_available() else "torch cannot reach it"
-    remedy = "update NVIDIA's driver, and " * bool(torch.version.cuda) + "run the install command again"
-    return Hardware(kind, advice=f"The {cards[0]} is not used, since {cause}; {remedy}.")
-
-
 def probe(wanted: Device) -> Hardware:
-    """As `look`, but in a process of its own. With no driver and a torch for CPUs alone, none is needed."""
+    """Asks a process of its own. With no driver and a torch for CPUs alone, none is needed."""
     may_have_gpu = shutil.which("nvidia-smi") or not version("torch").endswith("+cpu")
     if wanted == "cpu" or (wanted == "auto" and not may_have_gpu):
         return Hardware("cpu")
-    words = [sys.executable, "-P", "-m", __name__, wanted]
+    words = [sys.executable, "-P", "-m", "napari_causaug.jobs.hardware_worker", wanted]
     done = subprocess.run(words, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS, creationflags=NO_CONSOLE)
     if done.returncode:
         raise CausaugError((done.stderr.strip().splitlines() or ["torch crashes; run `causaug doctor`."])[-1])
     return Hardware(**json.loads(done.stdout.splitlines()[-1]))
-
-
-if __name__ == "__main__":
-    try:
-        print(json.dumps(asdict(look(sys.argv[1]))))  # type: ignore[arg-type]
-    except CausaugError as error:
-        sys.exit(str(error))
