@@ -199,3 +199,13 @@ def test_blood_on_ultrasound_is_no_air(data):
     scan = read_scan(data / "heart-us/images/camus-0041_2ch-ed.png")
     truth, stack = read_mask(data / "heart-us/labels/camus-0041_2ch-ed.png", scan), Stack.of(scan)
     assert np.mean([stack.is_air(each) for each in np.argwhere(truth.labels)[::20]]) < 0.01
+
+
+def test_a_corrected_structure_that_overlaps_another_is_counted_once(scan):
+    liver, marker = (spoiled() == 1).astype(np.uint8), np.zeros_like(LABELS)
+    marker[10:14, 44:48, 30:34] = 2
+    before = Mask(np.maximum(liver, marker), scan.geometry, NAMED, layers=(liver, marker))
+    after = segment_by_clicks(scan, [(12, 28, 33)], mask=before, structure="liver")
+    assert after.region(1)[liver > 0].all()
+    assert after.counts() == {"liver": after.region(1).sum(), "kidney": 64}
+    assert after.counts()["liver"] > liver.sum()

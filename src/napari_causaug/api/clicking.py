@@ -95,11 +95,13 @@ def segment_by_clicks(
         clicker.answer(upright, own.value, prompt).apply(upright)
     where = labels != old.labels
     new = merging.edited(old, where, labels[where], [own], None, {own.value})
-    layers = tuple(np.where(where & (each == own.value), 0, each) for each in old.layers)
+    layers = tuple(each * (each != own.value) for each in old.layers)
+    if layers:  # A structure lies in one layer only, with what others cover of it.
+        layers += (np.where(where, labels == own.value, old.region(own.value)) * labels.dtype.type(own.value),)
     return replace(
         new,
         structures=tuple(dict.fromkeys((*old.structures, own))),
-        layers=(*layers, labels * (labels == own.value)) if layers else (),
+        layers=layers,
         provenance=scan.provenance(new.provenance.authors),
         path=None,
         scan_path=scan.path,
