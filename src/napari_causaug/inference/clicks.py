@@ -6,6 +6,7 @@ fills it well. Of the answer, only the part that mends the error at the prompt i
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal
 
 import cc3d
@@ -14,6 +15,7 @@ import numpy as np
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.edit import Edit
 from napari_causaug.imaging.geometry import Array
+from napari_causaug.imaging.probabilities import moved
 from napari_causaug.imaging.regions import enclosing
 from napari_causaug.imaging.resize import bounding_box
 from napari_causaug.imaging.scan import Scan
@@ -60,7 +62,7 @@ class _Answer:
 
 
 def _grown(region: Array, cells: int = 1) -> Array:
-    """A dilation by a cube. scipy's takes 20 times as long."""
+    """A dilation by a cube, without scipy, which is slow to import."""
     region = region.copy()
     for axis in (0, 1, 2) * cells:
         view = np.moveaxis(region, axis, 0)
@@ -119,12 +121,12 @@ class Clicker:
         # A new prompt overrules an old one on the same spot.
         held = [each for each in held if not (each.points[:, None] == prompt.points).all(axis=2).any()]
         prompts = self._earlier[value] = [*held, prompt]
-        windows = self._first_windows(prompt)
-        if self._piece(windows[0].read(labels, value) > 0.5, windows[0], prompt).any():
-            windows = [self._fitted(windows[0], prompt, lambda window: window.read(labels, value) > 0.5)]
+        windows, mask_in = self._first_windows(prompt), cache(lambda window: window.read(labels, value))
+        if self._piece(mask_in(windows[0]) > 0.5, windows[0], prompt).any():
+            windows = [self._fitted(windows[0], prompt, lambda window: mask_in(window) > 0.5)]
         elif not (labels[*[slice(None, None, 2)] * 3] == value).any():
             self._begun.add(value)
-        answers = [self._ask(window, labels, value, prompts) for window in windows]
+        answers = [self._ask(window, mask_in, prompts) for window in windows]
         best = max(enumerate(answers), key=lambda each: each[1].sureness * _SUSPICION ** each[0])[1]
         seeds, logits, fields = _marked(best.window, [prompt]), best.logits, dict[Kind, Array]()
         for kind, way, error in zip(KINDS, (1, -1), ((logits > 0) & ~best.old, (logits < 0) & best.old), strict=False):
@@ -133,12 +135,12 @@ class Clicker:
                 fields[kind] = np.where(near, (way * logits).clip(-_SURE_LOGIT, _SURE_LOGIT), np.float32(-_SURE_LOGIT))
         return self._edit(labels, value, prompt, best.window, fields, overpaint=overpaint)
 
-    def _ask(self, window: Window, labels: Array, value: int, prompts: Sequence[Prompt]) -> _Answer:
+    def _ask(self, window: Window, mask_in: Callable[[Window], Array], prompts: Sequence[Prompt]) -> _Answer:
         """The network's answer in the window to which `window` leads."""
         answers = []
 
         def look(window: Window) -> Array:
-            cube, mask = self.grid[:1] * 3, window.read(labels, value)
+            cube, mask = self.grid[:1] * 3, mask_in(window)
             marks = [_marked(window, [each for each in prompts if each.kind == kind], cube) for kind in KINDS]
             image = self.stack.brightness(window.read(self.stack.voxels))
             answers.append(_Answer(window, mask > 0.5, self.model.logits(image, mask, np.array(marks, np.float32))))
@@ -210,7 +212,7 @@ class Clicker:
         before = labels[box]
         wanted = {kind: np.zeros(before.shape, bool) for kind in ("inside", "outside")}
         for kind, own, block in parts:
-            wanted[kind][*(slice(s.start - o.start, s.stop - o.start) for s, o in zip(own, box, strict=True))] |= block
+            wanted[kind][moved(own, box, -1)] |= block
         gained, lost = (
             wanted["inside"] & ((before != value) if overpaint else (before == 0)),
             wanted["outside"] & (before == value),

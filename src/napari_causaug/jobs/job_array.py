@@ -37,9 +37,6 @@ class JobArray(ProcessGroup):
         """It never waits, and `leave` concludes."""
         return False
 
-    def _all_endings(self) -> list[Status]:
-        return [Status.read(path) for path in self.job.folder.glob("rank-*.json")]
-
     def _is_first(self) -> bool:
         """Whether no task of a lower number is still to end."""
         return all(self._file(rank).is_file() for rank in range(self.rank))
@@ -64,7 +61,7 @@ class JobArray(ProcessGroup):
             return
         with FileLock(self.job.folder / ".array.lock"):
             status.write(self._file(self.rank))
-            endings = self._all_endings()
+            endings = self._endings()
             if len(endings) < self.ranks:
                 return
             ending = next((each for each in endings if each.state != "done"), status)

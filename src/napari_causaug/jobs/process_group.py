@@ -34,7 +34,7 @@ class ProcessGroup:
         return self.job.folder / f"rank-{rank}.json"
 
     def _endings(self) -> list[Status]:
-        return [Status.read(self._file(rank)) for rank in range(1, self.ranks) if self._file(rank).is_file()]
+        return [Status.read(self._file(rank)) for rank in range(self.ranks) if self._file(rank).is_file()]
 
     @contextmanager
     def joined(self) -> Iterator[None]:

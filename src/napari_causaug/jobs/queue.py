@@ -19,8 +19,6 @@ _POLL_SECONDS = 0.25
 
 
 def _devices(wanted: Device) -> list[str]:
-    if wanted == "cpu":
-        return ["cpu"]
     found = probe(wanted)
     if found.kind != "cuda":
         return [found.kind]

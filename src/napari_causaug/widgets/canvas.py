@@ -268,7 +268,7 @@ class Canvas(QObject):
             layer.preserve_labels = False
             with layer.block_history():
                 for value, region in ((edit.value, edit.gained), (0, edit.lost)):
-                    # `data_setitem` takes lists of indices: ten times as slow, and 24 bytes of history a voxel.
+                    # `data_setitem` takes lists of indices, which cost 24 bytes of history a voxel.
                     layer._paint_region_with_mask(edit.box, region, value, [0, 1, 2])
         finally:
             layer.preserve_labels, self._applying = preserves, False

@@ -28,7 +28,7 @@ def _mean(values: Tensor) -> Tensor:
 
 
 def _grown(marks: Tensor, size: int) -> Tensor:
-    """A dilation by a cube, as two in 2D, which are many times faster."""
+    """A dilation by a cube, as two in 2D."""
     count, channels, slices, rows, columns = marks.shape
     flat = functional.max_pool2d(marks.reshape(count, channels * slices, rows, columns), size, 1, size // 2)
     across = functional.max_pool2d(flat.view(count, channels, slices, rows * columns), (size, 1), 1, (size // 2, 0))
