@@ -1,6 +1,7 @@
 """Train a click model on the shared sets. docs/models.md says how the shipped one was run.
 
-    CAUSAUG_DATA=... python tools/make_clicks.py all|first OUTPUT --slices 32 --steps N [--batch N --rate R --from FILE]
+    CAUSAUG_DATA=... python tools/make_clicks.py all|first OUTPUT --slices 32 --steps N|--minutes N [--batch N --rate R]
+        [--from FILE]
 
 `first` sees no sarcoma, PET, ultrasound or X-ray, nor the three `nsclc` chests, so that benchmarks/clicks.py can try
 it, as runs/clicks/first.clicks, on an anatomy and a modality that it has never seen. Neither sees the subjects that the
@@ -69,15 +70,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", choices=("all", "first"))
     parser.add_argument("output", type=Path)
-    for name, kind in (("slices", int), ("steps", int), ("batch", int), ("rate", float)):
-        parser.add_argument(f"--{name}", type=kind, required=name in ("slices", "steps"))
+    for name, kind in (("slices", int), ("steps", int), ("minutes", float), ("batch", int), ("rate", float)):
+        parser.add_argument(f"--{name}", type=kind, required=name == "slices")
     parser.add_argument("--from", type=ClickModel.load, dest="parent")
     options = parser.parse_args()
     WORK.mkdir(parents=True, exist_ok=True)
     found = groups(sets := FIRST_SETS if options.sets == "first" else ALL_SETS)
     data = ", ".join(f"{len(volumes)} of {name}" for name, (volumes, _) in zip(sets, found, strict=True))
     card = CARD.model_copy(update={"data": data, "slices": options.slices})
-    settings = LoopSettings(steps=options.steps, batch=options.batch, learning_rate=options.rate, seed=options.slices)
+    budget = {"steps": options.steps} if options.steps else {"minutes": options.minutes}
+    settings = LoopSettings(**budget, batch=options.batch, learning_rate=options.rate, seed=options.slices)
     train_clicks(found, card, options.parent, settings, options.output, Run(WORK, record=print))
 
 

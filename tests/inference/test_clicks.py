@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from phantoms import UPRIGHT_RAS, as_other_modality, body, dice, save_series
 from PIL import Image
+from scipy import ndimage
 
 from napari_causaug import CausaugError, read_mask, read_scan, segment_by_clicks, write_mask
 from napari_causaug.api.clicking import click_model
@@ -71,6 +72,23 @@ def test_it_finds_the_scale_by_itself(diameter):
     voxels = (100 + 60 * ball + np.random.default_rng(0).normal(0, 10, shape)).astype(np.float32)
     found = segment_by_clicks(Scan(voxels, Geometry(shape, np.diag([*spacing, 1]))), [(40, 140, 120)])
     assert dice(found.labels > 0, ball) > 80
+
+
+def test_excluding_the_organ_leaves_the_lesion_that_was_clicked(data):
+    scan = read_scan(data / "abdomen-ct-dicom/series")
+    liver = read_mask(data / "abdomen-ct-dicom/liver.nii.gz", scan).labels > 0
+    spacing = scan.geometry.spacing
+    depth = ndimage.distance_transform_edt(liver[:, ::4, ::4], spacing * (1, 4, 4))
+    deep = np.argwhere(depth > 0.7 * depth.max()) * (1, 4, 4)
+    centre, beside = deep[0], deep[-1]
+    offsets = np.ogrid[*(slice(-at, length - at) for at, length in zip(centre, liver.shape, strict=True))]
+    ball = sum((each * step) ** 2 for each, step in zip(offsets, spacing, strict=True)) < 10**2
+    scan = replace(scan, voxels=scan.voxels - 40 * ball.astype(scan.voxels.dtype))
+    organ = segment_by_clicks(scan, [centre])
+    assert dice(organ.labels > 0, liver) > 70
+    assert dice(segment_by_clicks(scan, [centre], [beside]).labels > 0, ball) > 75
+    # A mask that was there before is somebody's work, and only gets a hole.
+    assert dice(segment_by_clicks(scan, outside=[beside], mask=organ).labels > 0, liver) > 60
 
 
 def test_a_picture_takes_rows_and_columns(tmp_path):

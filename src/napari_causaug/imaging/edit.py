@@ -22,6 +22,11 @@ class Edit:
         """The number of voxels that change."""
         return int(np.count_nonzero(self.gained) + np.count_nonzero(self.lost))
 
+    def takes(self, point: Array) -> bool:
+        """Whether the structure loses this voxel."""
+        at = point - [span.start for span in self.box]
+        return bool(((at >= 0) & (at < self.lost.shape)).all() and self.lost[*at])
+
     def apply(self, labels: Array) -> None:
         """In place."""
         np.copyto(labels[self.box], self.value, where=self.gained)

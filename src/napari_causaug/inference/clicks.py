@@ -17,7 +17,7 @@ from napari_causaug.imaging.edit import Edit
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.probabilities import moved
 from napari_causaug.imaging.regions import enclosing
-from napari_causaug.imaging.resize import bounding_box
+from napari_causaug.imaging.resize import Box, bounding_box
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.inference.click_model import ClickModel
 from napari_causaug.inference.click_window import MIN_PIXELS, Stack, Window, grid_of
@@ -25,6 +25,8 @@ from napari_causaug.inference.click_window import MIN_PIXELS, Stack, Window, gri
 Kind = Literal["inside", "outside", "box"]
 KINDS: tuple[Kind, ...] = ("inside", "outside", "box")
 """In the order of the network's channels."""
+_Part = tuple[Kind, Box, Array]
+"""Which voxels of a box of the stack are to be inside, or outside."""
 
 _FIRST_SIDES = (1, 0.45, 0.18)
 """Of the scan's width."""
@@ -35,6 +37,12 @@ _WIDENING, _MAX_NARROWING = 1.7, 4
 _MAX_TRIES = 3
 _NEAR_CELLS = 4
 _SURE_LOGIT = 4.0
+_DEEP = 0.5
+"""Of a mask's greatest depth. A click that excludes so deep a spot hints that something much smaller was meant."""
+_SMALL_SIDES, _MAX_SMALL_SHARE = (0.18, 0.09), 0.03
+"""Where that is looked for, and its greatest share of the mask's size."""
+_SMALL_SLACK = 0.08
+"""By how much less sure the network may be of it than of the mask with a hole."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +68,10 @@ class _Answer:
         shares, found = 0.5 + np.tanh(self.logits / 2) / 2, self.logits > 0
         return float(2 * shares[found].sum() / (found.sum() + shares.sum() + 1))
 
+    def field(self, region: Array, way: int = 1) -> Array:
+        """Over 0 where, within `region`, it says inside; or outside, for a `way` of -1."""
+        return np.where(region, (way * self.logits).clip(-_SURE_LOGIT, _SURE_LOGIT), np.float32(-_SURE_LOGIT))
+
 
 def _grown(region: Array, cells: int = 1) -> Array:
     """A dilation by a cube, without scipy, which is slow to import."""
@@ -83,6 +95,10 @@ def _error_at(change: Array, seeds: Array, *, with_slivers: bool) -> Array:
     """That of `change` which hangs on `seeds`. Slivers along the outline join all errors to each other."""
     solid = change if with_slivers else _grown(~_grown(~change))
     return _grown(_touching(solid | (change & _grown(seeds, _NEAR_CELLS)), _grown(seeds)), 2)
+
+
+def _blank(window: Window) -> Array:
+    return np.zeros(window.shape, np.float32)
 
 
 def _marked(window: Window, prompts: Sequence[Prompt], grid: Sequence[int] = ()) -> Array:
@@ -128,12 +144,46 @@ class Clicker:
             self._begun.add(value)
         answers = [self._ask(window, mask_in, prompts) for window in windows]
         best = max(enumerate(answers), key=lambda each: each[1].sureness * _SUSPICION ** each[0])[1]
-        seeds, logits, fields = _marked(best.window, [prompt]), best.logits, dict[Kind, Array]()
+        if prompt.kind == "outside" and value in self._begun and (parts := self._afresh(labels, value, best)):
+            return self._edit(labels, value, prompt, parts, overpaint=overpaint)
+        seeds, logits, parts = _marked(best.window, [prompt]), best.logits, []
         for kind, way, error in zip(KINDS, (1, -1), ((logits > 0) & ~best.old, (logits < 0) & best.old), strict=False):
             if prompt.kind in (kind, "box"):
                 near = _error_at(error, seeds, with_slivers=value in self._begun)
-                fields[kind] = np.where(near, (way * logits).clip(-_SURE_LOGIT, _SURE_LOGIT), np.float32(-_SURE_LOGIT))
-        return self._edit(labels, value, prompt, best.window, fields, overpaint=overpaint)
+                parts += [(kind, *each) for each in best.window.positive(best.field(near, way))]
+        return self._edit(labels, value, prompt, parts, overpaint=overpaint)
+
+    def _afresh(self, labels: Array, value: int, mended: _Answer) -> list[_Part]:
+        """A smaller structure in place of the piece that the last prompt excludes, as a lesion in place of its organ.
+
+        Nothing, if the `mended` piece is the better guess.
+        """
+        from scipy import ndimage
+
+        from napari_causaug.imaging.editing import without_piece
+
+        window, prompts = mended.window, self._earlier[value]
+        cell = (window.stop - window.start) / window.shape * self.stack.spacing
+        depth, point = np.asarray(ndimage.distance_transform_edt(mended.old, cell)), prompts[-1].points[0]
+        if labels[*point] != value or depth[_marked(window, prompts[-1:])].max(initial=0) <= _DEEP * depth.max():
+            return []
+        old = without_piece(labels, value, point)
+        within = [each for each in prompts if each.kind == "inside" and old.takes(each.points[0])]
+        if not within:
+            return []
+        others, found = [each for each in prompts if each is not within[0]], []
+        for start in self._first_windows(within[0], _SMALL_SIDES):
+            answer = self._ask(start, _blank, [*others, within[0]])
+            piece = self._piece(answer.logits > 0, answer.window, within[0])
+            holds = [piece[_marked(answer.window, [each])].any() for each in (*within, prompts[-1])]
+            is_small = piece.mean() * np.prod(answer.window.stop - answer.window.start) < _MAX_SMALL_SHARE * old.size
+            if all(holds[:-1]) and not holds[-1] and is_small and answer.sureness > mended.sureness - _SMALL_SLACK:
+                found.append((answer, piece))
+        if not found:
+            return []
+        answer, piece = max(found, key=lambda each: each[0].sureness)
+        new = answer.window.positive(answer.field(_grown(piece, 2)))
+        return [("outside", old.box, old.lost), *(("inside", *each) for each in new)]
 
     def _ask(self, window: Window, mask_in: Callable[[Window], Array], prompts: Sequence[Prompt]) -> _Answer:
         """The network's answer in the window to which `window` leads."""
@@ -167,12 +217,12 @@ class Clicker:
             raise CausaugError("That click is on air, outside the patient, so nothing has changed.")
         return replace(prompt, points=points)
 
-    def _first_windows(self, prompt: Prompt) -> list[Window]:
+    def _first_windows(self, prompt: Prompt, shares: Sequence[float] = _FIRST_SIDES) -> list[Window]:
         """The widest first. A click does not say how large its structure is."""
         stack, low, high = self.stack, prompt.points.min(axis=0), prompt.points.max(axis=0)
         least = _SIDE_PER_LENGTH * ((high - low) * stack.spacing).max()
         width = 0 if prompt.kind == "box" else (stack.spacing * stack.voxels.shape)[1:].max()
-        sides = dict.fromkeys(max(least, share * width) for share in _FIRST_SIDES)
+        sides = dict.fromkeys(max(least, share * width) for share in shares)
         return [Window.around((low + high) / 2, side, stack, self.grid) for side in sides]
 
     def _fitted(self, window: Window, prompt: Prompt, look: Callable[[Window], Array]) -> Window:
@@ -198,11 +248,8 @@ class Clicker:
             window = Window.around((low + high) / 2, side, stack, self.grid)
         return window
 
-    def _edit(
-        self, labels: Array, value: int, prompt: Prompt, window: Window, fields: dict[Kind, Array], *, overpaint: bool
-    ) -> Edit:
+    def _edit(self, labels: Array, value: int, prompt: Prompt, parts: list[_Part], *, overpaint: bool) -> Edit:
         """The change on the scan's own grid. What was clicked changes in any case."""
-        parts = [(kind, *part) for kind, field in fields.items() for part in window.positive(field)]
         if prompt.kind != "box":
             parts += [
                 (prompt.kind, tuple(slice(at, at + 1) for at in point), np.array(True))
@@ -215,7 +262,7 @@ class Clicker:
             wanted[kind][moved(own, box, -1)] |= block
         gained, lost = (
             wanted["inside"] & ((before != value) if overpaint else (before == 0)),
-            wanted["outside"] & (before == value),
+            wanted["outside"] & ~wanted["inside"] & (before == value),
         )
         back = np.argsort(self.stack.order)
         return Edit(value, tuple(box[axis] for axis in back), gained.transpose(back), lost.transpose(back))
