@@ -1,6 +1,6 @@
 """Speed and memory of reading, segmenting and training.
 
-CAUSAUG_DATA=... python benchmarks/speed.py [segmenting] [reading] [large] [commands] [starting] [augmenting]
+CAUSAUG_DATA=... python benchmarks/speed.py [segmenting] [reading] [large] [batch] [commands] [starting] [augmenting]
                                             [stepping] [jobs] [memory]
 """
 
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import psutil
 from common import CAUSAUG, WORK, data, process_cost, report, run_parts, seconds
 
 from napari_causaug import Project, read_scan, segment
@@ -84,6 +85,23 @@ def large() -> None:
         took, peak = process_cost([*CAUSAUG, "segment", long_ct(slices), "-o", WORK / "mask.nii.gz"], 2)
         report(f"causaug segment, {slices} x 512 x 512", took, "s")
         report("  peak memory", peak, "MB", most=2500)
+
+
+def batch() -> None:
+    """200 MRI volumes on 2 cores and on 1, and the memory beside that for 20. They are copies of the same 20."""
+    scans, folder, own = sorted(data("abdomen-mri/images").iterdir()), WORK / "batch", psutil.Process()
+    cores, costs = own.cpu_affinity(), {}
+    for count, used in ((20, 2), (200, 2), (200, 1)):
+        shutil.rmtree(folder, ignore_errors=True)
+        (folder / "scans").mkdir(parents=True)
+        for number in range(count):
+            shutil.copyfile(scans[number % len(scans)], folder / f"scans/{number}.nii.gz")
+        own.cpu_affinity(cores[:used])
+        took, peak = costs[count, used] = process_cost([*CAUSAUG, "segment", folder / "scans", "-o", folder / "masks"])
+        own.cpu_affinity(cores)
+        report(f"{count} scans on {used} cores", took, f"s, {peak:.0f} MB")
+    report("times as fast on 2 cores", costs[200, 1][0] / costs[200, 2][0], least=1.7)
+    report("memory, as a multiple of that for 20", costs[200, 2][1] / costs[20, 2][1], most=1.2)
 
 
 def commands() -> None:
@@ -245,4 +263,4 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(segmenting, reading, large, commands, starting, augmenting, stepping, jobs, memory)
+    run_parts(segmenting, reading, large, batch, commands, starting, augmenting, stepping, jobs, memory)

@@ -19,12 +19,14 @@ from napari_causaug.imaging.case_names import folded
 from napari_causaug.imaging.finding import FoundImage
 from napari_causaug.imaging.io import DICOM, format_of, read_scan, stem
 from napari_causaug.imaging.labels import looks_like_labels
+from napari_causaug.imaging.mask import Mask
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.summary import Summary
 from napari_causaug.imaging.terms import Modality
 from napari_causaug.imaging.writing import write_mask_through
 from napari_causaug.inference.choice import Models
 from napari_causaug.inference.volumes import VOLUMES, CaseResult, VolumeTable
+from napari_causaug.threads import overlapped
 
 
 def _check_folder(scans: Sequence[Path], folder: Path) -> None:
@@ -41,6 +43,28 @@ def _suffixes(scan: Path) -> tuple[str, ...]:
     if scan.is_dir() or known.name == "zip" or known.module not in ("picture", DICOM.module):
         return (".nii.gz",)
     return (".png",) if known.name in ("PNG", "JPEG") else (".nii.gz", ".png")
+
+
+@dataclass(frozen=True)
+class _Predicted:
+    """A mask that is yet to be written."""
+
+    item: FoundImage
+    mask: Mask
+    target: Path
+    inputs: str
+
+    def write(self, gate: Gate) -> CaseResult:
+        write_mask_through(gate, self.mask, self.target, self.item.path.resolve())
+        return CaseResult(
+            self.item.name,
+            **vars(Summary.of(self.mask)),
+            notes=self.mask.notes,
+            mask=self.target.name,
+            values=[each.value for each in self.mask.structures],
+            inputs=self.inputs,
+            content=content_key(self.target),
+        )
 
 
 @dataclass(frozen=True)
@@ -97,18 +121,20 @@ class ScanBatch:
         models, volumes, own = Models(self.model, self.structures), self._volumes(gate), self.scans[shard]
         model_keys = [(each.path.stem, content_key(each.path)) for each in models.candidates]
         model_keys += [("structure", name) for name in self.structures]
+
+        def predict(item: FoundImage, step: Progress) -> CaseResult | _Predicted:
+            scan = self._read(item, part_of(step, 0, 0.4))
+            if len(self.scans) > 1 and not scan.geometry.dicom_source and looks_like_labels(scan.voxels):
+                return CaseResult(item.name, notes=[f"{item.path} is a mask, and left out."])
+            target, inputs = self._target(item, scan), _inputs_key(scan, model_keys)
+            if reuse and (earlier := volumes.reusable(target, inputs)):
+                return earlier
+            return _Predicted(item, models.predict(scan, part_of(step, 0.4, 1)).mask, target, inputs)
+
         try:
-            for done, item in enumerate(own):
-                step = part_of(progress, done / len(own), (done + 1) / len(own))
+            for item, work in zip(own, overlapped(predict, own, progress), strict=True):
                 try:
-                    scan = self._read(item, part_of(step, 0, 0.4))
-                    if len(self.scans) > 1 and not scan.geometry.dicom_source and looks_like_labels(scan.voxels):
-                        result = CaseResult(item.name, notes=[f"{item.path} is a mask, and left out."])
-                    else:
-                        target, inputs = self._target(item, scan), _inputs_key(scan, model_keys)
-                        result = (reuse and volumes.reusable(target, inputs)) or _segment(
-                            item, scan, models, target, inputs, gate, part_of(step, 0.4, 1)
-                        )
+                    result = found.write(gate) if isinstance(found := work.result(), _Predicted) else found
                 except CausaugError as error:
                     result = CaseResult(item.name, error=str(error))
                     if len(self.scans) == 1:
@@ -151,22 +177,6 @@ def _inputs_key(scan: Scan, model_keys: Sequence[tuple[str, str]]) -> str:
     voxels = hashlib.sha256(np.ascontiguousarray(scan.voxels).data).hexdigest()
     read = (voxels, str(scan.voxels.dtype), grid.shape, grid.affine.tolist(), grid.has_size, scan.modality, scan.notes)
     return digest(read, source and source.identity, *chain(*model_keys), version("napari-causaug"))
-
-
-def _segment(
-    item: FoundImage, scan: Scan, models: Models, target: Path, inputs: str, gate: Gate, progress: Progress
-) -> CaseResult:
-    mask = models.predict(scan, progress).mask
-    write_mask_through(gate, mask, target, item.path.resolve())
-    return CaseResult(
-        item.name,
-        **vars(Summary.of(mask)),
-        notes=mask.notes,
-        mask=target.name,
-        values=[each.value for each in mask.structures],
-        inputs=inputs,
-        content=content_key(target),
-    )
 
 
 def raise_failures(results: Sequence[CaseResult], folder: Path) -> None:

@@ -1,6 +1,6 @@
 """Which model segments a scan."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -35,19 +35,28 @@ _CLEAR_FIT = 70
 """No further model is tried after one that scores this, or that finds all its structures well."""
 
 
-def fit(mask: Mask, quality: Mapping[str, int], plan: Plan) -> float:
+def _as_predicted(mask: Mask) -> dict[str, tuple[int, int]]:
+    """The quality and voxels of each structure that was found. A fresh mask need not be counted again."""
+    authors = {each.name: mask.provenance.authors[each.value] for each in mask.structures}
+    return {name: (own.quality, own.voxels) for name, own in authors.items() if own.quality is not None and own.voxels}
+
+
+def fit(mask: Mask, plan: Plan) -> float:
     """From 0 to 100: the mean quality over all of the model's structures, or 0 if the scan is not of its anatomy.
 
     A structure counts only as far as it is in view, so that the bases of the lungs do not make an abdomen a chest.
     """
-    good = [each for each in quality.values() if each >= LOW_QUALITY]
-    is_plausible = len(good) > 1 and np.mean([*quality.values()]) >= _MEAN_QUALITY
+    found = _as_predicted(mask)
+    quality = [own for own, _ in found.values()]
+    good = [each for each in quality if each >= LOW_QUALITY]
+    is_plausible = len(good) > 1 and np.mean(quality) >= _MEAN_QUALITY
     if not is_plausible and max(good, default=0) < _LONE_QUALITY:
         return 0
-    sizes, unit = mask.sizes()
+    size, unit = mask.geometry.voxel_size
     smallest = {name: prior.smallest_ml for name, prior in plan.shape_priors.items() if unit == "mL"}
-    in_view = [min(sizes[name] / (smallest.get(name) or sizes[name]), 1) for name in quality]
-    return float(np.dot(list(quality.values()), in_view)) / len(sizes)
+    sizes = {name: voxels * size for name, (_, voxels) in found.items()}
+    in_view = [min(own / (smallest.get(name) or own), 1) for name, own in sizes.items()]
+    return float(np.dot(quality, in_view)) / len(mask.structures)
 
 
 class Models:
@@ -103,10 +112,9 @@ class Models:
                 continue  # It would take the wrong side for the left, and might not notice.
             found = predict(scan, model, part_of(progress, 1 - 0.3**done, 1 - 0.3 ** (done + 1)))
             turn = turn or found.turn
-            quality = found.mask.quality
-            if (own := fit(found.mask, quality, model.card.plan)) > best_fit:
+            if (own := fit(found.mask, model.card.plan)) > best_fit:
                 best, best_fit = found, own
-            good = sum(each >= LOW_QUALITY for each in quality.values())
+            good = sum(quality >= LOW_QUALITY for quality, _ in _as_predicted(found.mask).values())
             if own >= _CLEAR_FIT or good == len(model.card.structures):
                 break
         if best:

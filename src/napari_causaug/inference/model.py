@@ -1,6 +1,5 @@
 """The `.causaug` file: a zip of a JSON card, an ONNX graph and safetensors weights. It holds no pickle."""
 
-import os
 import zipfile
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +11,7 @@ import numpy as np
 from napari_causaug.errors import CausaugError, reading
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.inference.card import Card
+from napari_causaug.threads import cores
 
 SUFFIX = ".causaug"
 READY_FOLDER = Path(__file__).parent.parent / "ready"
@@ -51,9 +51,7 @@ def onnx_session(graph: bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # Left to itself, it starts a thread for every core of the host, even those that we may not use.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
-    share = os.environ.get("OMP_NUM_THREADS", "")  # That of each process of a job.
-    options.intra_op_num_threads = int(share) if share.isdecimal() else cores
+    options.intra_op_num_threads = cores()
     # Threads that spin while they wait make it many times slower beside a training.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     available = onnxruntime.get_available_providers()

@@ -3,13 +3,16 @@
 import logging
 from contextlib import suppress
 
-from napari_causaug.errors import CausaugError
+from napari_causaug.errors import CausaugError, Progress
+from napari_causaug.imaging.mask import Mask
+from napari_causaug.imaging.scan import Scan
 from napari_causaug.inference.choice import Models
 from napari_causaug.jobs.specs import Segment
 from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.project import Project
 from napari_causaug.project.records import CaseRecord
 from napari_causaug.study.glances import take_glance
+from napari_causaug.threads import overlapped
 from napari_causaug.training.run import Run
 
 _log = logging.getLogger(__name__)
@@ -30,11 +33,17 @@ def predict_cases(spec: Segment, run: Run) -> None:
     project, models = Project(spec.project), Models(spec.model, spec.structures)
     name = spec.model.stem if spec.model else ""
     cases, failures = [case for case in project.cases if awaits(case, name)], []
+
+    def predict(case: ProjectCase, step: Progress) -> tuple[Scan, Mask]:
+        return (scan := case.read()), models.predict(scan, step).mask
+
+    def progress(share: float, _: str) -> None:
+        run.progress(share, f"Segmenting case {min(int(share * len(cases)) + 1, len(cases))} of {len(cases)}")
+
     try:
-        for done, case in enumerate(cases):
-            run.progress(done / len(cases), f"Segmenting case {done + 1} of {len(cases)}")
+        for case, work in zip(cases, overlapped(predict, cases, progress), strict=True):
             try:
-                mask = models.predict(scan := case.read()).mask
+                scan, mask = work.result()
                 with project.storing(list_later=True) as store:
                     # The user may have drawn on it meanwhile.
                     if awaits(now := store.case(case.id), name):

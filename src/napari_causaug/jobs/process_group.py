@@ -13,12 +13,9 @@ from napari_causaug.errors import Cancelled, CausaugError
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.launch import spawn_worker
 from napari_causaug.jobs.records import Status
+from napari_causaug.threads import cores
 
 _GRACE_SECONDS = 5
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class ProcessGroup:
@@ -50,7 +47,7 @@ class ProcessGroup:
                 os.environ.update(
                     MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free.getsockname()[1]), LOCAL_WORLD_SIZE=str(self.ranks)
                 )
-            os.environ.setdefault("OMP_NUM_THREADS", str(max(1, _cores() // self.ranks)))
+            os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores() // self.ranks)))
             self._followers = [spawn_worker(self.job, {"CAUSAUG_RANK": str(rank)}) for rank in range(1, self.ranks)]
         try:
             yield

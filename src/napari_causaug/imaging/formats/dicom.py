@@ -1,6 +1,5 @@
 """A DICOM series as one volume, placed by its slices' own positions."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -19,6 +18,7 @@ from napari_causaug.imaging.formats.stored import ReadOptions, StoredImage, chec
 from napari_causaug.imaging.geometry import Array, Geometry
 from napari_causaug.imaging.identity import DicomSource
 from napari_causaug.imaging.terms import Modality
+from napari_causaug.threads import cores
 
 _MODALITIES: dict[str, Modality] = {"CT": "CT", "MR": "MRI", "CR": "X-ray", "DX": "X-ray", "RF": "X-ray"}
 _LETTERS = {"L": (1, 0, 0), "R": (-1, 0, 0), "P": (0, 1, 0), "A": (0, -1, 0), "H": (0, 0, 1), "F": (0, 0, -1)}
@@ -171,7 +171,7 @@ def _decoded(series: DicomSeries) -> Iterator[Array]:
     if not plugin_for(series.header):
         yield from map(_pixels, series.frames)
         return
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _DECODED_AT_ONCE)) as pool:
+    with ThreadPoolExecutor(min(cores(), _DECODED_AT_ONCE)) as pool:
         for start in range(0, len(series.frames), _DECODED_AT_ONCE):
             yield from pool.map(_pixels, series.frames[start : start + _DECODED_AT_ONCE])
 
