@@ -76,6 +76,24 @@ def test_napari_s_own_new_layer_is_saved_on_a_tilted_scans_grid(desk, tmp_path):
     assert np.array_equal(mask.get_fdata() > 0, scan.get_fdata() > 130)
 
 
+def test_a_second_drop_brings_its_own_mask_or_none(desk, tmp_path):
+    desk.drop(desk.segment, SAMPLE_CT)
+    layer, whole = desk.canvas.labels, read_scan(SAMPLE_CT)
+    nibabel.save(nibabel.load(SAMPLE_CT).slicer[3:, :-5], tmp_path / "cropped.nii")
+    desk.drop(desk.segment, tmp_path / "cropped.nii")
+    cropped = read_scan(tmp_path / "cropped.nii")
+    assert desk.canvas.labels is layer
+    assert np.array_equal(desk.canvas.image.data, cropped.geometry.upright(cropped.voxels))
+    assert np.array_equal(layer.data, cropped.geometry.upright(segment(cropped).labels))
+    assert np.allclose(desk.canvas.image.data_to_world((3, 4, 5)), layer.data_to_world((3, 4, 5)))
+
+    noise = np.random.default_rng(0).integers(0, 200, whole.voxels.shape[::-1], np.int16)
+    nibabel.save(nibabel.Nifti1Image(noise, nibabel.load(SAMPLE_CT).affine), tmp_path / "noise.nii")
+    desk.drop(desk.segment, tmp_path / "noise.nii")
+    assert "No ready model" in desk.segment.activity.message.text()
+    assert [each.name for each in desk.viewer.layers] == ["noise"]
+
+
 def test_bad_drops_several_series_and_cancel(desk, tmp_path):
     (tmp_path / "<b>x.nii").write_text("no scan")
     desk.drop(desk.segment, tmp_path / "<b>x.nii")

@@ -1,12 +1,13 @@
 """Work off the event loop, with its progress, a Cancel button, and its outcome in a sentence."""
 
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from qtpy.QtCore import QObject, Qt, Signal
 from qtpy.QtWidgets import QDialog, QProgressBar, QWidget
@@ -17,6 +18,8 @@ from napari_causaug.widgets.questions import QUESTIONS, dialog_for
 from napari_causaug.widgets.task import Message, NeedsFolder, Task
 
 T = TypeVar("T")
+_REPAINT_SECONDS = 0.1
+"""The bar repaints at once, and keeps the interpreter from the work meanwhile."""
 
 
 class Dispatcher(QObject):
@@ -125,7 +128,7 @@ class Activity(QWidget):
         self.tell()
         self.bar.setValue(0)
         self._progress_row.show()
-        shown: Any = None
+        due, shown = 0.0, ""
 
         def show(percent: int, activity: str) -> None:
             if self._current is cancelled:
@@ -133,11 +136,12 @@ class Activity(QWidget):
                 self.bar.setFormat(activity.replace("%", ""))
 
         def progress(share: float, activity: str) -> None:
-            nonlocal shown
+            nonlocal due, shown
             if cancelled.is_set():
                 raise Cancelled
-            if shown != (shown := (round(100 * share), activity)):
-                self.dispatcher.send(show, *shown)
+            if (now := time.monotonic()) >= due or activity != shown:
+                due, shown = now + _REPAINT_SECONDS, activity
+                self.dispatcher.send(show, round(100 * share), activity)
 
         def finish(result: object) -> None:
             if self._current is not cancelled:

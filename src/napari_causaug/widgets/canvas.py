@@ -1,10 +1,8 @@
 """napari's layers as a view of the viewer's state, and the timers that save strokes and watch the project."""
 
 import atexit
-import threading
 from collections.abc import Sequence
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -22,16 +20,11 @@ from napari_causaug.widgets.document import Document
 from napari_causaug.widgets.layers import KEY
 from napari_causaug.widgets.radiology import go_to, plane_on_screen, show_plane, show_upright
 from napari_causaug.widgets.state import ViewerState
+from napari_causaug.widgets.warm_up import warm_up
 
 _SAVE_MS = 500
 _WATCH_MS = 1500
 _WARM_UP_MS = 300
-
-
-def _load_libraries() -> None:
-    """While the user looks for a scan to drop."""
-    for name in ("napari_causaug.imaging.formats.dicom_masks", "napari_causaug.imaging.formats.nifti", "onnxruntime"):
-        import_module(name)
 
 
 def _leave(state: ViewerState, *_: object) -> None:
@@ -64,7 +57,7 @@ class Canvas(QObject):
         QCoreApplication.instance().aboutToQuit.connect(self.state.save_edits)  # type: ignore[union-attr]
         atexit.register(self.state.save_edits)
         self.destroyed.connect(partial(_leave, self.state))
-        QTimer.singleShot(_WARM_UP_MS, threading.Thread(target=_load_libraries, daemon=True).start)
+        QTimer.singleShot(_WARM_UP_MS, partial(warm_up, self.dispatcher))
         self._find_loose_scan()
         self._watch()
 

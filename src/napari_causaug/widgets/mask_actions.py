@@ -24,6 +24,9 @@ from napari_causaug.widgets.review import Difference, Review
 from napari_causaug.widgets.state import ViewerState
 from napari_causaug.widgets.task import Message, Task
 
+_QUICK_VOXELS = 30e6
+"""A scan of this size is segmented in about the time that napari takes to remove a mask's layer and add another."""
+
 
 @lru_cache(maxsize=2)
 def _loaded(path: Path | None, changed: float) -> Models:
@@ -48,6 +51,8 @@ def receive(state: ViewerState, paths: Sequence[Path]) -> Task:
         if isinstance(found, list):
             return None if not found else segment_many(state, dropped) if found[1:] else compare_with(state, found[0])
         found.has_mask = False
+        if state.masked and found.scan.voxels.size <= _QUICK_VOXELS:
+            return _segment_first(state, found)
         return replace(_segment(state, found.scan, found), meanwhile=lambda: state.show(found))
 
     return Task(work, then)
@@ -57,6 +62,34 @@ def segment(state: ViewerState) -> Task:
     """Segment the scan on screen. A case without a mask keeps the prediction; any other shows it beside its own."""
     assert state.scan
     return _segment(state, state.scan, state.document)
+
+
+def _segment_first(state: ViewerState, bare: Document) -> Task:
+    """Put a scan on screen together with its mask, in the layers of the last one; or alone, if it gets none."""
+    task, before = _segment(state, bare.scan, bare), state.document
+
+    def work(progress: Progress) -> object:
+        try:
+            return task.work(progress)
+        except CausaugError as error:
+            return error
+
+    def then(found: Any) -> Message | None:
+        if state.document is not before:
+            return None
+        if isinstance(found, CausaugError):
+            state.show(bare)
+            raise found
+        return _show(state, *found)
+
+    return Task(work, then)
+
+
+def _show(state: ViewerState, document: Document, review: Review, difference: Difference | None) -> Message:
+    state.show(document, review, difference)
+    notes = review.prediction.mask.notes
+    beside = "Compared with this case's own mask, which stays unless you approve this one." if difference else ""
+    return Message([*notes, beside], alarm=bool(notes))
 
 
 def _segment(state: ViewerState, scan: Scan, source: Document | None) -> Task:
@@ -77,15 +110,7 @@ def _segment(state: ViewerState, scan: Scan, source: Document | None) -> Task:
         own = project.read_mask(case_id, scan).annotated_only()
         return Document(scan, mask, project, case_id), review, Difference.between(mask, own)
 
-    def then(found: tuple[Document, Review, Difference | None]) -> Message | None:
-        if state.scan is not scan:
-            return None
-        state.show(*found)
-        notes = found[1].prediction.mask.notes
-        beside = "Compared with this case's own mask, which stays unless you approve this one." if found[2] else ""
-        return Message([*notes, beside], alarm=bool(notes))
-
-    return Task(work, then)
+    return Task(work, lambda found: _show(state, *found) if state.scan is scan else None)
 
 
 def compare_with(state: ViewerState, path: Path) -> Task:
