@@ -7,16 +7,26 @@ import subprocess
 import sys
 import time
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import pydicom
+import pytest
 from PIL import Image
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 NAMES = {"background": 0, "liver": 1, "left kidney": 2}
 PATIENT = {"PatientName": "Quixote^Dulcinea", "PatientID": "MRN7734019"}
+
+
+def link(path, target):
+    """Windows lets few users make symbolic links, and Wine only pretends to."""
+    with suppress(OSError):
+        path.symlink_to(target)
+    if not path.is_symlink():
+        pytest.skip("cannot make a symbolic link")
 
 
 def body(seed=0, shape=(12, 48, 56)):

@@ -3,6 +3,8 @@
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import huggingface_hub.constants
@@ -14,6 +16,7 @@ from phantoms import as_other_modality, body, run, save_dataset, save_nifti
 from napari_causaug import CausaugError, Model, Project, export, read_mask, write_mask
 from napari_causaug.diffusion.cards import base_folder
 from napari_causaug.files import file_name
+from napari_causaug.jobs.records import Status
 from napari_causaug.plan.catalog import METHODS
 from napari_causaug.project.curation import rename_case
 from napari_causaug.training import devices
@@ -55,6 +58,16 @@ def test_a_card_that_is_listed_but_cannot_compute_is_passed_over(monkeypatch):
     assert devices.find_device("auto") == "cpu"
     with pytest.raises(CausaugError, match="The cuda device fails"):
         devices.find_device("cuda")
+
+
+def test_a_record_can_be_read_while_it_is_being_replaced(tmp_path):
+    Status(state="running").write(path := tmp_path / "status.json")
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(lambda: [Status(state="running").write(path) for _ in range(50)])
+        while not writing.done():
+            assert Status.read(path).state == "running"
+            time.sleep(0.002)
+    assert len(writing.result()) == 50
 
 
 def test_a_cache_with_only_the_index_is_no_base_model(tmp_path, monkeypatch):

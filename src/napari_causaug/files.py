@@ -7,12 +7,16 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from napari_causaug.errors import CausaugError
+
+T = TypeVar("T")
+
+_TRIES, _PAUSE_SECONDS = 40, 0.025
 
 
 def state_folder(name: str) -> Path:
@@ -40,7 +44,7 @@ def atomic(path: Path, name: Path | None = None) -> Iterator[Path]:
             if draft.is_dir() and path.is_dir():
                 _replace_folder(draft, path)
             else:
-                _replace(draft, path)
+                patiently(lambda: draft.replace(path))
         finally:
             shutil.rmtree(draft, ignore_errors=True)
             draft.unlink(missing_ok=True)
@@ -83,16 +87,13 @@ def unwritable(path: Path, error: OSError) -> CausaugError:
     return CausaugError(f"{path} cannot be written: {cause}{'; close any program that has it open' * in_use}.")
 
 
-def _replace(draft: Path, path: Path) -> None:
-    # Windows refuses while another process has the old file open for reading.
-    for _ in range(20):
-        try:
-            draft.replace(path)
-        except PermissionError:
-            time.sleep(0.025)
-        else:
-            return
-    draft.replace(path)
+def patiently(action: Callable[[], T]) -> T:
+    """Windows refuses to replace a file that another process is reading, and to open one that it is replacing."""
+    for _ in range(_TRIES * (sys.platform == "win32")):
+        with suppress(PermissionError):
+            return action()
+        time.sleep(_PAUSE_SECONDS)
+    return action()
 
 
 def write_text(path: Path, text: str) -> None:

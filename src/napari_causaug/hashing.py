@@ -3,10 +3,11 @@
 import hashlib
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 from napari_causaug.errors import reading
-from napari_causaug.files import is_hidden
+from napari_causaug.files import is_hidden, patiently
 
 _NETWORK_PARTS = (".", "unet", "vae", "text_encoder", "tokenizer", "scheduler")
 _NETWORK_FILE = re.compile(
@@ -68,6 +69,6 @@ def network_key(folder: Path) -> str:
 def _files_key(files: list[Path]) -> str:
     hashes = []
     for file in files:
-        with file.open("rb") as stream:
+        with patiently(partial(file.open, "rb")) as stream:
             hashes.append(hashlib.file_digest(stream, "sha256").hexdigest())
     return digest(*hashes)

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 from pydantic import BaseModel, ConfigDict
 
 from napari_causaug.errors import reading
-from napari_causaug.files import write_text
+from napari_causaug.files import patiently, write_text
 from napari_causaug.migrations import migrated, newest_version
 
 
@@ -29,7 +29,7 @@ class Versioned(BaseModel):
     def read(cls, path: Path) -> Self:
         """From a file."""
         with reading(path, "a file of napari-causaug"):
-            return cls.parse(path.read_bytes(), path)
+            return cls.parse(patiently(path.read_bytes), path)
 
     def to_json(self) -> str:
         """The text of its file, in the newest version."""

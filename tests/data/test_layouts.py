@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,7 +72,7 @@ def test_a_mask_whose_scan_is_missing_or_in_doubt_goes_to_no_other(tmp_path):
     save_nifti(tmp_path / "s7/jones_seg.nii", LABELS)
     assert paired(tmp_path) == {"s1_ct": ("s1/seg.nii", "s1"), "s5_ct": ("s5/seg.nii", "s5")}
     said = " ".join(read_dataset(tmp_path).notes)
-    assert all(name in said for name in ("s2/ct", "s3/seg", "case5_seg", "s5/mri", "mri_seg", "jones_seg"))
+    assert all(str(Path(name)) in said for name in ("s2/ct", "s3/seg", "case5_seg", "s5/mri", "mri_seg", "jones_seg"))
 
 
 def test_the_visits_and_sequences_of_a_subject_stay_on_one_side(tmp_path):

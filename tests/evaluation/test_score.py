@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -132,7 +133,7 @@ def test_the_report_counts_false_findings_and_keeps_an_edited_one(data, tmp_path
             tmp_path / f"d/labels/{name}.nii",
         )
         (tmp_path / "d/images").mkdir(exist_ok=True)
-        (tmp_path / f"d/images/{name}.nii.gz").symlink_to(scan.path)
+        shutil.copyfile(scan.path, tmp_path / f"d/images/{name}.nii.gz")
     arguments = (tmp_path / "out", {"ready": [Model.load("abdomen").path]}, read_dataset(tmp_path / "d"), silent)
     for _ in range(2):
         text = write_report(*arguments)

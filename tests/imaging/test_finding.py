@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from phantoms import body, save_nifti, save_radiograph, save_series
+from phantoms import body, link, save_nifti, save_radiograph, save_series
 from PIL import Image
 
 from napari_causaug import read_mask, read_scan, write_mask
@@ -26,7 +26,7 @@ def listed(root, *paths, **options):
         ("s1/a/ct.nii s1/b/ct.nii s2/a/ct.nii", "s1_a_ct s1_b_ct s2_a_ct"),
         ("x.png x.jpg", "x_png x_jpg"),
         ("s1/ct.nii s2/ct.nii S1_ct.nii", "s1_ct-2 s2_ct S1_ct"),
-        ("a:b/ct.nii a?b/ct.nii", "a_b_ct a_b_ct-2"),
+        ("a<b/ct.nii a?b/ct.nii", "a_b_ct a_b_ct-2"),
     ],
 )
 def test_a_name_is_as_much_of_the_path_as_tells_it_apart(paths, names):
@@ -39,8 +39,6 @@ def test_a_mixed_folder_is_listed_whole_and_strays_are_named(tmp_path):
     Image.new("L", (40, 40)).save(tmp_path / "chest.jpg")
     save_nifti(tmp_path / "deep/er/mri.nii.gz", IMAGE)
     save_nifti(tmp_path / "out/mri.nii.gz", LABELS)
-    (tmp_path / "deep/loop").symlink_to(tmp_path)
-    (tmp_path / "gone.nii").symlink_to(tmp_path / "nowhere")
     for name in ("broken.dcm", "brain.mgz", "README.txt", "deep/er/mri.json"):
         (tmp_path / name).write_text("nothing")
     shutil.make_archive(tmp_path / "papers", "zip", tmp_path / "deep/er")
@@ -51,7 +49,15 @@ def test_a_mixed_folder_is_listed_whole_and_strays_are_named(tmp_path):
         "series": "series",
     }
     said = sorted(Path(note.split()[0]).name for note in find([tmp_path]).notes)
-    assert said == ["brain.mgz", "broken.dcm", "gone.nii", "papers.zip"]
+    assert said == ["brain.mgz", "broken.dcm", "papers.zip"]
+
+
+def test_a_loop_of_links_ends_and_a_dead_link_is_named(tmp_path):
+    save_nifti(tmp_path / "deep/er/mri.nii.gz", IMAGE)
+    link(tmp_path / "deep/loop", tmp_path)
+    link(tmp_path / "gone.nii", tmp_path / "nowhere")
+    assert listed(tmp_path) == {"mri": "deep/er/mri.nii.gz"}
+    assert [Path(note.split()[0]).name for note in find([tmp_path]).notes] == ["gone.nii"]
 
 
 def test_patients_are_found_at_any_depth_with_their_dicom_masks(tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from phantoms import body, command, save_nifti, save_radiograph, save_series, wait_until
+from phantoms import body, command, link, save_nifti, save_radiograph, save_series, wait_until
 from PIL import Image
 
 from napari_causaug import Project, read_mask, read_scan, write_mask
@@ -170,7 +170,7 @@ def test_a_background_batch_redoes_exactly_what_has_changed(dataset, tmp_path):
 def test_linked_scans_are_the_same_scans_here_and_in_a_job(dataset, tmp_path, causaug):
     (tmp_path / "links").mkdir()
     for number in (0, 1):
-        (tmp_path / f"links/s{number}.nii.gz").symlink_to(dataset / f"images/case{number}.nii.gz")
+        link(tmp_path / f"links/s{number}.nii.gz", dataset / f"images/case{number}.nii.gz")
     assert start_batch([tmp_path / "links"], tmp_path / "out")[0].wait().state == "done"
     causaug("segment", tmp_path / "links", "-o", tmp_path / "out")
     assert names(tmp_path / "out") == ["s0.nii.gz", "s1.nii.gz", "volumes.csv"]

@@ -94,6 +94,15 @@ def test_the_style_set_is_paged_worst_first_and_left_with_its_project(state, tmp
     for rejected, ids in ((True, {entry.id}), (False, set())):
         page.reject([entry], rejected)
         assert page.rejected == Project(folder).styles.rejected() == ids
+    state.drafts["train"].edit("min_style_score", 0)
+    assert not any(map(page.exclusion, page.tiles))
+    mask = state.project.read_mask(entry.case, state.project.read_scan(entry.case))
+    mask.labels[0, 0, 0] = 1
+    state.project.save_mask(entry.case, mask)
+    page.turn_to(page.number).run()
+    assert [page.exclusion(each) for each in page.tiles] == [
+        "case has changed" * (each.entry.case == entry.case) for each in page.tiles
+    ]
     late = page.turn_to(0)
     case_actions.create_project(state, tmp_path / "other").run()
     late.run()

@@ -54,14 +54,19 @@ class Slices:
         return Sample(images, self.spacing, classes=classes, known=self.known[start : start + len(images)])
 
 
-def prepare(case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing, cache: Path) -> Slices:
-    """The case's slices, cut now unless `cache` has them."""
+def content_of(case: Case, structures: Sequence[Structure], ignore: int | None) -> str:
+    """A key that changes with scan, mask and structures alone."""
     assert case.mask is not None
     # Style sets store `content`, which has never covered a dataset.json right beside the mask.
     names = [path for path in [dataset_json_of(case.mask)] if path and path.parent != case.mask.absolute().parent]
     files = [content_key(path) for path in (case.scan, case.mask, *names)]
     listed = [(each.value, each.name) for each in structures]
-    content = digest(files, case.series, listed, ignore, *case.training_key)
+    return digest(files, case.series, listed, ignore, *case.training_key)
+
+
+def prepare(case: Case, structures: Sequence[Structure], ignore: int | None, slicing: Slicing, cache: Path) -> Slices:
+    """The case's slices, cut now unless `cache` has them."""
+    content = content_of(case, structures, ignore)
     key = digest(_VERSION, content, case.modality, *slicing_key(slicing))
     return cached(case, key, content, cache, lambda: _cut(case, structures, ignore, slicing))
 

@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from napari_causaug.data.case import Split, State
 from napari_causaug.errors import CausaugError, reading
-from napari_causaug.files import write_text
+from napari_causaug.files import patiently, write_text
 from napari_causaug.gate import PROJECT_FILE
 from napari_causaug.hashing import digest
 from napari_causaug.imaging.identity import DicomSource
@@ -158,7 +158,7 @@ class Manifest(Settings):
 def read_manifest(path: Path) -> Manifest:
     """As it is written, in any format version so far."""
     with reading(path, "a project file in UTF-8"):
-        return _parsed(path, path.read_text(encoding="utf-8-sig"))
+        return _parsed(path, patiently(lambda: path.read_text(encoding="utf-8-sig")))
 
 
 @lru_cache(maxsize=4)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from psygnal import Signal
 
 from napari_causaug.errors import CausaugError
+from napari_causaug.files import patiently
 from napari_causaug.jobs.job import Job
 from napari_causaug.jobs.records import Status
 from napari_causaug.jobs.specs import StageSpec
@@ -56,7 +57,7 @@ class Overview:
 
 def _content(path: Path) -> bytes:
     with suppress(FileNotFoundError):
-        return path.read_bytes()
+        return patiently(path.read_bytes)
     return b""
 
 

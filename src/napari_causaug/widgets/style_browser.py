@@ -46,7 +46,7 @@ class StyleBrowser(QWidget):
         for control in self.buttons:
             offer(control, "" if self.state.project else NO_PROJECT)
         self.summary.setText(self.page.summary)
-        causes = {each: self.page.exclusion(each.entry) for each in self.page.tiles}
+        causes = {each: self.page.exclusion(each) for each in self.page.tiles}
         self.gallery.fill(self.page.tiles, [each for each, cause in causes.items() if cause])
         with QSignalBlocker(self.gallery):
             for number, (tile, cause) in enumerate(causes.items()):

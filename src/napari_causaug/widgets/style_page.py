@@ -1,13 +1,17 @@
 """A page of the project's style set, worst score first, and rejecting its images. It needs no Qt."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from psygnal import Signal
 
+from napari_causaug.data.case import Dataset
+from napari_causaug.data.slices import content_of
 from napari_causaug.data.style_set import Styled, StyleSet
-from napari_causaug.errors import Progress
+from napari_causaug.errors import CausaugError, Progress
+from napari_causaug.imaging.mask import Structure
 from napari_causaug.imaging.overlay import overlay
 from napari_causaug.widgets.task import Task
 from napari_causaug.widgets.variants import Tile
@@ -23,6 +27,17 @@ class StyledTile(Tile):
     """An image of the style set, with its mask's outline."""
 
     entry: Styled
+    is_outdated: bool
+
+
+def _unmatched(entries: Sequence[Styled], structures: Sequence[Structure], dataset: Dataset) -> set[str]:
+    """Those of their contents that no training case has now. Other cases are read only in case of a renaming."""
+    left, names = {each.content for each in entries}, {each.case for each in entries}
+    for case in sorted(dataset.cases, key=lambda case: case.name not in names):
+        if left and case.trains:
+            with suppress(CausaugError):
+                left.discard(content_of(case, structures, dataset.ignore))
+    return left
 
 
 def usage(styles: StyleSet, min_score: float) -> str:
@@ -60,9 +75,10 @@ class StylePage:
                 return 0, [], set(), "This project has no style set yet; make one above."
             entries.sort(key=lambda each: (each.score, each.id))
             at, structures, tiles = max(0, min(number, (len(entries) - 1) // PAGE)), styles.card.structures, []
-            for each in entries[at * PAGE :][:PAGE]:
+            outdated = _unmatched(page := entries[at * PAGE :][:PAGE], structures, project.dataset)
+            for each in page:
                 rgb = overlay(styles.image(each), styles.classes(each), structures, fill=0)
-                tiles.append(StyledTile(f"score {each.score:.2f}", rgb, each))
+                tiles.append(StyledTile(f"score {each.score:.2f}", rgb, each, each.content in outdated))
             shown = f"{at * PAGE + 1} to {at * PAGE + len(tiles)} of {len(entries)}."
             return at, tiles, styles.rejected(), f"{shown} A dimmed image is kept out of training."
 
@@ -73,10 +89,12 @@ class StylePage:
 
         return Task(work, then)
 
-    def exclusion(self, entry: Styled) -> str:
+    def exclusion(self, tile: StyledTile) -> str:
         """Why training will not use an image of this page. Empty if it will."""
-        is_poor = entry.score < self._state.drafts["train"].values["min_style_score"]
-        return "rejected" if entry.id in self.rejected else "score too low" * is_poor
+        if tile.entry.id in self.rejected:
+            return "rejected"
+        is_poor = tile.entry.score < self._state.drafts["train"].values["min_style_score"]
+        return "case has changed" if tile.is_outdated else "score too low" * is_poor
 
     def reject(self, entries: Sequence[Styled], rejected: bool) -> None:
         """Keep images out of training, or take that back."""
