@@ -2,6 +2,7 @@ import csv
 import shutil
 import signal
 import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -130,16 +131,25 @@ def test_a_mask_that_lost_its_names_in_an_editor_is_measured_under_them(dataset,
     assert (row["structure"], float(row["size"])) == ("liver", pytest.approx((LABELS == 1).sum() * 0.432, abs=0.01))
 
 
-def test_two_batches_at_once_and_an_interrupted_one_lose_no_row(tmp_path):
+def test_two_batches_at_once_lose_no_row(tmp_path):
     out = tmp_path / "out"
-    for name, count in (("a", 6), ("b", 6), ("c", 200)):
-        for number in range(count):
+    for name in "ab":
+        for number in range(6):
             save_nifti(tmp_path / name / f"{name}{number}.nii", IMAGE)
     both = [
         subprocess.Popen(command("segment", tmp_path / name, "-o", out), stdout=subprocess.DEVNULL) for name in "ab"
     ]
     assert [each.wait() for each in both] == [0, 0]
     assert len({row["case"] for row in table(out)}) == 12
+    assert_table_is_true(out)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends Ctrl-C as a signal")
+def test_an_interrupted_batch_loses_no_row(tmp_path, causaug):
+    out = tmp_path / "out"
+    for number in range(200):
+        save_nifti(tmp_path / f"c/c{number}.nii", IMAGE)
+    causaug("segment", save_nifti(tmp_path / "a.nii", IMAGE), "-o", out)
     # A shell's background job ignores Ctrl-C, and its children would inherit that.
     as_in_a_terminal = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with subprocess.Popen(command("segment", tmp_path / "c", "-o", out), **as_in_a_terminal) as third:

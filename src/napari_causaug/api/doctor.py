@@ -25,9 +25,11 @@ def qt_binding() -> str | None:
 def _try_device(name: str) -> str:
     import torch
 
+    from napari_causaug.training.devices import fault_of
+
+    if fault := fault_of(name):
+        return f"fails: {fault}"
     try:
-        convolution = torch.nn.Conv2d(1, 4, 3).to(name)
-        convolution(torch.ones(1, 1, 8, 8, device=name)).sum().backward()
         ones = torch.ones(_SIDE, _SIDE, device=name)
         float((ones @ ones)[0, 0])
         began = time.perf_counter()

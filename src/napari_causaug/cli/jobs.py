@@ -53,4 +53,4 @@ def doctor() -> None:
     from napari_causaug.api.doctor import examine
 
     for subject, finding in examine():
-        print(f"{subject:16}{finding}", flush=True)
+        print(f"{subject:23} {finding}", flush=True)
