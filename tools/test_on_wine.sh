@@ -21,7 +21,7 @@ install_python() {
     grep -viE '^(#|ruff|mypy|librt|ast_serialize|import-linter|grimp|types-|scipy-stubs|pexpect|ptyprocess|dcmqi)' \
         "$repository/constraints.txt" >"$work/requirements.txt"
     python3 -m pip install --quiet --no-deps --no-compile --only-binary=:all: --platform win_amd64 \
-        --python-version 3.11 --target "$work/site" -r "$work/requirements.txt" pywin32 tomli-w setuptools
+        --python-version 3.11 --target "$work/site" -r "$work/requirements.txt" pywin32 tomli-w setuptools pip
     # Only its metadata, so that the checkout's own source is what runs.
     python3 -m pip install --quiet --no-deps --target "$work/own" "$repository"
     mv "$work"/own/*.dist-info "$work/site"

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -49,8 +50,9 @@ def overlapped(
 
     count = max(1, min(_AT_ONCE, cores(), len(items)))
     pool = ThreadPoolExecutor(count, initializer=setattr, initargs=(_own, "cores", cores() // count))
-    # Matrix products that start threads of their own spin while they wait for each other.
-    with threadpool_limits(1, "blas"), pool:
+    # Matrix products that start threads of their own spin while they wait for each other. And the readers' filters for
+    # warnings, which quote headers, would undo each other.
+    with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore", category=UserWarning), pool:
         starts, running = (pool.submit(one, number) for number in range(len(items))), deque[Future[R]]()
         try:
             for number in range(len(items)):

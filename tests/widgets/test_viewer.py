@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from napari_causaug import Project, read_mask, read_scan, segment
 from napari_causaug.imaging.demo import SAMPLE_CT
+from napari_causaug.imaging.writing import write_scan
 from napari_causaug.jobs.job import Job
 from napari_causaug.widgets.layers import document_fields
 from napari_causaug.widgets.views import crosshair
@@ -79,7 +80,9 @@ def test_napari_s_own_new_layer_is_saved_on_a_tilted_scans_grid(desk, tmp_path):
 def test_a_second_drop_brings_its_own_mask_or_none(desk, tmp_path):
     desk.drop(desk.segment, SAMPLE_CT)
     layer, whole = desk.canvas.labels, read_scan(SAMPLE_CT)
-    nibabel.save(nibabel.load(SAMPLE_CT).slicer[3:, :-5], tmp_path / "cropped.nii")
+    write_scan(whole, tmp_path / "whole.nii")
+    image = nibabel.load(tmp_path / "whole.nii")
+    nibabel.save(image.slicer[3:, :-5], tmp_path / "cropped.nii")
     desk.drop(desk.segment, tmp_path / "cropped.nii")
     cropped = read_scan(tmp_path / "cropped.nii")
     assert desk.canvas.labels is layer
@@ -88,7 +91,7 @@ def test_a_second_drop_brings_its_own_mask_or_none(desk, tmp_path):
     assert np.allclose(desk.canvas.image.data_to_world((3, 4, 5)), layer.data_to_world((3, 4, 5)))
 
     noise = np.random.default_rng(0).integers(0, 200, whole.voxels.shape[::-1], np.int16)
-    nibabel.save(nibabel.Nifti1Image(noise, nibabel.load(SAMPLE_CT).affine), tmp_path / "noise.nii")
+    nibabel.save(nibabel.Nifti1Image(noise, image.affine), tmp_path / "noise.nii")
     desk.drop(desk.segment, tmp_path / "noise.nii")
     assert "No ready model" in desk.segment.activity.message.text()
     assert [each.name for each in desk.viewer.layers] == ["noise"]
