@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from napari_causaug import CausaugError, Project
+from napari_causaug.errors import silent
 from napari_causaug.inference.model import find_model
 from napari_causaug.widgets import case_actions, job_actions
 from napari_causaug.widgets.state import ViewerState
@@ -79,6 +80,16 @@ def test_variants_follow_their_seed_and_leave_with_their_scan(state):
     case_actions.step(state, 1).run()
     late.run()
     assert state.variants.tiles == []
+
+
+def test_a_change_that_the_user_waits_for_shows_although_a_stroke_comes_between(state):
+    state.project.set_absent(state.case.id, "left kidney")
+    reload = state.reload(always=True)
+    read = reload.work(silent)
+    state.document.labels[0, 0, 0] = 1
+    reload.then(read).run()
+    assert np.unique(state.document.labels).tolist() == [0, 1]
+    assert state.document.labels[0, 0, 0] == 1
 
 
 def test_the_style_set_is_paged_worst_first_and_left_with_its_project(state, tmp_path, causaug):

@@ -98,9 +98,10 @@ def test_a_second_drop_brings_its_own_mask_or_none(desk, tmp_path):
 
 
 def test_bad_drops_several_series_and_cancel(desk, tmp_path):
-    (tmp_path / "<b>x.nii").write_text("no scan")
-    desk.drop(desk.segment, tmp_path / "<b>x.nii")
-    assert "<b>x.nii is cut short" in desk.segment.activity.message.text()
+    markup = "&lt;x.nii" if sys.platform == "win32" else "<b>x.nii"
+    (tmp_path / markup).write_text("no scan")
+    desk.drop(desk.segment, tmp_path / markup)
+    assert f"{markup} is cut short" in desk.segment.activity.message.text()
     desk.segment.receive([SAMPLE_CT])
     desk.segment.activity.cancel_button.click()
     desk.qtbot.wait(1500)

@@ -191,7 +191,7 @@ class ViewerState:
         def work(progress: Progress) -> tuple[object, Sequence[ProjectCase] | CausaugError, Update | None] | None:
             if project is None:
                 return None
-            if document and document.trouble:
+            if document and (document.trouble or always):
                 document.save()
             now = [stamp(path) for path in (project.folder / FILE_NAME, project.folder / "records", *watched)]
             if now == seen and not always:
@@ -203,7 +203,7 @@ class ViewerState:
             except CausaugError as error:
                 return now, error, None
 
-        def then(found: tuple[object, Sequence[ProjectCase] | CausaugError, Update | None] | None) -> None:
+        def then(found: tuple[object, Sequence[ProjectCase] | CausaugError, Update | None] | None) -> Task | None:
             # Of two readings at once, the one that ends later may be the older; the next look then reads again.
             if found and self.project is project:
                 now, cases, update = found
@@ -214,5 +214,10 @@ class ViewerState:
                 elif project:
                     self._load_settings(project, keep_edits=True)
                     self.set(cases=cases)
+                    if (
+                        always and not is_current
+                    ):  # The user waits for this change, and a stroke or a poll came between.
+                        return self.reload(always=True)
+            return None
 
         return Task(work, then)
