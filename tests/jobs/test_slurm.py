@@ -137,7 +137,7 @@ def test_waiting_cancelled_and_refused_jobs_show_as_such(slurm, dataset, tmp_pat
 def test_the_prefix_in_someone_elses_job_is_never_run(dataset, tmp_path, refusal, causaug):
     refusal("train", dataset, "-o", tmp_path / "a", "--on", "slurm", "--prefix", "false")
     order = tmp_path / "a.job/job.json"
-    order.write_text(order.read_text().replace('"false"', f'"touch {tmp_path / "ran"}"'))
+    order.write_text(order.read_text().replace('"false"', f'"touch {(tmp_path / "ran").as_posix()}"'))
     assert "not given on this computer" in refusal("jobs", "resume", order.parent)
     assert not (tmp_path / "ran").exists()
 
