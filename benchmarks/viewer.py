@@ -91,13 +91,13 @@ def clicks(watch: Stopwatch, cases: object) -> None:
     from clicks import next_click
 
     pointing, layer, state = cases.drawing.pointing, cases.canvas.labels, cases.state
-    truth, spacing = layer.data.copy(), np.array(layer.scale)
+    truth, spacing = layer.data[::2, ::2, ::2].copy(), np.array(layer.scale)
     for structure in state.structures[:2]:
         state.set(structure=structure.value)
         watch.time(f"clear the {structure.name}", lambda: cases.drawing.apply("clear"), linger=2)
         true = truth == structure.value
         for number in range(5):
-            prompt = next_click(true[::2, ::2, ::2], layer.data[::2, ::2, ::2] == structure.value, spacing)
+            prompt = next_click(true, layer.data[::2, ::2, ::2] == structure.value, spacing)
             go_to(cases.canvas.viewer, layer.data_to_world(2 * prompt.points[0]))
             QApplication.processEvents()
             ask = partial(pointing.prompt, prompt.kind, 2 * prompt.points)

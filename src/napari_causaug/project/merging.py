@@ -80,7 +80,7 @@ def edited(
     The values in `clicked` were changed by prompts instead, which work on all slices at once.
     """
     labels = old.labels.astype(label_type((*old.structures, *painted)))
-    touched = set(np.unique([labels[where], values]).tolist()) - {0}
+    touched = {*np.unique(labels[where]).tolist(), *np.unique(values).tolist()} - {0}
     labels[where] = values
     authors = dict(old.provenance.authors)
     upright = old.geometry.upright(labels)

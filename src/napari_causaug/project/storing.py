@@ -18,7 +18,7 @@ from napari_causaug.imaging.geometry import Geometry
 from napari_causaug.imaging.identity import Authorship, OtherPatient, check_identity
 from napari_causaug.imaging.io import stem
 from napari_causaug.imaging.labels import MAX_STRUCTURES, name_values
-from napari_causaug.imaging.mask import Mask, Structure, free_value, name_key
+from napari_causaug.imaging.mask import Mask, Structure, free_value, label_type, name_key
 from napari_causaug.imaging.naming import counterpart, namesake, relabel
 from napari_causaug.imaging.scan import Scan
 from napari_causaug.imaging.terms import Plane
@@ -261,12 +261,14 @@ class Store:
         else:
             before = case.stored(scan)
         where = base.labels != edit.labels
-        values, index = np.unique(edit.labels[where], return_inverse=True)
-        named = {each.value: each for each in name_values(values[values > 0].tolist(), edit.structures)}
-        meanings = self.meanings([named[value] for value in values.tolist() if value])
-        table = np.array([meanings[value].value if value else 0 for value in values.tolist()])
+        painted = edit.labels[where]
+        values = [value for value in np.unique(painted).tolist() if value]
+        named = {each.value: each for each in name_values(values, edit.structures)}
+        meanings = self.meanings([named[value] for value in values])
+        table = np.zeros(max(values, default=0) + 1, label_type(meanings.values()))
+        table[values] = [meanings[value].value for value in values]
         own = {meanings[value].value if value in meanings else value for value in clicked}
-        mask = merging.edited(before.mask, where, table[index], list(meanings.values()), plane, own)
+        mask = merging.edited(before.mask, where, table[painted], list(meanings.values()), plane, own)
         if case.mask and (before.removed or not is_own) and (before.removed or before.mask.labels.any()):
             history.keep(case.mask, before)
         return self._write(case, mask)

@@ -100,7 +100,8 @@ def _same_scan(one: ProjectCase, other: ProjectCase) -> bool:
 def read_ahead(state: ViewerState) -> Task:
     """Read the scan of the case after the one on screen. Its mask may still change, and is quick to read."""
     project, following = state.project, state.case_list.beside(1) if state.case else None
-    is_there = following is None or (state.ahead and _same_scan(state.ahead[0], following))
+    held = filter(None, (state.case, state.ahead and state.ahead[0]))
+    is_there = following is None or any(_same_scan(each, following) for each in held)
 
     def work(progress: Progress) -> Scan | None:
         with suppress(CausaugError):  # It is told when the user gets there.

@@ -152,7 +152,7 @@ class Document:
         if self.project.is_readable and (case := self.project.case(self.case_id)).listed == mask.structures:
             version = _version(case)
             self._version = version if version[0] == stored.version else None  # type: ignore[index]
-        return replace(mask, provenance=stored.mask.provenance)
+        return replace(mask, labels=stored.mask.labels, provenance=stored.mask.provenance)  # One copy serves both.
 
     def _keep_aside(self, mask: Mask) -> None:
         name = f"{file_name(stem(self.scan.path) if self.scan.path else 'scan')} {time.strftime('%Y-%m-%d %H%M%S')}"
