@@ -83,7 +83,7 @@ def large() -> None:
     """Time and peak memory on 300 and 1,000 slices."""
     for slices in (300, 1000):
         took, peak = process_cost([*CAUSAUG, "segment", long_ct(slices), "-o", WORK / "mask.nii.gz"], 2)
-        report(f"causaug segment, {slices} x 512 x 512", took, "s")
+        report(f"causaug segment, {slices} x 512 x 512", took, "s", most=3)
         report("  peak memory", peak, "MB", most=2500)
 
 

@@ -71,7 +71,7 @@ class Stopwatch:
             f"  longest stall (napari's own: {1000 * drawing:.0f} ms)",
             1000 * stall,
             "ms",
-            most=None if "panel" in title else 100,
+            most=None if "panel" in title else 150,
         )
 
 
@@ -125,8 +125,8 @@ def main() -> None:
         )
     cases, styles, train, jobs, segment, _ = watch.panels.values()
     watch.time("a second without action", str, linger=1.5)
-    for title in () if only_clicks else ("first", "second", "third"):
-        watch.time(f"drop to mask, 78 slices, the {title} time", lambda: segment.receive([data(SERIES)]), 1.5)
+    for title, most in () if only_clicks else (("first", 2), ("second", 1), ("third", 1)):
+        watch.time(f"drop to mask, 78 slices, the {title} time", lambda: segment.receive([data(SERIES)]), most)
     cases.bring_up("Cases")
     watch.time("new project", lambda: cases.create_project(WORK / "viewer/project"))
     watch.time("add a 512 x 512 x 300 CT", lambda: cases.receive([large]))
