@@ -1,6 +1,7 @@
 """Keys that follow a file's content, not its name or date, and random ids."""
 
 import hashlib
+import io
 import os
 import re
 from functools import partial
@@ -69,6 +70,6 @@ def network_key(folder: Path) -> str:
 def _files_key(files: list[Path]) -> str:
     hashes = []
     for file in files:
-        with patiently(partial(file.open, "rb")) as stream:
+        with patiently(partial(io.FileIO, file)) as stream:
             hashes.append(hashlib.file_digest(stream, "sha256").hexdigest())
     return digest(*hashes)

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 import pint
+from pint.registry import LazyRegistry
 
 from napari_causaug.widgets.activity import Dispatcher
 
@@ -18,7 +19,7 @@ _MODULES = (
 
 def _lacks_units() -> bool:
     # Any attribute of pint's lazy registry, which `isinstance` may ask for, would fill it.
-    return type(pint.get_application_registry().get()) is pint.LazyRegistry  # type: ignore[no-untyped-call]
+    return type(pint.get_application_registry().get()) is LazyRegistry  # type: ignore[no-untyped-call]
 
 
 def _load() -> Any:
