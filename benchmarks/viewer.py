@@ -71,7 +71,7 @@ class Stopwatch:
             f"  longest stall (napari's own: {1000 * drawing:.0f} ms)",
             1000 * stall,
             "ms",
-            most=None if "panel" in title else 150,
+            most=None if "panel" in title else 100,
         )
 
 

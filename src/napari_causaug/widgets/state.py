@@ -214,9 +214,8 @@ class ViewerState:
                 elif project:
                     self._load_settings(project, keep_edits=True)
                     self.set(cases=cases)
-                    if (
-                        always and not is_current
-                    ):  # The user waits for this change, and a stroke or a poll came between.
+                    # The user waits for this change, and a stroke or a poll came between.
+                    if always and not is_current:
                         return self.reload(always=True)
             return None
 
