@@ -91,6 +91,12 @@ def test_excluding_the_organ_leaves_the_lesion_that_was_clicked(data):
     assert dice(segment_by_clicks(scan, outside=[beside], mask=organ).labels > 0, liver) > 60
 
 
+def test_excluding_a_leak_keeps_the_organ(data):
+    scan = read_scan(data / "abdomen-mri/images/chaos-38.nii.gz")
+    kidney = read_mask(data / "abdomen-mri/labels/chaos-38.nii.gz", scan).labels == 3
+    assert dice(segment_by_clicks(scan, [(20, 97, 168)], [(25, 83, 176)]).labels > 0, kidney) > 70
+
+
 def test_a_picture_takes_rows_and_columns(tmp_path):
     Image.fromarray((as_other_modality(IMAGE[12]) / 3).astype(np.uint8)).save(tmp_path / "slice.png")
     mask = segment_by_clicks(tmp_path / "slice.png", [LIVER[1:]])

@@ -43,6 +43,8 @@ _SMALL_SIDES, _MAX_SMALL_SHARE = (0.18, 0.09), 0.03
 """Where that is looked for, and its greatest share of the mask's size."""
 _SMALL_SLACK = 0.08
 """By how much less sure the network may be of it than of the mask with a hole."""
+_MIN_CONTRAST = 1.4
+"""To its surroundings, in their deviations. Asked for something small, the network finds a speck in any organ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,13 +179,19 @@ class Clicker:
             piece = self._piece(answer.logits > 0, answer.window, within[0])
             holds = [piece[_marked(answer.window, [each])].any() for each in (*within, prompts[-1])]
             is_small = piece.mean() * np.prod(answer.window.stop - answer.window.start) < _MAX_SMALL_SHARE * old.size
-            if all(holds[:-1]) and not holds[-1] and is_small and answer.sureness > mended.sureness - _SMALL_SLACK:
+            is_sure = answer.sureness > mended.sureness - _SMALL_SLACK
+            if all(holds[:-1]) and not holds[-1] and is_small and is_sure and self._stands_out(piece, answer.window):
                 found.append((answer, piece))
         if not found:
             return []
         answer, piece = max(found, key=lambda each: each[0].sureness)
         new = answer.window.positive(answer.field(_grown(piece, 2)))
         return [("outside", old.box, old.lost), *(("inside", *each) for each in new)]
+
+    def _stands_out(self, piece: Array, window: Window) -> bool:
+        image = window.read(self.stack.voxels)
+        around = image[_grown(piece, 6) & ~_grown(piece, 2)]
+        return bool(around.size and abs(image[piece].mean() - around.mean()) > _MIN_CONTRAST * around.std())
 
     def _ask(self, window: Window, mask_in: Callable[[Window], Array], prompts: Sequence[Prompt]) -> _Answer:
         """The network's answer in the window to which `window` leads."""
