@@ -29,6 +29,7 @@ from napari_causaug.project.project import Project
 from napari_causaug.project.records import CaseRecord
 from napari_causaug.project.sources import mask_on
 from napari_causaug.project.storing import Store, is_bare
+from napari_causaug.threads import overlapped
 
 T = TypeVar("T")
 
@@ -122,7 +123,7 @@ class _Drop:
         """Read and store `items`. What is done stays done if the user cancels."""
         done, turn, cancelled = 0, _COMMIT_SECONDS, False
         while done < len(items) and not cancelled:
-            with self.project.storing() as store:
+            with self.project.storing(list_later=True) as store:
                 end = time.monotonic() + turn
                 try:
                     while done < len(items) and time.monotonic() < end:
@@ -134,6 +135,8 @@ class _Drop:
                 committing = time.monotonic()
             turn = max(_COMMIT_SECONDS, (time.monotonic() - committing) / _COMMIT_SHARE)
             time.sleep(_LOCK_POLL_SECONDS * (done < len(items)))
+        if items:
+            self.project.list_states()
         if cancelled:
             raise Cancelled
 
@@ -202,11 +205,15 @@ class _Drop:
             Matcher(cases if paths else (), self.scans, paths),
             defaultdict[ProjectCase, list[Path]](list),
         )
-        for path in paths:
-            self.progress(0, "Finding each mask's case")
+
+        def owner(path: Path, progress: Progress) -> ProjectCase:
+            progress(0, "Finding each mask's case")
+            return default if insists and default else matcher.case_of(path, read_provenance(path), default)
+
+        # This reads the scan that lies beside each mask.
+        for path, found in zip(paths, overlapped(owner, paths, self.progress), strict=True):
             try:
-                case = default if insists and default else matcher.case_of(path, read_provenance(path), default)
-                by_case[case].append(path)
+                by_case[found.result()].append(path)
             except CausaugError as error:
                 self._note(path, error)
 
