@@ -157,7 +157,10 @@ def main() -> None:
     styles.prompts.setText("axial abdomen MRI")
     watch.time("a prompt, cold", styles.preview)
     watch.time("a prompt, warm", styles.reseed, 2)
+    styles.prompts.setText("")
+    styles.styles.choose(["tissue"])
     watch.time("start training", train.start, 0.2)
+    assert jobs.stop_button.isEnabled()
     watch.time("stop it", jobs.stop_button.click)
     cases.bring_up("Cases")
     for count in (100, 1000):
