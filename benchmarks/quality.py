@@ -14,7 +14,7 @@ import numpy as np
 import skimage.data
 from common import WORK, data, report, run_parts, seconds
 from scipy.stats import spearmanr
-from tasks import TASKS, after
+from tasks import TASKS, USUAL, after
 
 from napari_causaug import Model, NoModelFits, read_scan, segment
 from napari_causaug.data.case import Case
@@ -30,9 +30,9 @@ from napari_causaug.inference.segment import predict
 def estimate() -> None:
     """The estimate beside the true Dice, for each structure that was found in each test case."""
     pairs = {}
-    for task, each in TASKS.items():
+    for task in USUAL:
         model, own = Model.load(WORK / f"full/{task}.causaug"), []
-        for case in (case for cases, _ in each.tests.values() for case in cases()):
+        for case in (case for cases, _ in TASKS[task].tests.values() for case in cases()):
             found = segment(case.read(), model)
             scores = {score.structure: score.dice for score in compare(found, case.read_mask())}
             own += [(quality, scores[name]) for name, quality in found.quality.items() if name in scores]

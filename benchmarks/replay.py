@@ -45,6 +45,7 @@ class ReplayedLoop(Loop):
         self._reader, self.graphs = None, []
         self.weights = [each.detach() for each in objective.learner.parameters()]
         self.before = [each.clone() for each in self.weights]
+        self.spent = torch.zeros((), device="cuda")  # A number would be frozen into the graphs.
         self.generator, self.done = torch.Generator("cuda"), torch.cuda.Event(blocking=True)
 
     def _random(self, step: int, device: str) -> StepRandom:
@@ -57,7 +58,7 @@ class ReplayedLoop(Loop):
         torch.cuda.synchronize()
         for variant in range(_own.variants):
             graph, rng = torch.cuda.CUDAGraph(), self._random(variant, "cuda")
-            rng._generator = self.generator
+            rng._generator, rng.spent = self.generator, self.spent
             graph.register_generator_state(self.generator)
             graph.capture_begin(pool, "relaxed")
             torch._foreach_copy_(self.before, self.weights)
@@ -85,6 +86,7 @@ class ReplayedLoop(Loop):
             _own.inputs[name].copy_(each, non_blocking=True)
         graph, loss = self.graphs[rng.shared.integers(len(self.graphs))]
         self.generator.manual_seed(int(rng.shared.integers(2**62)))
+        self.spent.fill_(self.share)
         graph.replay()
         # The graph steps at the peak rate, and an update is linear in the rate.
         torch._foreach_lerp_(self.weights, self.before, 1 - self.objective.rate(self.share))

@@ -12,6 +12,7 @@ from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter.augment import deform
 from napari_causaug.segmenter.batch import Batch
 from napari_causaug.segmenter.losses import info_nce, segmentation_loss
+from napari_causaug.segmenter.methods.causal import Causal
 from napari_causaug.segmenter.methods.csdg import disagreement
 from napari_causaug.segmenter.methods.dualnorm import DualNorm
 from napari_causaug.segmenter.methods.mixstyle import mix_styles
@@ -63,6 +64,24 @@ def test_a_style_changes_the_look_and_can_be_replayed(name):
     assert not torch.equal(first, other)
     assert 0 <= first.min() <= first.max() <= 1
     assert (first - IMAGES).abs().mean() > 0.03
+
+
+def test_causal_ends_on_the_true_source_beside_its_styled_view():
+    def likeness(spent):
+        method, found = Causal(3, FAST, TrainSettings.of()), []
+        for seed in range(12):
+            random = rng(seed)
+            random.spent = spent
+            views = method.views(BATCH, random).images
+            found.append(
+                [[np.corrcoef(a.ravel(), b.ravel())[0, 1] for a, b in zip(v, IMAGES, strict=True)] for v in views]
+            )
+        return np.mean(np.array(found) > 0.9, axis=(0, 2))
+
+    early, late = likeness(0.1), likeness(0.9)
+    assert early[0] < 0.7
+    assert late[0] > 0.85
+    assert early[1] == late[1] < 0.5
 
 
 def test_gin_keeps_the_norm_and_is_the_identity_at_share_0():

@@ -197,6 +197,7 @@ class Loop:
         """A seed for torch's own generator, and this rank's part of the step's batch."""
         place = (self.accelerator.device, self.accelerator.process_index, self.accelerator.num_processes)
         rng = StepRandom(self.settings.seed, step, self.objective.batch_size, *place)
+        rng.spent = step / self.settings.steps if self.settings.steps else self.share
         return int(rng.shared.integers(2**62)), self.objective.batch(rng)
 
     def _take_step(self) -> None:

@@ -21,6 +21,8 @@ class StepRandom:
         self.rows = slice(rank * batch // ranks, (rank + 1) * batch // ranks)
         self.depth = 1
         """How often each sample's draw is repeated, for the slices around it."""
+        self.spent = 0.0
+        """The share of the training's budget that is gone, for what follows a schedule."""
         self._generator = torch.Generator(device).manual_seed(int(self.shared.integers(2**62)))
 
     def _own(self, values: Tensor) -> Tensor:

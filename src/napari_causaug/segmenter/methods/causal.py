@@ -19,6 +19,8 @@ from napari_causaug.training.ranks import BatchNorm
 
 _RESTYLED_SOURCE = Chance(0.7)
 """That the source view is partly restyled too: a short run cannot spend half of its views on one appearance."""
+_RESTYLED_UNTIL = 0.7
+"""Of the budget. Ending on the true source gains a point or two on its modality, and costs the others nothing."""
 _GIN_SHARE = 0.45
 """Of the steps in which GIN does that. In the others, the source is blended with a styled view."""
 _BLEND = Uniform(0.5, 1)
@@ -43,7 +45,8 @@ class Causal(Method):
         """The source and its styled view. The fast recipe varies the source further than the paper does."""
         source, styled = batch.images, self.restyle(batch, rng)
         if self.settings.recipe == "fast":
-            source = torch.where(_RESTYLED_SOURCE(rng), self._halfway(batch, rng), source)
+            is_restyled = _RESTYLED_SOURCE(rng) & (rng.spent < _RESTYLED_UNTIL)
+            source = torch.where(is_restyled, self._halfway(batch, rng), source)
             batch, gas = hollow_out(batch, rng)
             source, styled = source * gas, styled * gas
         return Views([vary_intensity(view, rng) for view in (source, styled)], batch, rng)
