@@ -128,6 +128,16 @@ def test_a_correction_mends_the_error_that_was_clicked_and_no_other(scan):
     assert np.array_equal(before.labels, spoiled())
 
 
+def test_a_missing_lobe_is_added_without_half_of_the_abdomen(data):
+    scan, click = read_scan(data / "abdomen-ct/images/amos-0001.nii.gz"), (7, 246, 197)
+    truth = read_mask(data / "abdomen-ct/labels/amos-0001.nii.gz", scan)
+    pieces, _ = ndimage.label(liver := truth.labels == 1)
+    lobe = pieces == pieces[click]
+    after = segment_by_clicks(scan, [click], mask=replace(truth, labels=truth.labels * ~lobe), structure="liver")
+    assert np.mean(after.labels[lobe] == 1) > 0.7
+    assert dice(after.labels == 1, liver) > 75
+
+
 def test_other_structures_are_left_alone_unless_asked(scan):
     labels = np.zeros_like(LABELS)
     labels[:, :34][LABELS[:, :34] == 1] = 2

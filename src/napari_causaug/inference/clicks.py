@@ -37,6 +37,8 @@ _WIDENING, _MAX_NARROWING = 1.7, 4
 _MAX_TRIES = 3
 _NEAR_CELLS = 4
 _SURE_LOGIT = 4.0
+_DOUBT_PER_SIDE = 12.0
+"""In logits, at one side of the window from the prompt."""
 _DEEP = 0.5
 """Of a mask's greatest depth. A click that excludes so deep a spot hints that something much smaller was meant."""
 _SMALL_SIDES, _MAX_SMALL_SHARE = (0.18, 0.09), 0.03
@@ -148,12 +150,24 @@ class Clicker:
         best = max(enumerate(answers), key=lambda each: each[1].sureness * _SUSPICION ** each[0])[1]
         if prompt.kind == "outside" and value in self._begun and (parts := self._afresh(labels, value, best)):
             return self._edit(labels, value, prompt, parts, overpaint=overpaint)
+        if value not in self._begun and prompt.kind != "box":
+            best = self._cautious(best, prompt)
         seeds, logits, parts = _marked(best.window, [prompt]), best.logits, []
         for kind, way, error in zip(KINDS, (1, -1), ((logits > 0) & ~best.old, (logits < 0) & best.old), strict=False):
             if prompt.kind in (kind, "box"):
                 near = _error_at(error, seeds, with_slivers=value in self._begun)
                 parts += [(kind, *each) for each in best.window.positive(best.field(near, way))]
         return self._edit(labels, value, prompt, parts, overpaint=overpaint)
+
+    def _cautious(self, answer: _Answer, prompt: Prompt) -> _Answer:
+        """The farther from the prompt, the surer the network must be to overrule somebody's work."""
+        from scipy import ndimage
+
+        window = answer.window
+        cell = (window.stop - window.start) / window.shape * self.stack.spacing
+        away = ndimage.distance_transform_edt(~_marked(window, [prompt]), cell) / window.side
+        doubt = np.asarray(_DOUBT_PER_SIDE * away, np.float32)
+        return replace(answer, logits=answer.logits + (doubt if prompt.kind == "outside" else -doubt))
 
     def _afresh(self, labels: Array, value: int, mended: _Answer) -> list[_Part]:
         """A smaller structure in place of the piece that the last prompt excludes, as a lesion in place of its organ.

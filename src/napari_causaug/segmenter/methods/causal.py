@@ -20,7 +20,7 @@ from napari_causaug.training.ranks import BatchNorm
 _RESTYLED_SOURCE = Chance(0.7)
 """That the source view is partly restyled too: a short run cannot spend half of its views on one appearance."""
 _RESTYLED_UNTIL = 0.7
-"""Of the budget. Ending on the true source gains a point or two on its modality, and costs the others nothing."""
+"""Of the budget. Ending on the true source gains a point or two on its own modality."""
 _GIN_SHARE = 0.45
 """Of the steps in which GIN does that. In the others, the source is blended with a styled view."""
 _BLEND = Uniform(0.5, 1)
