@@ -161,11 +161,8 @@ class Clicker:
 
     def _cautious(self, answer: _Answer, prompt: Prompt) -> _Answer:
         """The farther from the prompt, the surer the network must be to overrule somebody's work."""
-        from scipy import ndimage
-
         window = answer.window
-        cell = (window.stop - window.start) / window.shape * self.stack.spacing
-        away = ndimage.distance_transform_edt(~_marked(window, [prompt]), cell) / window.side
+        away = self._depth(~_marked(window, [prompt]), window) / window.side
         doubt = np.asarray(_DOUBT_PER_SIDE * away, np.float32)
         return replace(answer, logits=answer.logits + (doubt if prompt.kind == "outside" else -doubt))
 
@@ -174,13 +171,10 @@ class Clicker:
 
         Nothing, if the `mended` piece is the better guess.
         """
-        from scipy import ndimage
-
         from napari_causaug.imaging.editing import without_piece
 
         window, prompts = mended.window, self._earlier[value]
-        cell = (window.stop - window.start) / window.shape * self.stack.spacing
-        depth, point = np.asarray(ndimage.distance_transform_edt(mended.old, cell)), prompts[-1].points[0]
+        depth, point = self._depth(mended.old, window), prompts[-1].points[0]
         if labels[*point] != value or depth[_marked(window, prompts[-1:])].max(initial=0) <= _DEEP * depth.max():
             return []
         old = without_piece(labels, value, point)
@@ -201,6 +195,13 @@ class Clicker:
         answer, piece = max(found, key=lambda each: each[0].sureness)
         new = answer.window.positive(answer.field(_grown(piece, 2)))
         return [("outside", old.box, old.lost), *(("inside", *each) for each in new)]
+
+    def _depth(self, region: Array, window: Window) -> Array:
+        """How far each cell lies within `region`, in mm."""
+        from scipy import ndimage
+
+        cell = (window.stop - window.start) / window.shape * self.stack.spacing
+        return np.asarray(ndimage.distance_transform_edt(region, cell))
 
     def _stands_out(self, piece: Array, window: Window) -> bool:
         image = window.read(self.stack.voxels)
