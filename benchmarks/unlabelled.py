@@ -69,7 +69,7 @@ def style_set(task: str, folder: Path) -> Path:
     if folder.exists():
         return folder
     with tempfile.TemporaryDirectory() as work:
-        settings = GenerateSettings(modality=TARGETS[task][:1], per_slice=2)
+        settings = GenerateSettings(modality=TARGETS[task][:1], per_slice=1)
         generate(TASKS[task].train(), READY_GENERATOR, settings, folder, Path(work) / "cache", Run(Path(work)))
     return folder
 

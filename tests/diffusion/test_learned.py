@@ -6,7 +6,7 @@ from phantoms import as_other_modality, body, save_nifti, save_series
 from napari_causaug import CausaugError, Model, Project, read_mask, read_scan, restyle, segment
 from napari_causaug.data.style_set import StyleSet
 from napari_causaug.diffusion.cards import CARD, READY_CONTROLNET, READY_GENERATOR, GeneratorCard, TunedCard
-from napari_causaug.diffusion.content import content
+from napari_causaug.diffusion.content import content, inside_of
 from napari_causaug.diffusion.generators import open_generator
 from napari_causaug.evaluation.metrics import compare
 from napari_causaug.plan.settings import SamplerSettings
@@ -32,6 +32,17 @@ def test_content_keeps_borders_and_loses_contrast_and_the_table():
     flat = 0.5 * (image > -500)
     border = (labels != labels.roll(1, dims=3))[0, 0]
     assert content(flat, none)[0, 0][border].mean() < 0.05 < 0.6 < content(flat, labels)[0, 0][border].mean()
+
+
+def test_a_thin_chest_wall_is_part_of_the_body():
+    rows, columns = torch.meshgrid(torch.arange(160) - 70, torch.arange(160) - 80, indexing="ij")
+    radius = (rows**2 + columns**2).sqrt()
+    lungs = (radius < 56) & (rows.abs() < 22) & (columns.abs() > 10)
+    chest = (0.4 * ((radius < 60) & ~lungs))[None, None]
+    chest[..., 140:144, 30:130] = 1
+    inside = inside_of(content(chest, torch.zeros_like(chest)))[0, 0]
+    assert inside[radius < 57].min() == 1
+    assert not inside[138:].any()
 
 
 def test_the_ready_generator_turns_an_unseen_mri_into_a_ct_of_the_same_anatomy(data):

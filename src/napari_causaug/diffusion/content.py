@@ -20,6 +20,7 @@ _FLOOR = 0.012
 """The slope that is taken for noise."""
 _GAS_LEVEL, _GAS_SHARPNESS = 0.13, 25
 _BODY_GAIN = 1.7
+_WALL_REACH = 32
 _GAMMA = 0.75
 """Lifts dark tissue, which holds most of an MRI's anatomy."""
 
@@ -44,11 +45,20 @@ def _outlines(classes: Tensor) -> Tensor:
     return blur(border.float(), _SIGMA * classes.shape[-1] / _SIDE).square()
 
 
+def _opened(images: Tensor, narrow: int, wide: int) -> Tensor:
+    """Without what is thinner than `narrow`, and a little wider if `wide` is more."""
+    return functional.max_pool2d(-functional.max_pool2d(-images, narrow, 1, narrow // 2), wide, 1, wide // 2)
+
+
 def body(images: Tensor) -> Tensor:
-    """1 within the patient, without what is thin, such as a CT's table."""
+    """1 within the patient. What is thin counts only where it joins the rest: a chest wall, but not a CT's table."""
     size = 2 * round(2 * images.shape[-1] / _SIDE) + 1
-    eroded = -functional.max_pool2d(-functional.avg_pool2d(images, 3, 1, 1), size + 2, 1, size // 2 + 1)
-    return enlarged(body_of(functional.max_pool2d(eroded, size + 4, 1, size // 2 + 2) * _BODY_GAIN), images)
+    thick = _opened(functional.avg_pool2d(images, 3, 1, 1), size + 2, size + 4)
+    grown = functional.avg_pool2d(thick, 2)
+    thin = functional.max_pool2d(_opened(images, size - 2, size - 2), 2)
+    for _ in range(round(_WALL_REACH * images.shape[-1] / _SIDE / 2)):
+        grown = grown.maximum(functional.max_pool2d(grown, 3, 1, 1).minimum(thin))
+    return enlarged(body_of(functional.interpolate(grown, images.shape[2:]) * _BODY_GAIN), images)
 
 
 def _joined(edge_map: Tensor, images: Tensor, classes: Tensor, gas_level: Tensor | float = _GAS_LEVEL) -> Tensor:
@@ -57,13 +67,18 @@ def _joined(edge_map: Tensor, images: Tensor, classes: Tensor, gas_level: Tensor
     return torch.cat([(edge_map * inside).maximum(_outlines(classes)), inside * (1 + solid) / 2], dim=1)
 
 
-def content(images: Tensor, classes: Tensor) -> Tensor:
+def content(images: Tensor, classes: Tensor, inner_edges: float = 1) -> Tensor:
     """The edge map, with the masks' outlines also where the source shows none; and the body.
 
     That is 1 where it is too bright to be gas, and else one half. An outline alone would leave a kidney free to be
-    drawn as a lung.
+    drawn as a lung. `inner_edges` is the gain of the edges within the structures.
     """
-    return _joined(edges(images), images, classes)
+    return _joined(edges(images) * torch.where(classes > 0, inner_edges, 1.0), images, classes)
+
+
+def inside_of(condition: Tensor) -> Tensor:
+    """The `body` that a slice's `content` holds."""
+    return (2 * condition[:, 1:]).clamp(max=1)
 
 
 @dataclass(frozen=True, kw_only=True)

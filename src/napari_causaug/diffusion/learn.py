@@ -19,7 +19,7 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from napari_causaug.diffusion.cards import CARD, GeneratorCard
-from napari_causaug.diffusion.content import content, disguised_content, edges
+from napari_causaug.diffusion.content import content, disguised_content, edges, inside_of
 from napari_causaug.diffusion.learned import load_unet
 from napari_causaug.diffusion.looks import STORED_DETAIL, STORED_MARGIN, Look
 from napari_causaug.diffusion.painter import MAX_LOOKS, TIMES, Painter, new_unet
@@ -107,7 +107,7 @@ class _Contest(nn.Module):
         self.painter, self.critic = painter, _Critic(sets)
 
     def forward(self, batch: _Batch) -> Tensor:
-        count, noise, body = len(batch.images), batch.noise, (2 * batch.content[:, 1:]).clamp(max=1)
+        count, noise, body = len(batch.images), batch.noise, inside_of(batch.content)
         first, both = noise[:, :1], batch.sets.T.flatten()
         with torch.no_grad():
             guessed = self.painter.draw(batch.content, batch.looks[:, 1], first)
@@ -181,7 +181,7 @@ class _Slices:
         later = rng.uniform(*_LATER_TIMES, ()).long()
         disguised = disguised_content(images, classes, rng)
         return _Batch(
-            images * (2 * disguised[:, 1:]).clamp(max=1),
+            images * inside_of(disguised),
             disguised,
             content(images, classes)[:, :1],
             rng.normal((6, side, side)),

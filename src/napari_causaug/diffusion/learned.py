@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from napari_causaug.diffusion.cards import CARD, NO_MAPPING, GeneratorCard, words_of
-from napari_causaug.diffusion.content import content
+from napari_causaug.diffusion.content import content, inside_of
 from napari_causaug.diffusion.painter import TIMES, Painter
 from napari_causaug.errors import reading
 from napari_causaug.imaging.geometry import PLANE_AXES, Array
@@ -19,6 +19,11 @@ from napari_causaug.plan.settings import SamplerSettings
 from napari_causaug.training.devices import device_of_rank, precision, type_of
 
 _log = logging.getLogger(__name__)
+
+_PROMPT_GAIN = 1.6
+"""Each look's vector is this far from the mean of all, which does what guidance does, without a second pass."""
+_INNER_EDGES = 0.5
+"""At full strength, the vessels that an MRI shows would make a CT's liver lumpy."""
 
 
 def load_unet(folder: Path) -> Any:
@@ -37,7 +42,10 @@ class LearnedGenerator:
         self.plane, self.resolution, self.anatomy = self.card.plane, self.card.resolution, ""
         self.precision = precision(self.device.type, settings.precision)
         self.batch = settings.batch or (64 if self.device.type == "cuda" else 4)
-        self.painter = Painter(load_unet(folder).to(self.device, memory_format=torch.channels_last))
+        unet = load_unet(folder)
+        looks = unet.class_embedding.weight.detach()[: len(self.card.looks)]
+        looks.copy_(looks.mean(dim=0).lerp(looks, _PROMPT_GAIN))
+        self.painter = Painter(unet.to(self.device, memory_format=torch.channels_last))
 
     def class_table(self, structures: Sequence[Structure]) -> Array:
         """Every class stays as it is."""
@@ -60,7 +68,8 @@ class LearnedGenerator:
         noise = torch.cat([torch.randn(shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds])
         looks = torch.tensor([self.card.looks.index(self.card.look_in(prompt)) for prompt in prompts])
         pixels, labels = (torch.from_numpy(each)[:, None].to(self.device) for each in (images, classes))
-        condition = content(pixels / 255, labels)
+        condition = content(pixels / 255, labels, _INNER_EDGES)
         with torch.autocast(self.device.type, type_of(self.precision), enabled=self.precision != "fp32"):
             drawn = self.painter.draw(condition, looks.to(self.device), noise.to(self.device))
-        return np.asarray(drawn[:, 0].cpu())
+        # The prompt's gain would leave the air grey.
+        return np.asarray((drawn * inside_of(condition).maximum(labels > 0))[:, 0].cpu())
