@@ -2,14 +2,16 @@
 
     CAUSAUG_DATA=... python benchmarks/unlabelled.py [--steps 4600] [--no-training] [RUN...]
 
-A run is TASK:WAY:SEED, and by default all are made. On a CUDA GPU, those that are named train at once (replay.py).
-A run whose scores are in runs/benchmarks is not made again. The ways:
+A run is TASK:WAY:SEED, and by default all are made. One whose scores are in runs/benchmarks is not made again. The ways:
 
     without    the source alone
     same       also the test scans, without their masks
     other      also other subjects of the target modality, without their masks
     own        those other subjects with their masks, and no source: the mark to measure the gap by
     generated  as `same`, and also a style set that the ready generator draws in the target modality
+
+Until the teacher's first round, `same` and `other` take the very same steps. So those are taken once, and `generated`
+goes on from there too: its images take part in the rest of the run.
 
 Where a task has no further subjects, half of its test subjects serve as the others, and the run is scored on the
 rest; the two seeds swap the halves.
@@ -19,7 +21,6 @@ import argparse
 import json
 import tempfile
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -74,13 +75,39 @@ def style_set(task: str, folder: Path) -> Path:
     return folder
 
 
+def forking(checkpoint: Path, step: int) -> type:
+    """A loop that starts from `checkpoint`, or else makes it at `step`."""
+    import torch
+
+    from napari_causaug.training.loop import Loop
+
+    class Forked(Loop):
+        def _resume(self, own: Path) -> None:
+            if checkpoint.exists():
+                torch.save(torch.load(checkpoint) | {"key": self.objective.key}, own)
+            super()._resume(own)
+
+        def _take_step(self) -> None:
+            if self.step == step and not checkpoint.exists():
+                torch.save(self._state(), checkpoint)
+            super()._take_step()
+
+    return Forked
+
+
 def make(task: str, way: str, seed: int, steps: int, path: Path) -> None:
     """Train one run's model."""
     from napari_causaug.data.style_set import StyleSet
+    from napari_causaug.segmenter import train as stage
+    from napari_causaug.segmenter.self_training import ROUNDS
+    from napari_causaug.training.loop import Loop
 
-    dataset, inputs = TASKS[task].train(), {}
+    dataset, inputs, stage.Loop = TASKS[task].train(), {}, Loop
     if way in ("same", "other", "generated"):
-        steps = round(steps * (1 - TEACHER_SHARE))
+        steps, shared = round(steps * (1 - TEACHER_SHARE)), path.with_name(f"{task}_{seed}.pt")
+        if way == "generated" and not shared.exists():
+            raise SystemExit(f"Run {task}:same:{seed} first.")
+        stage.Loop = forking(shared, int(steps * ROUNDS[0]) // 100 * 100)
     settings = {"steps": steps, "seed": seed, "batch": 8, "network": "compact"}
     if way == "own":
         dataset = replace(split(TARGETS[task][1]), cases=tuple(others(task, way, seed)))
@@ -141,17 +168,9 @@ def main() -> None:
     folder = WORK / f"unlabelled-{options.steps}"
     paths = {tuple(each.split(":")): folder / f"{each.replace(':', '_')}.causaug" for each in options.runs}
     paths = {run: path for run, path in paths.items() if not path.with_suffix(".json").exists()}
-    if not options.no_training:
-        import replay
-        import torch
-
-        missing = [partial(make, t, w, int(s), options.steps, p) for (t, w, s), p in paths.items() if not p.exists()]
-        if missing and torch.cuda.is_available():
-            replay.at_once(missing)
-        else:
-            for each in missing:
-                each()
-    for (task, *_), path in paths.items():
+    for (task, way, seed), path in paths.items():
+        if not (path.exists() or options.no_training):
+            make(task, way, int(seed), options.steps, path)
         if path.exists():
             score(task, path)
     table(folder)

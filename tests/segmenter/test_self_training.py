@@ -64,6 +64,17 @@ def test_a_structure_that_the_teacher_doubts_is_neither_taught_nor_denied(monkey
     assert doubted.known[0].tolist()[:2] == [True, False]
 
 
+def test_the_teacher_leaves_out_unsure_borders_and_does_not_enlarge_structures(monkeypatch):
+    taught = labelled_by_abdomen(SAMPLE_CT)[0].read().classes
+    monkeypatch.setattr(self_training, "_MIN_PROBABILITY", 0)
+    whole = labelled_by_abdomen(SAMPLE_CT)[0].read().classes
+    monkeypatch.setattr(self_training, "_unbiased", lambda plan: plan)
+    biased = labelled_by_abdomen(SAMPLE_CT)[0].read().classes
+    assert np.array_equal(taught[taught != IGNORED], whole[taught != IGNORED])
+    assert {0, 1} <= set(whole[taught == IGNORED].tolist())
+    assert 0.8 * (whole == 1).sum() < (taught == 1).sum() < (whole == 1).sum() < (biased == 1).sum()
+
+
 def test_added_cases_get_their_share_of_the_samples_and_replace_the_last():
     model, (slices, _) = Model.load("abdomen"), labelled_by_abdomen(SAMPLE_CT)
     blank = self_training.ModelLabelled.of(slices.case, slices.read(), slices.read().classes, slices.known[0])

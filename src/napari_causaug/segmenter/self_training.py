@@ -53,6 +53,8 @@ _SCANS_FOR_HALF_OF_IT = 4
 _MIN_QUALITY = 60
 _MIN_MEAN_QUALITY = 65
 _QUALITY_POWER = 2
+_MIN_PROBABILITY = 215
+"""Of 255. Less sure voxels are left out, so that borders are learned from the true masks."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +119,15 @@ def read_unlabelled(
     return taken, left_out
 
 
+def _unbiased(plan: Plan) -> Plan:
+    """Without its bias towards the foreground, by which every round would make the structures larger."""
+    refinement = plan.refinement and plan.refinement.model_copy(update={"foreground_bias": 0})
+    return plan.model_copy(update={"correction": None, "refinement": refinement})
+
+
 def label(scan: Unlabelled, card: Card, logits: Logits) -> tuple[Slices, dict[str, int]] | str:
     """The scan with the masks that can be trusted, and the quality of each by name; or else why it has none."""
-    plan, sample = card.plan, scan.sample
+    plan, sample = _unbiased(card.plan), scan.sample
     sample = best_turn(sample, plan, logits).apply(sample) if scan.is_oblique else sample
     sample = refine(infer(sample, plan, logits), plan, card.structures)
     assert sample.probabilities is not None
@@ -131,7 +139,8 @@ def label(scan: Unlabelled, card: Card, logits: Logits) -> tuple[Slices, dict[st
     if not trusted or np.mean([*estimate.dice.values()]) < _MIN_MEAN_QUALITY:
         return "does not show these structures clearly enough"
     is_known = np.isin(np.arange(256), [0, *trusted])
-    classes = np.where(is_known[ranking.classes], ranking.classes, np.uint8(IGNORED))
+    is_sure = is_known[ranking.classes] & (ranking.best >= _MIN_PROBABILITY)
+    classes = np.where(is_sure, ranking.classes, np.uint8(IGNORED))
     slices = ModelLabelled.of(scan.case, sample, classes, is_known[1 : len(card.structures) + 1])
     return slices, {card.structures[index - 1].name: estimate.dice[index] for index in trusted}
 
