@@ -2,7 +2,7 @@
 
     CAUSAUG_DATA=... python benchmarks/unlabelled.py [--steps 4600] [--no-training] [RUN...]
 
-A run is TASK:WAY:SEED, and by default all are made. One whose scores are in runs/benchmarks is not made again. The ways:
+A run is TASK:WAY:SEED, and by default all are made. One that is scored in runs/benchmarks is not made again. The ways:
 
     without    the source alone
     same       also the test scans, without their masks

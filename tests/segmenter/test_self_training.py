@@ -13,6 +13,7 @@ from napari_causaug.data.sample import IGNORED
 from napari_causaug.errors import Cancelled, silent
 from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.inference.model import read_part
+from napari_causaug.inference.quality import Estimate
 from napari_causaug.plan.settings import TrainSettings
 from napari_causaug.segmenter import self_training
 from napari_causaug.segmenter.sampler import SliceSampler
@@ -33,6 +34,7 @@ def trusting(monkeypatch):
     """A few steps teach nothing that a teacher would trust."""
     monkeypatch.setattr(self_training, "_MIN_QUALITY", 0)
     monkeypatch.setattr(self_training, "_MIN_MEAN_QUALITY", 0)
+    monkeypatch.setattr(self_training, "_MIN_ORGANS", 1)
 
 
 def labelled_by_abdomen(path):
@@ -62,6 +64,11 @@ def test_a_structure_that_the_teacher_doubts_is_neither_taught_nor_denied(monkey
     assert (sure == 2).any()
     assert (doubted.classes[sure == 2] == IGNORED).all()
     assert doubted.known[0].tolist()[:2] == [True, False]
+
+
+def test_one_organ_of_several_is_not_taken_for_the_anatomy(monkeypatch):
+    monkeypatch.setattr(self_training, "estimate_quality", lambda *_, **__: Estimate({1: 76}))
+    assert "does not show" in labelled_by_abdomen(SAMPLE_CT)
 
 
 def test_the_teacher_leaves_out_unsure_borders_and_does_not_enlarge_structures(monkeypatch):

@@ -52,6 +52,8 @@ _SAMPLE_SHARE = 0.5
 _SCANS_FOR_HALF_OF_IT = 4
 _MIN_QUALITY = 60
 _MIN_MEAN_QUALITY = 65
+_MIN_ORGANS = 2
+"""If the model knows as many. A thigh can pass for a liver, but hardly for two organs."""
 _QUALITY_POWER = 2
 _MIN_PROBABILITY = 215
 """Of 255. Less sure voxels are left out, so that borders are learned from the true masks."""
@@ -136,7 +138,8 @@ def label(scan: Unlabelled, card: Card, logits: Logits) -> tuple[Slices, dict[st
     if estimate.turn:
         return f"seems to be {estimate.turn}"
     trusted = [index for index, own in estimate.dice.items() if own >= _MIN_QUALITY]
-    if not trusted or np.mean([*estimate.dice.values()]) < _MIN_MEAN_QUALITY:
+    needed = np.clip(sum(not plan.prior(each.name).lesion for each in card.structures), 1, _MIN_ORGANS)
+    if len(trusted) < needed or np.mean([*estimate.dice.values()]) < _MIN_MEAN_QUALITY:
         return "does not show these structures clearly enough"
     is_known = np.isin(np.arange(256), [0, *trusted])
     is_sure = is_known[ranking.classes] & (ranking.best >= _MIN_PROBABILITY)
