@@ -131,7 +131,7 @@ def score(task: str, path: Path) -> None:
 
 
 def table(folder: Path) -> None:
-    """Each way's mean Dice, beside that of `without` on the same cases, and how well the quality estimate holds."""
+    """The ways' mean Dice on the same cases, and how well the quality estimate holds."""
 
     def stored(task: str, way: str, seed: int) -> dict[str, dict[str, list]]:
         path = folder / f"{task}_{way}_{seed}.json"
@@ -144,10 +144,12 @@ def table(folder: Path) -> None:
         return np.mean([np.mean([own[name][0] for own in cases if name in own]) for name in names] or np.nan)
 
     for task in TARGETS:
-        for way in WAYS:
-            own, without = ([dice(task, each, seed, way) for seed in SEEDS] for each in (way, "without"))
-            gain = np.mean(np.subtract(own, without))
-            print(f"{task}, {way}: {np.mean(own):.1f} ({own[0]:.1f}, {own[1]:.1f}), {gain:+.1f}")
+        for seed in (each for each in SEEDS if stored(task, "without", each)):
+            for held_out_by in ("same", "other", "own"):
+                title = "all test scans" if held_out_by == "same" else f"those that `{held_out_by}` has not seen"
+                ways = [way for way in WAYS if way not in ("other", "own") or held_out_by in (way, "own")]
+                scores = ", ".join(f"{way} {dice(task, way, seed, held_out_by):.1f}" for way in ways)
+                print(f"{task}, seed {seed}, {title}: {scores}")
     for way in WAYS[:3]:
         cases = [own for task in TARGETS for seed in SEEDS for own in stored(task, way, seed).values()]
         true, estimate = np.array(
