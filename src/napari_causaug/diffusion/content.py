@@ -55,7 +55,8 @@ def body(images: Tensor) -> Tensor:
     size = 2 * round(2 * images.shape[-1] / _SIDE) + 1
     thick = _opened(functional.avg_pool2d(images, 3, 1, 1), size + 2, size + 4)
     grown = functional.avg_pool2d(thick, 2)
-    thin = functional.max_pool2d(_opened(images, size - 2, size - 2), 2)
+    wall = max(size - 2, 1)
+    thin = functional.max_pool2d(_opened(images, wall, wall), 2)
     for _ in range(round(_WALL_REACH * images.shape[-1] / _SIDE / 2)):
         grown = grown.maximum(functional.max_pool2d(grown, 3, 1, 1).minimum(thin))
     return enlarged(body_of(functional.interpolate(grown, images.shape[2:]) * _BODY_GAIN), images)
