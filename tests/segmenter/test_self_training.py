@@ -35,7 +35,6 @@ def trusting(monkeypatch):
     monkeypatch.setattr(self_training, "_MIN_QUALITY", 0)
     monkeypatch.setattr(self_training, "_MIN_MEAN_QUALITY", 0)
     monkeypatch.setattr(self_training, "_MIN_ORGANS", 1)
-    monkeypatch.setattr(self_training, "_MIN_PROBABILITY", 0)
     monkeypatch.setattr(self_training, "_unbiased", lambda plan: plan)  # Or it would find nothing at all.
 
 
