@@ -1,7 +1,6 @@
 """Going through a cohort's scans with their masks. A case that cannot be read stops no other."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -21,13 +20,12 @@ from napari_causaug.project.case import ProjectCase
 from napari_causaug.project.cohort import find_scans
 from napari_causaug.project.project import Project
 from napari_causaug.project.sources import mask_on
+from napari_causaug.threads import overlapped
 
 T = TypeVar("T")
 
 NO_MASK = "It has no mask."
 REJECTED = "Its mask is rejected"
-_THREADS = 2
-"""Each holds a whole scan."""
 
 
 @dataclass(frozen=True)
@@ -78,19 +76,16 @@ class Cohort:
     def each(self, work: Callable[[Case, Scan, Mask], T], progress: Progress) -> Iterator[tuple[int, Case, T | str]]:
         """Each case's number, itself, and what `work` makes of it or else the sentence that says why it cannot."""
 
-        def one(case: Case) -> T | str:
+        def one(case: Case, _: Progress) -> T | str:
             try:
                 return work(case, *self.read(case))
             except CausaugError as error:
                 return str(error)
 
-        cases, pool = self.dataset.cases, ThreadPoolExecutor(_THREADS)
-        try:
-            for done, (case, result) in enumerate(zip(cases, pool.map(one, cases), strict=True), 1):
-                progress(done / len(cases), f"Measuring case {done} of {len(cases)}")
-                yield done, case, result
-        finally:
-            pool.shutdown(cancel_futures=True)
+        cases = self.dataset.cases
+        for done, (case, result) in enumerate(zip(cases, overlapped(one, cases), strict=True), 1):
+            progress(done / len(cases), f"Measuring case {done} of {len(cases)}")
+            yield done, case, result.result()
 
 
 def _with_masks(scans: Path, folder: Path) -> Dataset:
