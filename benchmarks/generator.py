@@ -12,6 +12,7 @@ import torch
 from common import CAUSAUG, WORK, data, process_cost, report, run_parts, seconds
 from tasks import after
 from torch import nn
+from transformers import AutoModel
 
 from napari_causaug import read_scan, restyle, segment, write_mask
 from napari_causaug.diffusion.content import body
@@ -32,7 +33,7 @@ from napari_causaug.training.randomness import StepRandom
 
 GENERATOR = Path(os.environ.get("GENERATOR", "ready"))
 MODALITIES = ("CT", "MRI")
-_SIDE, _STEPS, _SEEDS = 96, 300, 3
+_SIDE, _EXAMPLES, _SEEDS = 154, 150, 3
 
 
 def framed(scan: Scan, where: np.ndarray | None = None) -> torch.Tensor:
@@ -45,21 +46,28 @@ def framed(scan: Scan, where: np.ndarray | None = None) -> torch.Tensor:
     return slices * body(slices)
 
 
+@torch.no_grad()
+def features(slices: torch.Tensor) -> torch.Tensor:
+    """By DINOv2, which is not trained here."""
+    network = AutoModel.from_pretrained("facebook/dinov2-small")
+    return torch.cat([network((part.expand(-1, 3, -1, -1) - 0.45) / 0.225).pooler_output for part in slices.split(16)])
+
+
 def classifier(real: list[torch.Tensor], seed: int) -> nn.Module:
-    """A small network that tells real CT slices (0) from real MRI slices (1), under changes of brightness and blur."""
+    """Tells the `features` of real CT (0) from those of real MRI (1), under changes of brightness and blur.
+
+    It is a logistic regression, since a network trained from nothing judges drawn images differently on each seed.
+    """
     torch.manual_seed(seed)
-    widths = ((1, 16), (16, 32), (32, 32), (32, 32))
-    layers = [part for pair in widths for part in (nn.Conv2d(*pair, 3, 2, 1), nn.BatchNorm2d(pair[1]), nn.ReLU())]
-    network = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 2))
-    optimizer = torch.optim.AdamW(network.parameters())
-    for step in range(_STEPS):
-        rng = StepRandom(seed, step, 32, torch.device("cpu"))
-        images = torch.cat([each[rng.shared.integers(len(each), size=16)] for each in real])
-        optimizer.param_groups[0]["lr"] = 2e-3 * (1 - step / _STEPS)  # Or its last step would decide the verdicts.
+    rng = StepRandom(seed, 0, 2 * _EXAMPLES, torch.device("cpu"))
+    examples = features(vary_intensity(torch.cat([e[rng.shared.integers(len(e), size=_EXAMPLES)] for e in real]), rng))
+    layer = nn.Linear(examples.shape[1], 2)
+    optimizer = torch.optim.Adam(layer.parameters(), 3e-3, weight_decay=0.1)
+    for _ in range(1000):
         optimizer.zero_grad()
-        nn.functional.cross_entropy(network(vary_intensity(images, rng)), torch.arange(32) // 16).backward()
+        nn.functional.cross_entropy(layer(examples), torch.arange(len(examples)) // _EXAMPLES).backward()
         optimizer.step()
-    return network.eval()
+    return layer
 
 
 def quality() -> None:
@@ -76,7 +84,7 @@ def quality() -> None:
         for title, pairs in ((f"real {modality}", unseen[kind]), (f"generated {modality}", drawn)):
             dice = [each.dice for scan, mask in pairs for each in compare(segment(scan, "abdomen"), mask)]
             report(f"{title}: Dice of the recovered mask", np.mean(dice), least=88)
-            slices = torch.cat([framed(scan, mask.labels) for scan, mask in pairs])
+            slices = features(torch.cat([framed(scan, mask.labels) for scan, mask in pairs]))
             for seed, judge in enumerate(judges):
                 taken = (judge(slices).argmax(dim=1) == kind).float().mean()
                 report(

@@ -5,11 +5,17 @@ from phantoms import as_other_modality, body, save_nifti, save_series
 
 from napari_causaug import CausaugError, Model, Project, read_mask, read_scan, restyle, segment
 from napari_causaug.data.style_set import StyleSet
+from napari_causaug.diffusion import learn
 from napari_causaug.diffusion.cards import CARD, READY_CONTROLNET, READY_GENERATOR, GeneratorCard, TunedCard
 from napari_causaug.diffusion.content import content, inside_of
 from napari_causaug.diffusion.generators import open_generator
+from napari_causaug.diffusion.learned import load_unet
+from napari_causaug.diffusion.looks import Look, framed_slices
 from napari_causaug.evaluation.metrics import compare
-from napari_causaug.plan.settings import SamplerSettings
+from napari_causaug.plan.settings import LearnSettings, SamplerSettings
+from napari_causaug.training.loop import Loop
+from napari_causaug.training.randomness import StepRandom
+from napari_causaug.training.run import Run
 
 QUICK = ("--steps", 2, "--batch", 2)
 
@@ -96,6 +102,28 @@ def test_a_generator_is_learned_and_draws_a_style_set_that_trains(dataset, pair,
     )
     assert f"Training with {count} styled images" in said
     assert "diffusion" in Model.load(tmp_path / "m.causaug").card.training["style"]
+
+
+def test_the_critic_can_tell_drawings_before_a_trained_painter_moves(tmp_path, monkeypatch):
+    class Unmoved(Loop):
+        def learn(self):
+            contest, rng = self.objective.learner, StepRandom(9, 0, 8, torch.device("cpu"))
+            assert torch.equal(contest.painter.unet.conv_out.weight, load_unet(READY_GENERATOR).conv_out.weight)
+            batch = self.objective.batch(rng)
+            raise Judged(contest.judge(contest.paint(batch)[1], batch.sets)[0].item())
+
+    class Judged(Exception):
+        pass
+
+    monkeypatch.setattr(learn, "Loop", Unmoved)
+    scans = [
+        read_scan(save_nifti(tmp_path / f"{n}.nii", e)) for n, e in enumerate([body()[0], as_other_modality(body()[0])])
+    ]
+    sets = [Look.of(w, "", [framed_slices(e, None, "axial", 64, 8)]) for w, e in zip(("CT", "MRI"), scans, strict=True)]
+    card, settings = GeneratorCard(looks=(), resolution=64), LearnSettings(steps=40, device="cpu")
+    with pytest.raises(Judged) as judged:
+        learn.learn_generator(sets, card, READY_GENERATOR, settings, tmp_path / "own", Run(tmp_path))
+    assert judged.value.args[0] < 0.5  # A critic that guesses scores 0.5 at best.
 
 
 def test_a_project_learns_from_its_cases_and_tells_two_looks_of_one_modality_apart(dataset, tmp_path, causaug, refusal):

@@ -62,10 +62,15 @@ def body(images: Tensor) -> Tensor:
     return enlarged(body_of(functional.interpolate(grown, images.shape[2:]) * _BODY_GAIN), images)
 
 
+def outlined(edge_map: Tensor, inside: Tensor, classes: Tensor) -> Tensor:
+    """The edges that are `inside` the body, and the masks' outlines."""
+    return (edge_map * inside).maximum(_outlines(classes))
+
+
 def _joined(edge_map: Tensor, images: Tensor, classes: Tensor, gas_level: Tensor | float = _GAS_LEVEL) -> Tensor:
     inside = body(images)
     solid = ((blur(images, images.shape[-1] / _SIDE) - gas_level) * _GAS_SHARPNESS + 0.5).clamp(0, 1)
-    return torch.cat([(edge_map * inside).maximum(_outlines(classes)), inside * (1 + solid) / 2], dim=1)
+    return torch.cat([outlined(edge_map, inside, classes), inside * (1 + solid) / 2], dim=1)
 
 
 def content(images: Tensor, classes: Tensor, inner_edges: float = 1) -> Tensor:

@@ -19,7 +19,7 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from napari_causaug.diffusion.cards import CARD, GeneratorCard
-from napari_causaug.diffusion.content import content, disguised_content, edges, inside_of
+from napari_causaug.diffusion.content import content, disguised_content, edges, inside_of, outlined
 from napari_causaug.diffusion.learned import load_unet
 from napari_causaug.diffusion.looks import STORED_DETAIL, STORED_MARGIN, Look
 from napari_causaug.diffusion.painter import MAX_LOOKS, TIMES, Painter, new_unet
@@ -30,7 +30,7 @@ from napari_causaug.plan.settings import LearnSettings
 from napari_causaug.segmenter.augment import Deformation
 from napari_causaug.segmenter.fields import blur
 from napari_causaug.training.devices import start_accelerator
-from napari_causaug.training.loop import Loop, Objective, warm_then_decay
+from napari_causaug.training.loop import Loop, Objective, stored_choices, warm_then_decay
 from napari_causaug.training.muon import Muon
 from napari_causaug.training.randomness import StepRandom, Uniform
 from napari_causaug.training.run import Run
@@ -47,6 +47,8 @@ _CRITIC_WIDTHS = (1, 32, 64, 128, 128)
 _CRITIC_NOISE = 0.01
 _OWN_CRITIC_WEIGHT, _CRITIC_WEIGHT, _FEATURE_WEIGHT, _EDGE_WEIGHT = 0.02, 0.05, 0.05, 0.15
 _DARKEST_TISSUE = 0.08
+_PRIMING_SHARE, _MAX_PRIMING_BATCHES, _PRIMING_EPOCHS = 0.2, 40, 8
+_SECONDS_PER_STEP = 2
 _ZOOM = math.log(STORED_DETAIL)
 _deform = Deformation(
     rotation=Uniform(-0.15, 0.15),
@@ -106,11 +108,11 @@ class _Contest(nn.Module):
         super().__init__()
         self.painter, self.critic = painter, _Critic(sets)
 
-    def forward(self, batch: _Batch) -> Tensor:
-        count, noise, body = len(batch.images), batch.noise, inside_of(batch.content)
-        first, both = noise[:, :1], batch.sets.T.flatten()
+    def paint(self, batch: _Batch) -> tuple[Tensor, Tensor]:
+        """The slices drawn in their own looks and then in the others; and what the critic sees, the real ones first."""
+        noise = batch.noise
         with torch.no_grad():
-            guessed = self.painter.draw(batch.content, batch.looks[:, 1], first)
+            guessed = self.painter.draw(batch.content, batch.looks[:, 1], noise[:, :1])
         noise, grain = (each.transpose(0, 1).flatten(0, 1)[:, None] for each in (noise[:, 1:3], noise[:, 3:]))
         drawn = self.painter(
             torch.cat([batch.images, guessed]),
@@ -119,11 +121,19 @@ class _Contest(nn.Module):
             batch.content.repeat(2, 1, 1, 1),
             batch.looks.T.flatten(),
         )
+        return drawn, torch.cat([batch.images, drawn]) + _CRITIC_NOISE * grain
+
+    def judge(self, shown: Tensor, sets: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The critic's loss, and its features."""
+        scores, features = self.critic(shown.detach(), torch.cat([sets[:, 0], sets.T.flatten()]))
+        loss = _squared_error([each[: len(sets)] for each in scores], 1).mean()
+        return loss + _squared_error([each[len(sets) :] for each in scores], 0).mean(), features
+
+    def forward(self, batch: _Batch) -> Tensor:
+        count, body, both = len(batch.images), inside_of(batch.content), batch.sets.T.flatten()
+        drawn, shown = self.paint(batch)
         own, other = drawn.split(count)
-        shown = torch.cat([batch.images, drawn]) + _CRITIC_NOISE * grain
-        scores, features = self.critic(shown.detach(), torch.cat([batch.sets[:, 0], both]))
-        loss = _squared_error([each[:count] for each in scores], 1).mean()
-        loss = loss + _squared_error([each[count:] for each in scores], 0).mean()
+        loss, features = self.judge(shown, batch.sets)
         held = {name: weights.detach() for name, weights in self.critic.named_parameters()}
         scores, own_features = functional_call(self.critic, held, (shown[count:], both))
         fooled = _squared_error(scores, 1)
@@ -180,15 +190,33 @@ class _Slices:
         images, classes = _deform({name: read[name] for name in ("images", "classes")}, side, rng).values()
         later = rng.uniform(*_LATER_TIMES, ()).long()
         disguised = disguised_content(images, classes, rng)
+        inside = inside_of(disguised)
         return _Batch(
-            images * inside_of(disguised),
+            images * inside,
             disguised,
-            content(images, classes)[:, :1],
+            outlined(edges(images), inside, classes),
             rng.normal((6, side, side)),
             torch.where(rng.chance(_FIRST_STEP_SHARE, ()), TIMES[0], later),
             read["sets"],
             read["looks"],
         )
+
+
+def _prime_critic(contest: _Contest, slices: _Slices, settings: LearnSettings, run: Run) -> None:
+    """Teach it alone, on a few drawings. Until it can tell them, a trained painter only unlearns its looks."""
+    steps = settings.steps or (settings.seconds or 0) / _SECONDS_PER_STEP
+    device, drawings = next(contest.parameters()).device, []
+    with torch.no_grad():
+        for step in range(min(math.ceil(_PRIMING_SHARE * steps), _MAX_PRIMING_BATCHES)):
+            run.progress(0, "Drawing examples")
+            batch = slices(StepRandom(settings.seed + 1, step, _BATCH, device))
+            drawings.append((contest.paint(batch)[1], batch.sets))
+    optimizer = Muon(contest.critic.parameters(), _RATE, decay=0.05)
+    for shown, sets in drawings * _PRIMING_EPOCHS:
+        run.progress(0, "Learning to tell them from real scans")
+        contest.judge(shown, sets)[0].backward()
+        optimizer.step()
+        optimizer.zero_grad()
 
 
 def _preview(painter: Painter, slices: _Slices, path: Path) -> dict[str, float]:
@@ -230,6 +258,8 @@ def learn_generator(
             unet.class_embedding.weight[len(known) :] = unet.class_embedding.weight[: len(known)].mean(dim=0)
     painter, slices = Painter(unet), _Slices(sets, looks, card.resolution)
     contest = _Contest(painter, len(sets)).to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if parent and stored_choices(run) is None:  # A checkpoint holds its critic.
+        _prime_critic(contest, slices, settings, run)
     rate = settings.learning_rate or (_FINE_TUNING_RATE if parent else _RATE)
     objective = Objective(
         name="Learning to draw",
