@@ -9,10 +9,11 @@ from napari_causaug.diffusion import learn
 from napari_causaug.diffusion.cards import CARD, READY_CONTROLNET, READY_GENERATOR, GeneratorCard, TunedCard
 from napari_causaug.diffusion.content import content, inside_of
 from napari_causaug.diffusion.generators import open_generator
-from napari_causaug.diffusion.learned import load_unet
+from napari_causaug.diffusion.learned import _without_grid, load_unet
 from napari_causaug.diffusion.looks import Look, framed_slices
 from napari_causaug.evaluation.metrics import compare
 from napari_causaug.plan.settings import LearnSettings, SamplerSettings
+from napari_causaug.segmenter.fields import blur
 from napari_causaug.training.loop import Loop
 from napari_causaug.training.randomness import StepRandom
 from napari_causaug.training.run import Run
@@ -71,12 +72,21 @@ def test_the_ready_generator_is_small_and_a_prompt_must_name_one_of_its_looks(pa
     for prompt in ("SPECT", "PET CT"):
         assert "one of these looks: CT, MRI" in refusal(*words, "--prompt", prompt)
     assert "takes no guidance" in refusal(*words, "--prompt", "CT", "--generator", "ready", "--guidance", 2)
+    assert "does not exist" in refusal(*words, "--prompt", "CT", "--generator", tmp_path / "misspelt")
+    assert "or `learn`" in refusal(*words, "--prompt", "CT", "--generator", pair[0])
 
 
 def test_another_patients_mask_is_refused(tmp_path):
     own, other = (read_scan(save_series(tmp_path / name, body()[0])) for name in ("own", "other"))
     with pytest.raises(CausaugError, match="another patient"):
         restyle(own, segment(other, "abdomen"), prompt="MRI")
+
+
+def test_the_grid_of_four_pixels_goes_and_the_anatomy_stays():
+    rows, columns = torch.meshgrid(torch.arange(64), torch.arange(64), indexing="ij")
+    disc = blur(0.3 + 0.4 * ((rows - 30) ** 2 + (columns - 34) ** 2 < 300)[None, None], 0.7)
+    grid = 0.1 * ((rows + columns) % 2 - 0.5) + 0.06 * (rows % 2 - 0.5)
+    assert (_without_grid(disc + grid) - disc)[..., 6:-6, 6:-6].abs().max() < 0.01
 
 
 def test_a_seed_decides_the_image(pair):
@@ -92,9 +102,10 @@ def test_a_generator_is_learned_and_draws_a_style_set_that_trains(dataset, pair,
     said = causaug("diffusion", "learn", dataset, "--unlabelled", archive, "-o", own, "--look", "DWI", *QUICK)
     assert "cut.nii is cut short" in said
     card = GeneratorCard.read(own / CARD)
-    assert (card.looks[-1], card.data) == ("DWI", "4 scans as CT, 1 scans as DWI")
+    assert (card.looks, card.data) == (("CT", "DWI"), "4 scans as CT, 1 scans as DWI")
     assert not np.array_equal(*(restyle(*pair, prompt="CT", generator=each).voxels for each in (own, None)))
-    causaug("diffusion", "generate", dataset, "-o", styles, "--generator", own, "--modality", "dwi")
+    causaug("diffusion", "generate", dataset, "-o", styles, "--generator", own)
+    assert {each.prompt for each in StyleSet(styles).entries()} == {"CT", "DWI"}
     count = len(StyleSet(styles).entries())
     said = causaug(
         *("train", dataset, "-o", tmp_path / "m.causaug", "--style-set", styles, "--style", "diffusion", "tissue"),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from napari_causaug.diffusion.cards import READY, READY_GENERATOR, generator_folder, is_learned
+from napari_causaug.diffusion.cards import CARD, READY, READY_GENERATOR, GeneratorCard, generator_folder, is_learned
 from napari_causaug.errors import CausaugError
 from napari_causaug.imaging.io import format_of
 from napari_causaug.inference.click_model import CLICKS_SUFFIX
@@ -161,8 +161,12 @@ def generate_spec(source: Path, output: Path | None = None, generator: Path | No
     """The drawing of a style set, by a project's own ControlNet unless `generator` names another."""
     project, source, settings = _open(source, "generate", GenerateSettings, given)
     output = _required(output, project.styles.folder if project else None, "-o")
-    generator = _required(generator, project.controlnet if project else None, "--generator")
-    return Generate(source=source, output=output, controlnet=generator_folder(generator, settings), settings=settings)
+    folder = generator_folder(_required(generator, project.controlnet if project else None, "--generator"), settings)
+    if is_learned(folder) and settings.modality == GenerateSettings().modality:
+        looks = GeneratorCard.read(folder / CARD).looks
+        if not set(looks) >= set(settings.modality):
+            settings = settings.model_copy(update={"modality": looks})
+    return Generate(source=source, output=output, controlnet=folder, settings=settings)
 
 
 def diffusion_stages(project: Project, **given: Any) -> list[StageSpec]:

@@ -75,7 +75,9 @@ class TunedCard(Versioned):
     def of_folder(cls, folder: Path, kind: str) -> "TunedCard":
         """The card in `folder`, which must be the output of the stage `kind`: adapt or control."""
         if not (folder / CARD).is_file() or (card := cls.read(folder / CARD)).kind != kind:
-            raise CausaugError(f"{folder} is not the output of `causaug diffusion {kind}`.")
+            also = " or `learn`" if kind == "control" else ""
+            cause = f"is not the output of `causaug diffusion {kind}`{also}" if folder.exists() else "does not exist"
+            raise CausaugError(f"{folder} {cause}.")
         return card
 
     @classmethod

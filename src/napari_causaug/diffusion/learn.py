@@ -22,8 +22,7 @@ from napari_causaug.diffusion.cards import CARD, GeneratorCard
 from napari_causaug.diffusion.content import content, disguised_content, edges, inside_of, outlined
 from napari_causaug.diffusion.learned import load_unet
 from napari_causaug.diffusion.looks import STORED_DETAIL, STORED_MARGIN, Look
-from napari_causaug.diffusion.painter import MAX_LOOKS, TIMES, Painter, new_unet
-from napari_causaug.errors import CausaugError
+from napari_causaug.diffusion.painter import TIMES, Painter, new_unet
 from napari_causaug.hashing import digest, network_key
 from napari_causaug.imaging.overlay import write_sheet
 from napari_causaug.plan.settings import LearnSettings
@@ -247,15 +246,15 @@ def learn_generator(
     """Train on `sets`, from the generator in the folder `parent` if there is one, and save it with `card`."""
     accelerator = start_accelerator(settings)
     known = GeneratorCard.read(parent / CARD).looks if parent else ()
-    looks = tuple(dict.fromkeys([*known, *(each.word for each in sets)]))
-    if len(looks) > MAX_LOOKS:
-        raise CausaugError(f"A generator holds at most {MAX_LOOKS} looks; start from the ready one.")
+    looks = tuple(dict.fromkeys(each.word for each in sets))  # Any other would be spoilt by this training.
     torch.manual_seed(settings.seed)
     unet = load_unet(parent) if parent else new_unet()
     with torch.no_grad():
         # A new look starts as the mean of the known ones, since a random vector would draw nothing like a scan.
         if known:
-            unet.class_embedding.weight[len(known) :] = unet.class_embedding.weight[: len(known)].mean(dim=0)
+            vectors = dict(zip(known, unet.class_embedding.weight.clone(), strict=False))
+            mean = torch.stack([*vectors.values()]).mean(dim=0)
+            unet.class_embedding.weight[: len(looks)] = torch.stack([vectors.get(each, mean) for each in looks])
     painter, slices = Painter(unet), _Slices(sets, looks, card.resolution)
     contest = _Contest(painter, len(sets)).to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if parent and stored_choices(run) is None:  # A checkpoint holds its critic.

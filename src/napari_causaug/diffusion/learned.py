@@ -8,6 +8,7 @@ from typing import Any
 import diffusers
 import numpy as np
 import torch
+from torch import Tensor
 
 from napari_causaug.diffusion.cards import CARD, NO_MAPPING, GeneratorCard, words_of
 from napari_causaug.diffusion.content import content, inside_of
@@ -16,6 +17,7 @@ from napari_causaug.errors import reading
 from napari_causaug.imaging.geometry import PLANE_AXES, Array
 from napari_causaug.imaging.mask import Structure
 from napari_causaug.plan.settings import SamplerSettings
+from napari_causaug.segmenter.fields import blur
 from napari_causaug.training.devices import device_of_rank, precision, type_of
 
 _log = logging.getLogger(__name__)
@@ -24,6 +26,7 @@ _PROMPT_GAIN = 1.6
 """Each look's vector is this far from the mean of all, which does what guidance does, without a second pass."""
 _INNER_EDGES = 0.5
 """At full strength, the vessels that an MRI shows would make a CT's liver lumpy."""
+_GRID_SIGMA = 2.5
 
 
 def load_unet(folder: Path) -> Any:
@@ -32,6 +35,14 @@ def load_unet(folder: Path) -> Any:
         return diffusers.UNet2DModel.from_pretrained(
             folder, dtype=torch.float32, use_safetensors=True, disable_mmap=NO_MAPPING
         )
+
+
+def _without_grid(images: Tensor) -> Tensor:
+    """A notch filter for the 2 x 2 pattern that a short training leaves, as the U-Net draws four pixels at once."""
+    down, across = (1 - 2 * (torch.arange(side, device=images.device) % 2) for side in images.shape[2:])
+    for signs in (down[:, None], across, down[:, None] * across):
+        images = images - signs * blur(signs * images, _GRID_SIGMA)
+    return images.clamp(0, 1)
 
 
 class LearnedGenerator:
@@ -72,4 +83,4 @@ class LearnedGenerator:
         with torch.autocast(self.device.type, type_of(self.precision), enabled=self.precision != "fp32"):
             drawn = self.painter.draw(condition, looks.to(self.device), noise.to(self.device))
         # The prompt's gain would leave the air grey.
-        return np.asarray((drawn * inside_of(condition).maximum(labels > 0))[:, 0].cpu())
+        return np.asarray((_without_grid(drawn) * inside_of(condition).maximum(labels > 0))[:, 0].cpu())

@@ -302,7 +302,9 @@ class GenerateSettings(SamplerSettings):
     """Style Swap: a style set for every training slice."""
 
     modality: tuple[str, ...] = Field(
-        ("CT", "MRI"), description="The modalities to draw; each gets a prompt built for the slice."
+        ("CT", "MRI"),
+        description="The modalities to draw; each gets a prompt built for the slice. A learned generator that lacks "
+        "CT or MRI draws its own looks in their place.",
     )
     prompt: tuple[str, ...] = Field((), description="Free prompts, used as they are, beside those.")
     per_slice: int = Field(1, ge=1, le=1000, description="Images for each slice and prompt. Raise it to extend a set.")
