@@ -103,6 +103,7 @@ def test_a_generator_is_learned_and_draws_a_style_set_that_trains(dataset, pair,
     assert "cut.nii is cut short" in said
     card = GeneratorCard.read(own / CARD)
     assert (card.looks, card.data) == (("CT", "DWI"), "4 scans as CT, 1 scans as DWI")
+    assert card.look_in("dwi") == "DWI"
     assert not np.array_equal(*(restyle(*pair, prompt="CT", generator=each).voxels for each in (own, None)))
     causaug("diffusion", "generate", dataset, "-o", styles, "--generator", own)
     assert {each.prompt for each in StyleSet(styles).entries()} == {"CT", "DWI"}

@@ -109,10 +109,9 @@ class _Contest(nn.Module):
 
     def paint(self, batch: _Batch) -> tuple[Tensor, Tensor]:
         """The slices drawn in their own looks and then in the others; and what the critic sees, the real ones first."""
-        noise = batch.noise
         with torch.no_grad():
-            guessed = self.painter.draw(batch.content, batch.looks[:, 1], noise[:, :1])
-        noise, grain = (each.transpose(0, 1).flatten(0, 1)[:, None] for each in (noise[:, 1:3], noise[:, 3:]))
+            guessed = self.painter.draw(batch.content, batch.looks[:, 1], batch.noise[:, :1])
+        noise, grain = (each.transpose(0, 1).flatten(0, 1)[:, None] for each in batch.noise[:, 1:].split([2, 3], 1))
         drawn = self.painter(
             torch.cat([batch.images, guessed]),
             noise,
