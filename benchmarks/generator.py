@@ -5,6 +5,7 @@ CAUSAUG_DATA=... [GENERATOR=folder] python benchmarks/generator.py [quality] [bo
 
 import os
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -40,17 +41,21 @@ def framed(scan: Scan, where: np.ndarray | None = None) -> torch.Tensor:
     """(slice, 1, side, side): the patient alone, or the table would give a CT away. `where` picks the slices."""
     grid = SliceGrid(scan.geometry, Slicing("acquired", None, 192))
     images = grid.images(scan)
-    frame = Crop.around(images)
+    frame = Crop.around(images, table=False)
     chosen = images if where is None else images[grid.classes(where > 0, [True]).any(axis=(1, 2))]
     slices = torch.from_numpy(np.stack([frame.cut(each, _SIDE) for each in chosen]))[:, None] / 255
     return slices * body(slices)
 
 
+@cache
+def _dino() -> nn.Module:
+    return AutoModel.from_pretrained("facebook/dinov2-small")
+
+
 @torch.no_grad()
 def features(slices: torch.Tensor) -> torch.Tensor:
     """By DINOv2, which is not trained here."""
-    network = AutoModel.from_pretrained("facebook/dinov2-small")
-    return torch.cat([network((part.expand(-1, 3, -1, -1) - 0.45) / 0.225).pooler_output for part in slices.split(16)])
+    return torch.cat([_dino()((part.expand(-1, 3, -1, -1) - 0.45) / 0.225).pooler_output for part in slices.split(16)])
 
 
 def classifier(real: list[torch.Tensor], seed: int) -> nn.Module:

@@ -12,6 +12,7 @@ from napari_causaug.diffusion.generators import open_generator
 from napari_causaug.diffusion.learned import _without_grid, load_unet
 from napari_causaug.diffusion.looks import Look, framed_slices
 from napari_causaug.evaluation.metrics import compare
+from napari_causaug.imaging.crop import Crop
 from napari_causaug.plan.settings import LearnSettings, SamplerSettings
 from napari_causaug.segmenter.fields import blur
 from napari_causaug.training.loop import Loop
@@ -50,6 +51,24 @@ def test_a_thin_chest_wall_is_part_of_the_body():
     inside = inside_of(content(chest, torch.zeros_like(chest)))[0, 0]
     assert inside[radius < 57].min() == 1
     assert not inside[138:].any()
+
+
+def test_the_frame_leaves_out_the_table_and_keeps_a_thin_wall():
+    images = np.zeros((2, 200, 200), np.uint8)
+    images[:, 60:120, 50:100] = images[:, 60:62, 100:150] = 100
+    alone = Crop.around(images)
+    images[:, 150:154, 5:195] = 255
+    assert Crop.around(images, table=False) == alone != Crop.around(images)
+    cut = torch.zeros(1, 1, 160, 160)
+    cut[..., -5:, :] = 1
+    assert not inside_of(content(cut, torch.zeros_like(cut))).any()
+
+
+def test_a_ct_on_a_wide_table_gets_the_bright_kidneys_of_an_mri(data):
+    scan = read_scan(data / "abdomen-ct/images/amos-0001.nii.gz")
+    mask = read_mask(data / "abdomen-ct/labels/amos-0001.nii.gz", scan)
+    drawn = restyle(scan, mask, prompt="MRI").voxels
+    assert np.median(drawn[np.isin(mask.labels, (2, 3))]) > 1.5 * np.median(drawn[mask.labels == 1])
 
 
 def test_the_ready_generator_turns_an_unseen_mri_into_a_ct_of_the_same_anatomy(data):

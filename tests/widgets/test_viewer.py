@@ -266,6 +266,8 @@ def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_pa
     desk.click(browser.reject_button)
     assert len(project.styles.rejected()) == 3
     assert [browser.gallery.item(number).text() == "rejected" for number in (4, 5, 6)] == [False, True, True]
+    desk.click(browser.enlarge_button)
+    assert [each.title for each in desk.state.variants.grid] == ["rejected"] * 3
     browser.gallery.item(0).setSelected(False)
     desk.click(browser.restore_button)
     assert project.styles.rejected() == {worst.id}

@@ -149,6 +149,11 @@ class Base:
         """The words that a compact base was not trained on. Stable Diffusion takes any."""
         return [word for word in words_of(prompt) if word not in self.card.words] if self.card else []
 
+    @property
+    def frames_table(self) -> bool:
+        """As in the slices on which stored ControlNets were trained."""
+        return True
+
     def prompt_for(self, plane: str, anatomy: str, names: Sequence[str], modality: str = "") -> str:
         """A slice's prompt, without the structures' names if the base does not know them all."""
         return slice_prompt(plane, anatomy, [] if self.unknown_words(" ".join(names)) else names, modality)

@@ -47,7 +47,8 @@ def _outlines(classes: Tensor) -> Tensor:
 
 def _opened(images: Tensor, narrow: int, wide: int) -> Tensor:
     """Without what is thinner than `narrow`, and a little wider if `wide` is more."""
-    return functional.max_pool2d(-functional.max_pool2d(-images, narrow, 1, narrow // 2), wide, 1, wide // 2)
+    padded = functional.pad(images, (narrow // 2,) * 4)  # Or a table that the frame cuts would count as thick.
+    return functional.max_pool2d(-functional.max_pool2d(-padded, narrow, 1), wide, 1, wide // 2)
 
 
 def body(images: Tensor) -> Tensor:

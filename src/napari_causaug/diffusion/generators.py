@@ -18,6 +18,10 @@ class Prompted(Protocol):
     def resolution(self) -> int:
         """The side of its images, in pixels."""
 
+    @property
+    def frames_table(self) -> bool:
+        """Whether a CT's table is in the square that it sees."""
+
     def prompt_for(self, plane: str, anatomy: str, names: Sequence[str], modality: str = "") -> str:
         """The prompt for a slice that shows the structures with these `names`."""
 

@@ -48,6 +48,9 @@ def _without_grid(images: Tensor) -> Tensor:
 class LearnedGenerator:
     """Draws a slice's whole anatomy in another look. It needs no structure's name, and so takes any."""
 
+    frames_table = False
+    """It knows organs by their size in the frame, which the patient must fill."""
+
     def __init__(self, folder: Path, settings: SamplerSettings, local_rank: int = 0) -> None:
         self.card, self.device = GeneratorCard.read(folder / CARD), device_of_rank(settings.device, local_rank)
         self.plane, self.resolution, self.anatomy = self.card.plane, self.card.resolution, ""

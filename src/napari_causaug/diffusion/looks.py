@@ -51,7 +51,7 @@ def framed_slices(scan: Scan, mask: Mask | None, plane: Plane, resolution: int, 
     grid = SliceGrid(scan.geometry, Slicing(plane, None, round(1.4 * side)))
     images = grid.images(scan)
     classes = grid.classes(mask.labels, [each.value for each in mask.structures]) if mask else np.zeros_like(images)
-    frame = Crop.around(images, classes, BodyRule(margin=rule.margin * STORED_MARGIN))
+    frame = Crop.around(images, classes, BodyRule(margin=rule.margin * STORED_MARGIN), table=False)
     tissue = np.count_nonzero(images > rule.level, axis=(1, 2))
     shown = np.flatnonzero(tissue >= _MIN_TISSUE_SHARE * tissue.max())
     chosen = shown[np.unique(((np.arange(most) + 0.5) / most * len(shown)).astype(int))]

@@ -54,7 +54,8 @@ class Pairs:
         self.places: list[Place] = []
         for case in self.prepared.training:
             sample = case.read()
-            frame = Crop.around(sample.images, sample.annotated > 0, self.prepared.slicing.rules.body)
+            rule = self.prepared.slicing.rules.body
+            frame = Crop.around(sample.images, sample.annotated > 0, rule, table=base.frames_table)
             self.places += [Place(case, int(index), frame) for index in np.flatnonzero(case.present.any(axis=1))]
 
     def place(self, number: int) -> Place:

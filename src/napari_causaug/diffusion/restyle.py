@@ -55,7 +55,8 @@ def _generated(
     table = np.zeros(len(structures) + 1, np.uint8)
     table[[0, *shown]] = generator.class_table([structures[index - 1] for index in shown])
     generator.name_unknown_words([spec.prompt])
-    crop, drawn, side = Crop.around(images, classes), list[Array](), generator.resolution
+    crop = Crop.around(images, classes, table=generator.frames_table)
+    drawn, side = list[Array](), generator.resolution
     for start in range(0, len(images), generator.batch):
         progress(start / len(images), "Generating")
         part = slice(start, start + generator.batch)

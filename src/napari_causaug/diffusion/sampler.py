@@ -32,6 +32,7 @@ class DiffusionSampler:
     def __init__(self, controlnet: Path, settings: SamplerSettings, local_rank: int = 0) -> None:
         self.settings, self.card = settings, TunedCard.of_folder(controlnet, "control")
         device, self._name = device_of_rank(settings.device, local_rank), controlnet.name
+        self.frames_table = True
         kind, self.plane, self.anatomy = device.type, self.card.plane, self.card.anatomy
         exact = settings.precision == "auto" and settings.sampler == "paper" and kind != "cuda"
         wanted = "fp32" if exact else settings.precision

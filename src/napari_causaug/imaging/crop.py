@@ -1,5 +1,6 @@
 """The square around the patient that a diffusion model sees of a slice."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,9 @@ from PIL import Image
 
 from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.resize import bounding_box
+
+_THIN = 0.04
+"""Of a slice's side. A table's shell is thinner than this everywhere."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,14 @@ class Crop:
     width: float
 
     @classmethod
-    def around(cls, images: Array, classes: Array | None = None, rule: BodyRule | None = None) -> "Crop":
-        """The square that holds the body, and every structure, on all of a scan's slices."""
+    def around(
+        cls, images: Array, classes: Array | None = None, rule: BodyRule | None = None, *, table: bool = True
+    ) -> "Crop":
+        """The square that holds the body and every structure on all of a scan's slices, and perhaps a CT's `table`."""
         rule = rule or BodyRule()
         tissue = (images > rule.level).mean(axis=0) > rule.share
+        if not table:
+            tissue = _thick_pieces(tissue)
         if classes is not None:
             tissue |= classes.any(axis=0)
         rows, columns = tissue.shape
@@ -64,6 +72,14 @@ class Crop:
             (1 - self.top) / self.height,
         )
         return _view(picture, box, (shape[1], shape[0]), False)
+
+
+def _thick_pieces(tissue: Array) -> Array:
+    """Each is kept whole, with its thin parts, such as a chest wall."""
+    from scipy import ndimage  # Slow to import.
+
+    cores = ndimage.minimum_filter(tissue, math.ceil(_THIN * max(tissue.shape)), mode="constant")
+    return np.asarray(ndimage.binary_propagation(cores, mask=tissue))
 
 
 def _view(image: Array, shares: tuple[float, float, float, float], size: tuple[int, int], labels: bool) -> Array:

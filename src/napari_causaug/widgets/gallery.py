@@ -70,6 +70,8 @@ class LargeGallery(Gallery):
         caption = self.fontMetrics().height() + 10
         sides = (min(width // across - 6, height // -(-count // across) - caption) for across in range(1, count + 1))
         self._set_side(max(*sides, 16))
+        cell = self.gridSize().width()
+        self.setViewportMargins(max(width - cell * min(width // cell, count), 0) // 2, 0, 0, 0)
         super()._draw()
         self.setVisible(bool(self._drawn))
         self.raise_()

@@ -32,7 +32,7 @@ class GeneratorTools(QWidget):
             Form(drafts["adapt"], _ADAPT, minutes=by_steps),
             Form(drafts["control"], _CONTROL, minutes=by_steps),
         )
-        self.generate = Form(drafts["generate"], _GENERATE, minutes=start | {"automatic": "until all are drawn"})
+        self.generate = Form(drafts["generate"], _GENERATE, minutes=start | {"automatic": "until done"})
         self.learn_button = button("Learn the look of my scans", self.learn_looks)
         self.draw_button = button("Draw it with the learned generator", self.draw_style_set)
         self.make_button = button("Make it with the paper's three stages", self.make_style_set)

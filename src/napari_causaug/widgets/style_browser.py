@@ -11,6 +11,7 @@ from napari_causaug.widgets.panel import NO_PROJECT
 from napari_causaug.widgets.parts import button, column, offer, row, text
 from napari_causaug.widgets.state import ViewerState
 from napari_causaug.widgets.style_page import StyledTile
+from napari_causaug.widgets.variants import Tile
 
 
 class StyleBrowser(QWidget):
@@ -63,4 +64,6 @@ class StyleBrowser(QWidget):
         self.page.reject([each.entry for each in self._selected], rejected)
 
     def _enlarge(self) -> None:
-        self.state.variants.set(grid=self._selected)
+        self.state.variants.set(
+            grid=[Tile(self.page.exclusion(each) or each.title, each.rgb) for each in self._selected]
+        )

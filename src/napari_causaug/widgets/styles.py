@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QComboBox, QLineEdit, QListWidgetItem, QSizePolicy, Q
 from typing_extensions import override
 
 from napari_causaug.plan.catalog import STYLES, instant_styles
+from napari_causaug.project.case import ProjectCase
 from napari_causaug.widgets.forms import StyleChoice, split_list
 from napari_causaug.widgets.gallery import Gallery, LargeGallery
 from napari_causaug.widgets.generator_tools import GeneratorTools
@@ -18,6 +19,10 @@ from napari_causaug.widgets.style_browser import StyleBrowser
 from napari_causaug.widgets.views import crosshair
 
 _MAX_LISTED = 100
+
+
+def _beside(case: ProjectCase) -> str:
+    return f"Beside {case.name}" + (f", {case.modality}" if case.modality not in (None, "other") else "")
 
 
 class StylesPanel(Panel):
@@ -96,7 +101,7 @@ class StylesPanel(Panel):
         state = self.state
         others = [case for case in state.cases if not (state.case and case.id == state.case.id)]
         others.sort(key=lambda case: bool(state.scan and case.modality == state.scan.modality))
-        listed = [(f"Beside {case.name}, {case.modality or 'other'}", case.id) for case in others[:_MAX_LISTED]]
+        listed = [(_beside(case), case.id) for case in others[:_MAX_LISTED]]
         if listed != self._listed:
             self._listed = listed
             self.real.clear()

@@ -12,6 +12,7 @@ from psygnal import Signal
 from napari_causaug.diffusion.cards import CARD
 from napari_causaug.errors import Progress
 from napari_causaug.evaluation.metrics import compare
+from napari_causaug.imaging.crop import Crop
 from napari_causaug.imaging.geometry import PLANE_AXES, UPRIGHT_DIRECTIONS, Array, Geometry
 from napari_causaug.imaging.intensity import brightness_curve
 from napari_causaug.imaging.mask import Mask, Structure
@@ -50,6 +51,8 @@ class Variant(Tile):
     """Of the first of them among the scan's slices in `plane`."""
     spec: StyleSpec | None
     """None for the scan's own look."""
+    frame: Crop
+    """What its picture shows of the slice."""
 
     @property
     def axis(self) -> int:
@@ -69,10 +72,20 @@ def _grid(geometry: Geometry, plane: Plane) -> SliceGrid:
     return SliceGrid(geometry, Slicing(plane, None, _SPAN))
 
 
-def _picture(scan: Scan, mask: Mask | None, plane: Plane, fill: float = 0) -> Array:
+def _frame(scan: Scan, mask: Mask | None, plane: Plane) -> Crop:
+    grid = _grid(scan.geometry, plane)
+    return Crop.around(grid.images(scan), grid.classes(mask.labels > 0, [True]) if mask else None, table=False)
+
+
+def _framed(frame: Crop, image: Array, classes: Array | None, structures: Sequence[Structure], fill: float) -> Array:
+    outlined = None if classes is None else frame.cut(classes, _SPAN, labels=True)
+    return overlay(frame.cut(image, _SPAN), outlined, structures, fill)
+
+
+def _picture(scan: Scan, mask: Mask | None, plane: Plane, frame: Crop | None = None, fill: float = 0) -> Array:
     grid, structures = _grid(scan.geometry, plane), mask.structures if mask else ()
     classes = grid.classes(mask.labels, [each.value for each in structures])[0] if mask else None
-    return overlay(grid.images(scan)[0], classes, structures, fill)
+    return _framed(frame or _frame(scan, mask, plane), grid.images(scan)[0], classes, structures, fill)
 
 
 class StyleVariants:
@@ -112,7 +125,7 @@ class StyleVariants:
         geometry, grid = scan.geometry, _grid(scan.geometry, like.plane)
         classes = grid.classes(geometry.from_upright(labels), [each.value for each in structures])
         styled, notes = self.previews.restyle(grid.images(scan), classes, structures, like.spec)
-        rgb = overlay(styled[0], classes[0], structures, fill=0)
+        rgb = _framed(like.frame, styled[0], classes[0], structures, fill=0)
         return replace(like, rgb=rgb, voxels=geometry.upright(grid.restore_image(styled))), notes
 
     def preview(self, plane: Plane, point: Sequence[int], styles: Sequence[str], prompts: Sequence[str]) -> Task:
@@ -130,8 +143,8 @@ class StyleVariants:
         tiles, notes = self.tiles, [f"Seed {seed}."]
 
         def source(progress: Progress) -> Variant:
-            voxels = brightness_curve(scan).to_bytes(scan.voxels)
-            return Variant("source", _picture(scan, mask, plane), voxels, plane, index, None)
+            voxels, frame = brightness_curve(scan).to_bytes(scan.voxels), _frame(scan, mask, plane)
+            return Variant("source", _picture(scan, mask, plane, frame), voxels, plane, index, None, frame)
 
         def restyle(progress: Progress) -> Variant:
             spec = specs[done := len(tiles) - 1]
@@ -195,9 +208,10 @@ class StyleVariants:
             for done, (title, own) in enumerate(slices.items()):
                 progress(done / len(slices), "Segmenting")
                 mask = models.predict(own).mask
-                scores = compare(mask, drawn.drawn_only()) if own.geometry is drawn.geometry else []
+                frame = shown[0].frame if own.geometry is drawn.geometry else None
+                scores = compare(mask, drawn.drawn_only()) if frame else []
                 dice = f", Dice {np.mean([each.dice for each in scores]):.0f}" if scores else ""
-                grid.append(Tile(title + dice, _picture(own, mask, plane, fill=0.2)))
+                grid.append(Tile(title + dice, _picture(own, mask, plane, frame, fill=0.2)))
             return grid, [f"Each slice was segmented alone by {mask.model}, and scored against the scan's own mask."]
 
         def then(found: tuple[list[Tile], list[str]]) -> Message | None:
