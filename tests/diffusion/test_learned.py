@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from phantoms import as_other_modality, body, save_nifti, save_series
+from phantoms import UPRIGHT_RAS, as_other_modality, body, save_nifti, save_series
 
 from napari_causaug import CausaugError, Model, Project, read_mask, read_scan, restyle, segment
 from napari_causaug.data.style_set import StyleSet
@@ -13,6 +15,7 @@ from napari_causaug.diffusion.learned import _without_grid, load_unet
 from napari_causaug.diffusion.looks import Look, framed_slices
 from napari_causaug.evaluation.metrics import compare
 from napari_causaug.imaging.crop import Crop
+from napari_causaug.imaging.slicing import SliceGrid
 from napari_causaug.plan.settings import LearnSettings, SamplerSettings
 from napari_causaug.segmenter.fields import blur
 from napari_causaug.training.loop import Loop
@@ -133,6 +136,23 @@ def test_a_generator_is_learned_and_draws_a_style_set_that_trains(dataset, pair,
     )
     assert f"Training with {count} styled images" in said
     assert "diffusion" in Model.load(tmp_path / "m.causaug").card.training["style"]
+
+
+def test_a_style_set_of_thin_slices_serves_a_model_that_is_improved(tmp_path, causaug, refusal):
+    source, styles = tmp_path / "thin", tmp_path / "set"
+    for kind, array in zip(("images", "labels"), body(), strict=True):
+        save_nifti(source / kind / "a.nii", array, UPRIGHT_RAS * (0.1, 0.3, 0.3, 1))
+    causaug("diffusion", "generate", source, "-o", styles, "--generator", "ready", "--modality", "MRI")
+    words = ("train", source, "--style-set", styles, "--style", "diffusion", "--min-style-score", 0, *QUICK)
+    said = causaug(*words, "-o", tmp_path / "m.causaug", "--from", "abdomen")
+    assert f"Training with {len(StyleSet(styles).entries())} styled images" in said
+    slicing = Model.load(tmp_path / "m.causaug").card.plan.slicing
+    assert slicing == Model.load("abdomen").card.plan.slicing
+    grid = SliceGrid.of(read_scan(source / "images/a.nii"), slicing)
+    assert grid.shape[0] != StyleSet(styles).entries()[0].slices
+    card = StyleSet(styles).card
+    card.model_copy(update={"slicing": replace(card.slicing, plane="coronal")}).write(styles / "set.json")
+    assert "set the plane to coronal" in refusal(*words, "-o", tmp_path / "n.causaug", "--from", "abdomen")
 
 
 def test_the_critic_can_tell_drawings_before_a_trained_painter_moves(tmp_path, monkeypatch):

@@ -189,3 +189,19 @@ def plan_for(
             update={"network_input": seen, "ensemble": ensemble, "shape_priors": plan.shape_priors, "rows": plan.rows}
         )
     return plan.model_copy(update={"slicing": slicing})
+
+
+def training_slicing(plan: Plan, styles: StyleSet | None) -> Slicing:
+    """The plan's, in slabs as thick as those of a style set. They differ if a parent model has set the pixel size."""
+    own = plan.slicing
+    if not styles:
+        return own
+    drawn = styles.card.slicing
+    if len({own.plane, drawn.plane} - {"acquired"}) > 1:
+        raise CausaugError(
+            f"The style set is of {drawn.plane} slices, and the model to start from of {own.plane} ones; set the "
+            f"plane to {drawn.plane}, or leave out the diffusion style."
+        )
+    if not (own.pixel_mm and drawn.pixel_mm) or own.pixel_mm == drawn.pixel_mm:
+        return own
+    return replace(own, rules=replace(own.rules, slab_pixels=drawn.rules.slab_pixels * drawn.pixel_mm / own.pixel_mm))

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from napari_causaug.data.case import Case, Dataset
-from napari_causaug.data.planning import other_planes, plan_for
+from napari_causaug.data.planning import other_planes, plan_for, training_slicing
 from napari_causaug.data.prepared import PreparedDataset, prepare_dataset, read_anatomy
 from napari_causaug.data.shape_priors import learn_shape_priors
 from napari_causaug.data.slices import Slices
@@ -65,7 +65,7 @@ def train_segmenter(
             accelerator.device.type,
             stored_choices(run),
         )
-        prepared = prepare_dataset(dataset, anatomy, plan.slicing, cache, run.progress)
+        prepared = prepare_dataset(dataset, anatomy, training_slicing(plan, styles), cache, run.progress)
         annotated, data = prepared.structures, _describe(prepared)
         if inheritance := parent and Inheritance(parent, annotated, dataset):
             prepared = inheritance.complete(prepared, cache, run.progress)

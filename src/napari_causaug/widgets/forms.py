@@ -145,6 +145,11 @@ class Form(QWidget):
 
     def add_row(self, label: str, control: QWidget, tip: str, row: int = -1) -> None:
         """Put any control in line with the settings; at the end, unless `row` says where."""
+        if isinstance(control, QCheckBox):  # As a caption, its sentence would narrow every other control.
+            control.setText(label)
+            control.setToolTip(tip)
+            self._layout.insertRow(row, control)
+            return
         caption = QLabel(label)
         caption.setMinimumWidth(_LABEL_WIDTH)
         control.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
