@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ON_A_SCREEN := $(if $(filter Linux,$(shell uname)),xvfb-run --auto-servernum --server-args="-screen 0 1400x900x24")
+# The tests start hundreds of processes, and each would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint pytest pytest-processes pytest-rest site test-packages
 
