@@ -32,13 +32,13 @@ class DiffusionSampler:
     def __init__(self, controlnet: Path, settings: SamplerSettings, local_rank: int = 0) -> None:
         self.settings, self.card = settings, TunedCard.of_folder(controlnet, "control")
         device, self._name = device_of_rank(settings.device, local_rank), controlnet.name
-        self.frames_table = True
         kind, self.plane, self.anatomy = device.type, self.card.plane, self.card.anatomy
         exact = settings.precision == "auto" and settings.sampler == "paper" and kind != "cuda"
         wanted = "fp32" if exact else settings.precision
         self.precision, self.dtype = precision(kind, wanted), frozen_type(device, wanted)
         self.base = Base(locate(base_name(settings.base or self.card.base, device)), device, self.dtype)
         self.unet = self.base.unet(self.dtype)
+        self.frames_table = self.base.frames_table
         with reading(controlnet, "a ControlNet"):
             network = diffusers.ControlNetModel.from_pretrained(
                 controlnet, dtype=self.dtype, use_safetensors=True, disable_mmap=NO_MAPPING

@@ -208,8 +208,9 @@ class StyleVariants:
             for done, (title, own) in enumerate(slices.items()):
                 progress(done / len(slices), "Segmenting")
                 mask = models.predict(own).mask
-                frame = shown[0].frame if own.geometry is drawn.geometry else None
-                scores = compare(mask, drawn.drawn_only()) if frame else []
+                is_variant = own.geometry is drawn.geometry
+                frame = shown[0].frame if is_variant else None
+                scores = compare(mask, drawn.drawn_only()) if is_variant else []
                 dice = f", Dice {np.mean([each.dice for each in scores]):.0f}" if scores else ""
                 grid.append(Tile(title + dice, _picture(own, mask, plane, frame, fill=0.2)))
             return grid, [f"Each slice was segmented alone by {mask.model}, and scored against the scan's own mask."]
