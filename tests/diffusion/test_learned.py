@@ -23,6 +23,7 @@ from napari_causaug.training.randomness import StepRandom
 from napari_causaug.training.run import Run
 
 QUICK = ("--steps", 2, "--batch", 2)
+ONE_IMAGE = ("--minutes", 1e-6, "--batch", 1)
 
 
 @pytest.fixture
@@ -142,7 +143,7 @@ def test_a_style_set_of_thin_slices_serves_a_model_that_is_improved(tmp_path, ca
     source, styles = tmp_path / "thin", tmp_path / "set"
     for kind, array in zip(("images", "labels"), body(), strict=True):
         save_nifti(source / kind / "a.nii", array, UPRIGHT_RAS * (0.1, 0.3, 0.3, 1))
-    causaug("diffusion", "generate", source, "-o", styles, "--generator", "ready", "--modality", "MRI")
+    causaug("diffusion", "generate", source, "-o", styles, "--generator", "ready", *ONE_IMAGE)
     words = ("train", source, "--style-set", styles, "--style", "diffusion", "--min-style-score", 0, *QUICK)
     said = causaug(*words, "-o", tmp_path / "m.causaug", "--from", "abdomen")
     assert f"Training with {len(StyleSet(styles).entries())} styled images" in said
@@ -153,6 +154,18 @@ def test_a_style_set_of_thin_slices_serves_a_model_that_is_improved(tmp_path, ca
     card = StyleSet(styles).card
     card.model_copy(update={"slicing": replace(card.slicing, plane="coronal")}).write(styles / "set.json")
     assert "set the plane to coronal" in refusal(*words, "-o", tmp_path / "n.causaug", "--from", "abdomen")
+
+
+def test_images_of_a_scans_own_plane_do_not_pair_with_as_many_slices_of_another(tmp_path, causaug, refusal):
+    source, styles = tmp_path / "cube", tmp_path / "set"
+    for kind, array in zip(("images", "labels"), body(shape=(28, 28, 28)), strict=True):
+        save_nifti(source / kind / "a.nii", array, np.diag([14, 8, 8, 1]))
+    causaug("diffusion", "generate", source, "-o", styles, "--generator", "ready", *ONE_IMAGE)
+    card = StyleSet(styles).card
+    assert card.slicing.plane == "sagittal"
+    card.model_copy(update={"slicing": replace(card.slicing, plane="acquired")}).write(styles / "set.json")
+    words = ("train", source, "--style-set", styles, "--style", "diffusion", "--min-style-score", 0, *QUICK)
+    assert "start from a new model" in refusal(*words, "-o", tmp_path / "m.causaug", "--from", "abdomen")
 
 
 def test_the_critic_can_tell_drawings_before_a_trained_painter_moves(tmp_path, monkeypatch):

@@ -191,16 +191,22 @@ def plan_for(
     return plan.model_copy(update={"slicing": slicing})
 
 
-def training_slicing(plan: Plan, styles: StyleSet | None) -> Slicing:
+def training_slicing(plan: Plan, styles: StyleSet | None, anatomy: Anatomy) -> Slicing:
     """The plan's, in slabs as thick as those of a style set. They differ if a parent model has set the pixel size."""
     own = plan.slicing
     if not styles:
         return own
     drawn = styles.card.slicing
-    if len({own.plane, drawn.plane} - {"acquired"}) > 1:
+    planes = {own.plane, drawn.plane}
+    if len(planes) > 1 and "acquired" in planes:
+        planes.remove("acquired")
+        # A partly drawn mask's plane need not be its scan's.
+        planes |= {"acquired" if each.partly_drawn else each.plane for each in anatomy.shown if not each.is_flat}
+    if len(planes) > 1:
+        cure = "start from a new model" if drawn.plane == "acquired" else f"set the plane to {drawn.plane}"
         raise CausaugError(
-            f"The style set is of {drawn.plane} slices, and the model to start from of {own.plane} ones; set the "
-            f"plane to {drawn.plane}, or leave out the diffusion style."
+            f"The style set is of {drawn.plane} slices, and the model to start from of {own.plane} ones; {cure}, or "
+            "leave out the diffusion style."
         )
     if not (own.pixel_mm and drawn.pixel_mm) or own.pixel_mm == drawn.pixel_mm:
         return own

@@ -65,7 +65,7 @@ def train_segmenter(
             accelerator.device.type,
             stored_choices(run),
         )
-        prepared = prepare_dataset(dataset, anatomy, training_slicing(plan, styles), cache, run.progress)
+        prepared = prepare_dataset(dataset, anatomy, training_slicing(plan, styles, anatomy), cache, run.progress)
         annotated, data = prepared.structures, _describe(prepared)
         if inheritance := parent and Inheritance(parent, annotated, dataset):
             prepared = inheritance.complete(prepared, cache, run.progress)
