@@ -10,11 +10,14 @@ benchmark tests on. Weights fit any number of `--slices`, so a run can start coa
 
 import argparse
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from napari_causaug import segment
 from napari_causaug.data.case import Case
 from napari_causaug.data.dataset import read_dataset
+from napari_causaug.imaging.io import image_files
 from napari_causaug.inference.click_model import ClickCard, ClickModel
 from napari_causaug.plan.settings import LoopSettings
 from napari_causaug.segmenter.clicks.train import train_clicks
@@ -29,6 +32,7 @@ CARD = ClickCard(
     credit="CHAOS (Kavur et al. 2021); CURVAS (Riera-Marin et al. 2024); ACDC (Bernard et al. 2018); CAMUS (Leclerc et "
     "al. 2019); SPIDER (van der Graaf et al. 2024); NSCLC-Radiomics (Aerts et al. 2014); soft-tissue sarcoma "
     "(Vallières et al. 2015); COVID-19 image data collection (Cohen et al. 2020), with masks by V7 and CloudFactory; "
+    "HCC-TACE-Seg (Moawad et al. 2021), model-labelled by the ready `abdomen`; "
     "the model-labelled example scans of TotalSegmentator and DiffDRR",
 )
 # The last subject that trains, and the set's share of the samples.
@@ -37,9 +41,10 @@ FIRST_SETS = {
     "body-mri": ("~", 5),
     "abdomen-mri": ("chaos-35", 20),
     "abdomen-ct-slices": ("~", 3),
+    "abdomen-ct-unlabelled": ("~", 12),
     "heart-mri": ("acdc-100", 20),
-    "spine-mri": ("spider-a9999", 4),
-    "spine-ct": ("totalseg-example", 2),
+    "spine-mri": ("spider-a9999", 6),
+    "spine-ct": ("totalseg-example", 4),
     "lung-ct": ("diffdrr-example", 2),
 }
 ALL_SETS = FIRST_SETS | {
@@ -54,13 +59,19 @@ ALL_SETS = FIRST_SETS | {
 
 def volume_of(case: Case) -> Volume | None:
     scan = case.read()
-    return Volume.of(scan, case.read_mask(scan))
+    return Volume.of(scan, case.read_mask(scan) if case.mask else segment(scan, "abdomen"))
+
+
+def cases_of(name: str) -> Sequence[Case]:
+    if name.endswith("unlabelled"):
+        return [Case(path.name, path) for path in image_files(DATA / name / "images")]
+    return read_dataset(DATA / name).cases
 
 
 def groups(sets: dict[str, tuple[str, int]]) -> list[tuple[list[Volume], int]]:
     """Each set's volumes, with its share."""
     with ThreadPoolExecutor() as pool:
-        cases = ([e for e in read_dataset(DATA / name).cases if e.subject <= last] for name, (last, _) in sets.items())
+        cases = ([e for e in cases_of(name) if e.subject <= last] for name, (last, _) in sets.items())
         volumes = [pool.map(volume_of, own) for own in cases]
         return [(list(filter(None, own)), share) for own, (_, share) in zip(volumes, sets.values(), strict=True)]
 

@@ -32,8 +32,10 @@ _POINTS = 128
 _SIZE_POWER = 0.2
 _FITTED_SHARE = 0.65
 """Of the windows. The others are too wide or too narrow, as while the scale is being searched."""
-_FITTED, _SEARCHING = (1.2, 2.0), (0.35, 7.0)
+_FITTED, _SEARCHING = (1.2, 2.0), (0.35, 9.0)
 _THICKENED_SHARE, _THICK_SLICES = 0.3, (7, 30)
+_SHORT_SHARE, _SHORT = 0.12, (0.3, 1.0)
+"""Of the windows, as of a scan with few slices; and their depth, in that of the structure."""
 _NEAR_CUBIC = 2.1
 _WARP = Uniform(0, 0.05)
 
@@ -189,6 +191,10 @@ class WindowSampler:
         centre = ((piece.start + piece.stop - 1) / 2 if is_fitted else random.choice(piece.points))[order]
         centre = centre + random.uniform(-0.1, 0.1, 3) * side / spacing
         start, stop = clipped_cube(centre, side, shape, spacing)
+        if random.random() < _SHORT_SHARE:
+            half = random.uniform(*_SHORT) * (piece.stop - piece.start)[axis] / 2
+            middle = np.clip(random.choice(piece.points)[axis], start[0], stop[0] - 1)
+            start[0], stop[0] = max(start[0], round(middle - half)), min(stop[0], round(middle + half) + 1)
 
         along = start[0] - 0.5 + (np.arange(self.shape[0]) + 0.5) * (stop[0] - start[0]) / self.shape[0]
         step = 1
