@@ -37,6 +37,8 @@ _WIDENING, _MAX_NARROWING = 1.7, 4
 _MAX_TRIES = 3
 _NEAR_CELLS = 4
 _SURE_LOGIT = 4.0
+_FIRST_LOGIT = 1.0
+"""Added at a first click, where the network hedges towards too little."""
 _DOUBT_PER_SIDE = 12.0
 """In logits, at one side of the window from the prompt."""
 _DEEP = 0.5
@@ -116,6 +118,16 @@ def _marked(window: Window, prompts: Sequence[Prompt], grid: Sequence[int] = ())
     return marks
 
 
+def _reaching(prompt: Prompt, piece: Array, window: Window) -> Prompt:
+    """With the nearest point of `piece`, so that no window narrows to the click alone."""
+    if prompt.kind != "inside":
+        return prompt
+    lengths = window.stop - window.start
+    voxels = window.start - 0.5 + (np.argwhere(piece) + 0.5) * lengths / window.shape
+    nearest = voxels[np.linalg.norm((voxels - prompt.points[0]) / lengths, axis=1).argmin()]
+    return replace(prompt, points=np.vstack([prompt.points, nearest.round().astype(int)]))
+
+
 class Clicker:
     """Answers prompts on one scan. It remembers them as long as the mask bears them out, so an undo drops one."""
 
@@ -142,16 +154,20 @@ class Clicker:
         held = [each for each in held if not (each.points[:, None] == prompt.points).all(axis=2).any()]
         prompts = self._earlier[value] = [*held, prompt]
         windows, mask_in = self._first_windows(prompt), cache(lambda window: window.read(labels, value))
-        if self._piece(mask_in(windows[0]) > 0.5, windows[0], prompt).any():
-            windows = [self._fitted(windows[0], prompt, lambda window: mask_in(window) > 0.5)]
+        shown, near_piece = prompt, self._piece(mask_in(windows[0]) > 0.5, windows[0], prompt)
+        if near_piece.any():
+            shown = _reaching(prompt, near_piece, windows[0])
+            windows = [self._fitted(windows[0], shown, lambda window: mask_in(window) > 0.5)]
         elif not (labels[*[slice(None, None, 2)] * 3] == value).any():
             self._begun.add(value)
-        answers = [self._ask(window, mask_in, prompts) for window in windows]
+        answers = [self._ask(window, mask_in, prompts, shown) for window in windows]
         best = max(enumerate(answers), key=lambda each: each[1].sureness * _SUSPICION ** each[0])[1]
         if prompt.kind == "outside" and value in self._begun and (parts := self._afresh(labels, value, best)):
             return self._edit(labels, value, prompt, parts, overpaint=overpaint)
         if value not in self._begun and prompt.kind != "box":
             best = self._cautious(best, prompt)
+        elif prompt.kind == "inside" and not near_piece.any():
+            best = replace(best, logits=best.logits + _FIRST_LOGIT)
         seeds, logits, parts = _marked(best.window, [prompt]), best.logits, []
         for kind, way, error in zip(KINDS, (1, -1), ((logits > 0) & ~best.old, (logits < 0) & best.old), strict=False):
             if prompt.kind in (kind, "box"):
@@ -183,7 +199,7 @@ class Clicker:
             return []
         others, found = [each for each in prompts if each is not within[0]], []
         for start in self._first_windows(within[0], _SMALL_SIDES):
-            answer = self._ask(start, _blank, [*others, within[0]])
+            answer = self._ask(start, _blank, [*others, within[0]], within[0])
             piece = self._piece(answer.logits > 0, answer.window, within[0])
             holds = [piece[_marked(answer.window, [each])].any() for each in (*within, prompts[-1])]
             is_small = piece.mean() * np.prod(answer.window.stop - answer.window.start) < _MAX_SMALL_SHARE * old.size
@@ -208,8 +224,10 @@ class Clicker:
         around = image[_grown(piece, 6) & ~_grown(piece, 2)]
         return bool(around.size and abs(image[piece].mean() - around.mean()) > _MIN_CONTRAST * around.std())
 
-    def _ask(self, window: Window, mask_in: Callable[[Window], Array], prompts: Sequence[Prompt]) -> _Answer:
-        """The network's answer in the window to which `window` leads."""
+    def _ask(
+        self, window: Window, mask_in: Callable[[Window], Array], prompts: Sequence[Prompt], shown: Prompt
+    ) -> _Answer:
+        """The network's answer in the window to which `window` leads, which holds the piece at `shown`."""
         answers = []
 
         def look(window: Window) -> Array:
@@ -219,7 +237,7 @@ class Clicker:
             answers.append(_Answer(window, mask > 0.5, self.model.logits(image, mask, np.array(marks, np.float32))))
             return np.asarray(answers[-1].old | (answers[-1].logits > 0))
 
-        self._fitted(window, prompts[-1], look)
+        self._fitted(window, shown, look)
         return answers[-1]
 
     @staticmethod
