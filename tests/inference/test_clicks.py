@@ -30,6 +30,12 @@ def scan():
     return Scan(IMAGE, Geometry(IMAGE.shape, np.diag([-1, -1, 1, 1]) @ AFFINE), "CT")
 
 
+def deepest(region, scan):
+    depth = ndimage.distance_transform_edt(np.pad(region, 1), scan.geometry.spacing)
+    points = np.argwhere(depth == depth.max()) - 1
+    return points[len(points) // 2]
+
+
 def test_the_ready_model_is_small():
     assert READY_CLICKS.stat().st_size < 15e6
 
@@ -89,6 +95,25 @@ def test_excluding_the_organ_leaves_the_lesion_that_was_clicked(data):
     assert dice(segment_by_clicks(scan, [centre], [beside]).labels > 0, ball) > 75
     # A mask that was there before is somebody's work, and only gets a hole.
     assert dice(segment_by_clicks(scan, outside=[beside], mask=organ).labels > 0, liver) > 60
+
+
+def test_one_exclusion_takes_back_a_flood(data):
+    scan = read_scan(data / "abdomen-ct/images/amos-0013.nii.gz")
+    liver = read_mask(data / "abdomen-ct/labels/amos-0013.nii.gz", scan).labels == 1
+    click = deepest(liver, scan)
+    flood = segment_by_clicks(scan, [click]).labels > 0
+    assert flood.sum() > 5 * liver.sum()
+    assert dice(segment_by_clicks(scan, [click], [deepest(flood & ~liver, scan)]).labels > 0, liver) > 65
+
+
+def test_the_cold_rim_of_a_tumour_on_pet_is_no_air(data):
+    scan = read_scan(data / "sarcoma-pet/images/sts-26.nii.gz")
+    tumour = read_mask(data / "sarcoma-pet/labels/sts-26.nii.gz", scan).labels > 0
+    clicker, labels = Clicker(scan, click_model()), scan.geometry.upright(tumour).astype(np.uint8)
+    rim = next(each for each in np.argwhere(labels) if clicker.stack.is_air(each))
+    labels[*rim] = 0
+    clicker.answer(labels, 1, Prompt("inside", rim[None])).apply(labels)
+    assert labels[*rim]
 
 
 def test_excluding_a_leak_keeps_the_organ(data):

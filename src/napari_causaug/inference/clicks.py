@@ -47,6 +47,8 @@ _SMALL_SIDES, _MAX_SMALL_SHARE = (0.18, 0.09), 0.03
 """Where that is looked for, and its greatest share of the mask's size."""
 _SMALL_SLACK = 0.08
 """By how much less sure the network may be of it than of the mask with a hole."""
+_ORGAN_SHARES, _ORGAN_SLACK = (0.015, 0.15), 0.015
+"""The same for an organ in a mask that has flooded its neighbours. It need not stand out, so it must be surer."""
 _MIN_CONTRAST = 1.4
 """To its surroundings, in their deviations. Asked for something small, the network finds a speck in any organ."""
 
@@ -145,6 +147,12 @@ class Clicker:
         """How the structure `value` of the upright `labels` changes. It takes from others only with `overpaint`."""
         stack, labels = self.stack, self.stack.arrange(labels)
         prompt = self._checked(replace(prompt, points=prompt.points[:, stack.order]))
+        windows, mask_in = self._first_windows(prompt), cache(lambda window: window.read(labels, value))
+        shown, near_piece = prompt, self._piece(mask_in(windows[0]) > 0.5, windows[0], prompt)
+        # Without HU, the dark rim of a structure may pass for air, as a tumour's does on PET.
+        may_be_air = prompt.kind == "inside" and (stack.is_in_hu or not near_piece.any())
+        if may_be_air and stack.is_air(prompt.points[len(prompt.points) // 2]):
+            raise CausaugError("That click is on air, outside the patient, so nothing has changed.")
         held = [
             each
             for each in self._earlier.get(value, ())
@@ -153,8 +161,6 @@ class Clicker:
         # A new prompt overrules an old one on the same spot.
         held = [each for each in held if not (each.points[:, None] == prompt.points).all(axis=2).any()]
         prompts = self._earlier[value] = [*held, prompt]
-        windows, mask_in = self._first_windows(prompt), cache(lambda window: window.read(labels, value))
-        shown, near_piece = prompt, self._piece(mask_in(windows[0]) > 0.5, windows[0], prompt)
         if near_piece.any():
             shown = _reaching(prompt, near_piece, windows[0])
             windows = [self._fitted(windows[0], shown, lambda window: mask_in(window) > 0.5)]
@@ -183,9 +189,9 @@ class Clicker:
         return replace(answer, logits=answer.logits + (doubt if prompt.kind == "outside" else -doubt))
 
     def _afresh(self, labels: Array, value: int, mended: _Answer) -> list[_Part]:
-        """A smaller structure in place of the piece that the last prompt excludes, as a lesion in place of its organ.
+        """A smaller structure in place of the piece that the last prompt excludes.
 
-        Nothing, if the `mended` piece is the better guess.
+        That is a lesion for its organ, or an organ for half of the abdomen. Nothing, if the `mended` piece is the better guess.
         """
         from napari_causaug.imaging.editing import without_piece
 
@@ -202,9 +208,11 @@ class Clicker:
             answer = self._ask(start, _blank, [*others, within[0]], within[0])
             piece = self._piece(answer.logits > 0, answer.window, within[0])
             holds = [piece[_marked(answer.window, [each])].any() for each in (*within, prompts[-1])]
-            is_small = piece.mean() * np.prod(answer.window.stop - answer.window.start) < _MAX_SMALL_SHARE * old.size
-            is_sure = answer.sureness > mended.sureness - _SMALL_SLACK
-            if all(holds[:-1]) and not holds[-1] and is_small and is_sure and self._stands_out(piece, answer.window):
+            share = piece.mean() * np.prod(answer.window.stop - answer.window.start) / old.size
+            doubt = mended.sureness - answer.sureness
+            is_organ = _ORGAN_SHARES[0] < share < _ORGAN_SHARES[1] and doubt < _ORGAN_SLACK
+            is_lesion = share < _MAX_SMALL_SHARE and doubt < _SMALL_SLACK and self._stands_out(piece, answer.window)
+            if all(holds[:-1]) and not holds[-1] and (is_organ or is_lesion):
                 found.append((answer, piece))
         if not found:
             return []
@@ -254,8 +262,6 @@ class Clicker:
         points = points[((points >= 0) & (points <= last)).all(axis=1)]
         if not len(points):
             raise CausaugError("That click is outside the scan, so nothing has changed.")
-        if prompt.kind == "inside" and self.stack.is_air(points[len(points) // 2]):
-            raise CausaugError("That click is on air, outside the patient, so nothing has changed.")
         return replace(prompt, points=points)
 
     def _first_windows(self, prompt: Prompt, shares: Sequence[float] = _FIRST_SIDES) -> list[Window]:
