@@ -128,7 +128,7 @@ def speed() -> None:
     voxels = scan.voxels[np.arange(40) % len(scan.voxels)]
     scan = replace(scan, voxels=voxels, geometry=Geometry(voxels.shape, scan.geometry.affine))
     mask, grid, previews = segment(scan, "abdomen"), SliceGrid(scan.geometry, Slicing("axial", None, 192)), Previews()
-    one = grid.images(scan)[15], grid.classes(mask.labels, [1, 2, 3, 4])[15], mask.structures
+    one = grid.images(scan)[15:16], grid.classes(mask.labels, [1, 2, 3, 4])[15:16], mask.structures
     report(
         "a slice", seconds(lambda: previews.restyle(*one, StyleSpec(prompt="CT", generator=GENERATOR))), "s", most=0.3
     )
