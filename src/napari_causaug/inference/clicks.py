@@ -191,7 +191,8 @@ class Clicker:
     def _afresh(self, labels: Array, value: int, mended: _Answer) -> list[_Part]:
         """A smaller structure in place of the piece that the last prompt excludes.
 
-        That is a lesion for its organ, or an organ for half of the abdomen. Nothing, if the `mended` piece is the better guess.
+        That is a lesion for its organ, or an organ for half of the abdomen. Nothing, if the `mended` piece is the
+        better guess.
         """
         from napari_causaug.imaging.editing import without_piece
 
