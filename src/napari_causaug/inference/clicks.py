@@ -49,6 +49,8 @@ _SMALL_SLACK = 0.08
 """By how much less sure the network may be of it than of the mask with a hole."""
 _ORGAN_SHARES, _ORGAN_SLACK = (0.015, 0.15), 0.015
 """The same for an organ in a mask that has flooded its neighbours. It need not stand out, so it must be surer."""
+_FLOOD_SIDE = 0.6
+"""Of the scan's width: the least of a flood's window. A ring such as the myocardium must not give way to an arc."""
 _MIN_CONTRAST = 1.4
 """To its surroundings, in their deviations. Asked for something small, the network finds a speck in any organ."""
 
@@ -204,6 +206,7 @@ class Clicker:
         within = [each for each in prompts if each.kind == "inside" and old.takes(each.points[0])]
         if not within:
             return []
+        may_be_flood = window.side > self._first_windows(within[0], (_FLOOD_SIDE,))[0].side
         others, found = [each for each in prompts if each is not within[0]], []
         for start in self._first_windows(within[0], _SMALL_SIDES):
             answer = self._ask(start, _blank, [*others, within[0]], within[0])
@@ -211,7 +214,7 @@ class Clicker:
             holds = [piece[_marked(answer.window, [each])].any() for each in (*within, prompts[-1])]
             share = piece.mean() * np.prod(answer.window.stop - answer.window.start) / old.size
             doubt = mended.sureness - answer.sureness
-            is_organ = _ORGAN_SHARES[0] < share < _ORGAN_SHARES[1] and doubt < _ORGAN_SLACK
+            is_organ = may_be_flood and _ORGAN_SHARES[0] < share < _ORGAN_SHARES[1] and doubt < _ORGAN_SLACK
             is_lesion = share < _MAX_SMALL_SHARE and doubt < _SMALL_SLACK and self._stands_out(piece, answer.window)
             if all(holds[:-1]) and not holds[-1] and (is_organ or is_lesion):
                 found.append((answer, piece))
