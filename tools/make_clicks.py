@@ -17,9 +17,9 @@ from pathlib import Path
 from napari_causaug import segment
 from napari_causaug.data.case import Case
 from napari_causaug.data.dataset import read_dataset
-from napari_causaug.imaging.io import image_files
 from napari_causaug.inference.click_model import ClickCard, ClickModel
 from napari_causaug.plan.settings import LoopSettings
+from napari_causaug.project.unlabelled import unlabelled_cases
 from napari_causaug.segmenter.clicks.train import train_clicks
 from napari_causaug.segmenter.clicks.volumes import Volume
 from napari_causaug.training.run import Run
@@ -64,7 +64,7 @@ def volume_of(case: Case) -> Volume | None:
 
 def cases_of(name: str) -> Sequence[Case]:
     if name.endswith("unlabelled"):
-        return [Case(path.name, path) for path in image_files(DATA / name / "images")]
+        return unlabelled_cases([DATA / name / "images"])[0]
     return read_dataset(DATA / name).cases
 
 
