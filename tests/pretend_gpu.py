@@ -7,7 +7,7 @@ this is a process of its own. CUDA's autocast and its kernels are beyond it.
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -121,12 +121,9 @@ class HostGenerator(torch.Generator):
 
 
 def main(source, folder):
-    from napari_causaug.api import stages
-    from napari_causaug.errors import Cancelled
-    from napari_causaug.jobs.stages import run_stage
-    from napari_causaug.plan.catalog import METHODS
+    from every_stage import every_stage
+
     from napari_causaug.training import devices, loop
-    from napari_causaug.training.run import Run
 
     os.environ["ACCELERATE_TORCH_DEVICE"] = f"{NAME}:0"
     devices.find_device = lambda wanted: NAME
@@ -140,38 +137,10 @@ def main(source, folder):
     torch.onnx.export = _disable_current_modes()(torch.onnx.export)  # Its tracer cannot run under one.
     torch.autograd.set_multithreading_enabled(False)
 
-    short, scans = {"steps": 2, "batch": 2}, [source.parent / "other"]
-    drawing = {"modality": ["MRI"], "sampling_steps": 2, "batch": 32}
-    specs = {
-        **{name: partial(stages.train_spec, method=name, **short) for name in METHODS},
-        "large": partial(stages.train_spec, network="large", style=["gin", "bezier", "ipa"], **short),
-        "paper": partial(stages.train_spec, recipe="paper", **short),
-        "unlabelled": partial(stages.train_spec, unlabelled=scans, start_from="abdomen", steps=4, batch=2),
-        "tuned.clicks": partial(stages.clicks_spec, steps=2, batch=1),
-        "learned": partial(stages.learn_spec, unlabelled=scans, **short),
-        "drawn": partial(stages.generate_spec, generator=folder / "learned", modality=["MRI"]),
-        "base": lambda source, output: stages.pretrain_spec(
-            [("CT", scans[0])], output, resolution=32, steps=8, batch=2
-        ),
-        "adapted": partial(stages.adapt_spec, lora=True, **short),
-        "controlnet": partial(stages.control_spec, adapted=folder / "adapted", condition="content", **short),
-        "styles": partial(stages.generate_spec, generator=folder / "controlnet", **drawing),
-        "styled": partial(stages.train_spec, styles=folder / "styles", style="diffusion", min_style_score=0, **short),
-    }
-
-    def stop(share, activity):
-        if share >= 0.5:
-            raise Cancelled
-
-    for name, make in specs.items():
-        (work := folder / f"{name}.work").mkdir(parents=True)
-        spec, before = make(source, folder / name), OnDevice.operations
-        with Factories():
-            with suppress(Cancelled):
-                run_stage(spec, Run(work, stop), bool)
-            resumes = Run(work).checkpoint.exists()
-            run_stage(spec, Run(work), bool)
+    before = OnDevice.operations
+    for name, resumes in every_stage(source, folder, Factories):
         print(name, OnDevice.operations - before, resumes, flush=True)
+        before = OnDevice.operations
 
 
 if __name__ == "__main__":

@@ -81,16 +81,21 @@ def test_a_cache_with_only_the_index_is_no_base_model(tmp_path, monkeypatch):
     assert base_folder("some/base") == cached
 
 
-def test_every_method_and_stage_keeps_to_its_device_and_resumes_there(tmp_path):
+_NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
+
+
+@pytest.mark.parametrize("device", ["pretend", pytest.param("cuda", marks=_NEEDS_CUDA)])
+def test_every_method_and_stage_keeps_to_its_device_and_resumes_there(tmp_path, device):
     source = save_dataset(tmp_path / "source", 2)
     save_nifti(tmp_path / "other/scan.nii.gz", as_other_modality(body(9)[0]))
-    script = Path(__file__).with_name("pretend_gpu.py")
+    script = Path(__file__).with_name("pretend_gpu.py" if device == "pretend" else "every_stage.py")
     done = subprocess.run([sys.executable, script, source, tmp_path / "out"], capture_output=True, text=True)
     assert not done.returncode, done.stderr
-    refusal, *lines = done.stdout.splitlines()
-    assert "on two devices" in refusal
+    lines = done.stdout.splitlines()
+    if device == "pretend":
+        assert "on two devices" in lines.pop(0)
     runs = {name: (int(operations), resumed) for name, operations, resumed in map(str.split, lines)}
     assert {*METHODS, "styled"} <= {*runs}
     assert all(operations > 500 for operations, _ in runs.values())
     assert {name for name, (_, resumed) in runs.items() if resumed == "False"} == {"drawn", "styles"}
-    assert Model.load(tmp_path / "out/causal").card.training["device"] == "pretend"
+    assert Model.load(tmp_path / "out/causal").card.training["device"] == device

@@ -11,7 +11,11 @@ from phantoms import body, save_dataset, save_nifti, save_series
 from napari_causaug import CausaugError, Model, Project, read_mask, read_scan, segment, train, write_mask
 from napari_causaug.api.comparing import Comparison, GridSearch
 from napari_causaug.api.training import run_here
+from napari_causaug.data.dataset import read_dataset
+from napari_causaug.data.planning import plan_for
+from napari_causaug.data.prepared import read_anatomy
 from napari_causaug.diffusion.cards import STARTER, TunedCard
+from napari_causaug.errors import silent
 from napari_causaug.hashing import content_key
 from napari_causaug.inference.model import READY_FOLDER
 from napari_causaug.jobs.job import Job
@@ -156,3 +160,12 @@ def test_compare_knows_a_training_scan_in_a_project_that_has_encoded_it_anew(dat
         said = refusal("compare", source, test, "-o", tmp_path / "out", "--methods", "plain", *QUICK)
         assert "is a training scan too" in said
     assert Comparison(dataset, project.folder, tmp_path / "out", ["plain"], [0]).experiment.runs
+
+
+@pytest.mark.parametrize(("methods", "network"), [(["causal", "slaug"], "compact"), (["causal", "plain"], "large")])
+def test_on_a_gpu_compared_methods_get_the_same_network(dataset, tmp_path, methods, network):
+    save_nifti(tmp_path / "test/images/a.nii.gz", body(9)[0])
+    save_nifti(tmp_path / "test/labels/a.nii.gz", body(9)[1])
+    runs = Comparison(dataset, tmp_path / "test", tmp_path / "out", methods, [0]).experiment.runs
+    anatomy = read_anatomy(read_dataset(dataset), tmp_path / "cache", silent, "auto")
+    assert {plan_for(anatomy, spec.settings, None, None, "cuda").network for (spec,) in runs.values()} == {network}

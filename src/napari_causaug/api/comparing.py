@@ -65,14 +65,23 @@ class Comparison:
         overwrite: bool = False,
         **given: Any,
     ) -> None:
-        def run(entry: str, seed: int) -> Train:
+        def settings_of(entry: str) -> dict[str, Any]:
             method, _, style = entry.partition(":")
-            settings = given | {"method": method, "seed": seed} | ({"style": style.split("+")} if style else {})
+            return given | {"method": method} | ({"style": style.split("+")} if style else {})
+
+        def run(entry: str, seed: int) -> Train:
+            settings = settings_of(entry) | {"seed": seed}
             own_styles = styles if TrainSettings.of(**settings).takes_style_set else None
             return train_spec(source, folder / f"{file_name(entry)}-{seed}{SUFFIX}", own_styles, (), **settings)
 
         if {"method", "seed"} & {*given}:
             raise CausaugError("compare takes --methods and --seeds, not --method or --seed.")
+        planned = [TrainSettings.of(**settings_of(entry)) for entry in methods]
+        if any(
+            own.network == "auto" and (own.takes_style_set or not own.method_entry.takes_context) for own in planned
+        ):
+            # On a GPU, those that can would take the large one.
+            given["network"] = "compact"
         self.folder, self.test = folder, open_source(test)
         trained_on = {_scan_id(case) for case in open_source(source).cases if case.trains}
         if shared := next((case for case in self.test.cases if _scan_id(case) in trained_on), None):
