@@ -32,6 +32,7 @@ from napari_causaug.plan.settings import AdaptSettings, ControlSettings, Generat
 HOME = WORK / "full-size"
 BASE, SOURCE, ADAPTED, CONTROLNET = (HOME / name for name in ("base", "source", "adapted", "controlnet"))
 GPU = torch.cuda.is_available()
+SMALL = "-within-12-GB"
 
 
 def make_base() -> None:
@@ -78,10 +79,15 @@ def stages() -> dict[str, StageSpec]:
     short = {"steps": 12} if GPU else {"steps": 2, "batch": 1}
     tuning = {"base": str(BASE), **short}
     drawing = GenerateSettings(per_slice=2) if GPU else GenerateSettings(modality=("MRI",), sampling_steps=2)
+    lora, control = AdaptSettings(**tuning, lora=True), ControlSettings(**tuning)
+    on_a_small_card = {
+        f"adapt-lora{SMALL}": Adapt(source=SOURCE, output=HOME / "small-adapted", settings=lora),
+        f"control{SMALL}": Control(source=SOURCE, output=HOME / "small-control", adapted=ADAPTED, settings=control),
+    }
     return {
         "adapt": Adapt(source=SOURCE, output=HOME / "whole", settings=AdaptSettings(**tuning)),
-        "adapt-lora": Adapt(source=SOURCE, output=ADAPTED, settings=AdaptSettings(**tuning, lora=True)),
-        "control": Control(source=SOURCE, output=CONTROLNET, adapted=ADAPTED, settings=ControlSettings(**tuning)),
+        "adapt-lora": Adapt(source=SOURCE, output=ADAPTED, settings=lora),
+        "control": Control(source=SOURCE, output=CONTROLNET, adapted=ADAPTED, settings=control),
         "generate": Generate(source=SOURCE, output=HOME / "styles", controlnet=CONTROLNET, settings=drawing),
         "train-fast": Train(
             source=SOURCE, output=HOME / "fast.causaug", settings=TrainSettings(steps=200 if GPU else 2)
@@ -89,12 +95,17 @@ def stages() -> dict[str, StageSpec]:
         "train-paper": Train(
             source=SOURCE, output=HOME / "paper.causaug", settings=TrainSettings(recipe="paper", **short)
         ),
+        **(on_a_small_card if GPU else {}),
     }
 
 
 def measure(name: str) -> None:
     """Run one stage, and report its step time and peak memory."""
     ticks = []
+    if name.endswith(SMALL):
+        size = 12 * 2**30
+        torch.cuda.set_per_process_memory_fraction(min(size / torch.cuda.mem_get_info()[1], 1.0))
+        torch.cuda.mem_get_info = lambda device=None: (size, size)  # By which a stage chooses to recompute.
     run_here(stages()[name], Placement(), None, lambda share, _: share and ticks.append(time.perf_counter()))
     if len(ticks) > 1:
         report(
@@ -107,7 +118,7 @@ def measure(name: str) -> None:
             f"{name}: peak GPU memory",
             torch.cuda.max_memory_allocated() / 2**30,
             "GB",
-            most=None if name == "adapt" else 12,
+            most=None if name in ("adapt", "control") else 12,
         )
     else:
         report(f"{name}: peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, "GB")

@@ -25,7 +25,7 @@ from napari_causaug.versioned import Versioned
 V = TypeVar("V", bound=Versioned)
 SUFFIX = ".job"
 _SILENCE_SECONDS = 20
-"""A worker reports twice a second. One on another computer that is silent for this long may be dead."""
+"""A worker reports at least every 5 seconds. One on another computer that is silent for this long may be dead."""
 
 
 @dataclass(frozen=True)

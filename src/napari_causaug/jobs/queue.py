@@ -5,6 +5,7 @@ import platform
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -16,6 +17,8 @@ from napari_causaug.jobs.records import Owner
 from napari_causaug.plan.settings import Device
 
 _POLL_SECONDS = 0.25
+_POLLS_PER_LOOK = 16
+"""At whether the job ahead still lives. A dozen jobs that look at every poll slow the one that trains."""
 
 
 def _devices(wanted: Device) -> list[str]:
@@ -37,19 +40,20 @@ def holding_device(wanted: Device, gpus: int, waiting: Callable[[], None]) -> It
         waiting()
         time.sleep(_POLL_SECONDS)
 
-    def someone_ahead() -> bool:
-        for other in line.glob("[0-9]*.json"):
+    def next_ahead() -> Path | None:
+        for other in sorted((each for each in line.glob("[0-9]*.json") if each < ticket), reverse=True):
             with suppress(CausaugError):  # It has just left.
-                if not Owner.read(other).lives:
-                    other.unlink(missing_ok=True)
-                elif other.name < ticket.name:
-                    return True
-        return False
+                if Owner.read(other).lives:
+                    return other
+                other.unlink(missing_ok=True)
+        return None
 
     with ExitStack() as held:
         try:
-            while someone_ahead():
-                pause()
+            while ahead := next_ahead():
+                for _ in range(_POLLS_PER_LOOK):
+                    if ahead.exists():
+                        pause()
             devices, taken = _devices(wanted), list[str]()
             count = min(gpus, len(devices))
             while True:

@@ -28,6 +28,8 @@ from napari_causaug.notes import listening
 from napari_causaug.training.run import Run
 
 _HEARTBEAT_SECONDS = 0.5
+_REPEAT_SECONDS = 5
+"""For a status that stays the same, as a waiting job's does."""
 _ORPHAN_SECONDS = 3
 _MAX_SAVING_SECONDS = 300
 _SAVING_SHARE = 0.25
@@ -140,14 +142,17 @@ class Worker:
 
     def _heartbeat(self) -> None:
         """Report and listen beside the work, which then never waits for the disk."""
+        said, said_at = None, 0.0
         while not self._ended.wait(_HEARTBEAT_SECONDS):
             if self.job.stop_file.exists():
                 self.stopping.set()
             # A follower may hang in an exchange with its dead leader, and hold its GPU for hours.
             if self.group.is_broken() and not self._ended.wait(_ORPHAN_SECONDS):
                 os._exit(1)
-            with suppress(CausaugError):
-                self.group.report(self.status)
+            if (status := self.status) != said or time.monotonic() > said_at + _REPEAT_SECONDS:
+                with suppress(CausaugError):
+                    self.group.report(status)
+                    said, said_at = status, time.monotonic()
 
     def _log(self, text: str) -> None:
         with suppress(OSError), self.job.log.open("a", encoding="utf-8") as log:
