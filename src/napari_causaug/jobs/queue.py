@@ -18,7 +18,7 @@ from napari_causaug.plan.settings import Device
 
 _POLL_SECONDS = 0.25
 _POLLS_PER_LOOK = 16
-"""At whether the job ahead still lives. A dozen jobs that look at every poll slow the one that trains."""
+"""At whether the job ahead still lives. Each look takes processor time from the job that trains."""
 
 
 def _devices(wanted: Device) -> list[str]:
