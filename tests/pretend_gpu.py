@@ -15,9 +15,9 @@ import safetensors.torch
 import torch
 from torch.utils import backend_registration
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
-NAME = "pretend"
+NAME, HOST = "pretend", torch.device("cpu")
 aten = torch.ops.aten
 COPIES = {aten.copy_, aten._to_copy, aten.to}
 TAKE_HOST_INDICES = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
@@ -67,8 +67,21 @@ class OnDevice(torch.Tensor):
         return self.host.tolist()
 
 
+def mapped(change, value):
+    """As `tree_map`, which would take a quarter of the run."""
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)([mapped(change, each) for each in value])
+    return {name: mapped(change, each) for name, each in value.items()} if isinstance(value, dict) else change(value)
+
+
 def compute(operation, arguments, options):
-    leaves, kind = tree_leaves((arguments, options)), operation.overloadpacket
+    leaves, kind = [], operation.overloadpacket
+
+    def on_host(each):
+        leaves.append(each)
+        return each.host if isinstance(each, OnDevice) else HOST if isinstance(each, torch.device) else each
+
+    host_arguments, host_options = mapped(on_host, (arguments, options))
     tensors = [each for each in leaves if isinstance(each, torch.Tensor)]
     own = {id(each.host): each for each in tensors if isinstance(each, OnDevice)}
     target = next((each.type for each in leaves if isinstance(each, torch.device)), None)
@@ -81,16 +94,16 @@ def compute(operation, arguments, options):
     if own and not may_mix and any(each.ndim and not isinstance(each, OnDevice) for each in tensors):
         raise RuntimeError(f"{operation} got tensors on two devices")
     stays_on_host = target == "cpu" or (kind is aten.copy_ and not isinstance(arguments[0], OnDevice))
-    arguments, options = tree_map_only(OnDevice, lambda each: each.host, (arguments, options))
-    arguments, options = tree_map_only(torch.device, lambda _: torch.device("cpu"), (arguments, options))
-    result = STAND_INS.get(operation, operation)(*arguments, **options)
+    result = STAND_INS.get(operation, operation)(*host_arguments, **host_options)
     if stays_on_host:
         return result
     written = own if operation._schema.is_mutable else {}
+
+    def on_device(each):
+        return written[id(each)] if id(each) in written else OnDevice(each) if isinstance(each, torch.Tensor) else each
+
     with torch.inference_mode(torch.is_inference_mode_enabled() and not operation.is_view):
-        return tree_map_only(
-            torch.Tensor, lambda each: written[id(each)] if id(each) in written else OnDevice(each), result
-        )
+        return mapped(on_device, result)
 
 
 class Factories(TorchDispatchMode):
