@@ -9,11 +9,13 @@ from hypothesis import settings
 from phantoms import save_dataset
 
 from napari_causaug.cli import main
+from napari_causaug.garbage import collect_seldom
 from napari_causaug.inference.choice import Models
 from napari_causaug.jobs.job import Job
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+collect_seldom()
 
 
 @pytest.fixture(autouse=True)

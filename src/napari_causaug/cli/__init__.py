@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from napari_causaug.cli.console import note
 from napari_causaug.errors import Cancelled, CausaugError
+from napari_causaug.garbage import collect_seldom
 from napari_causaug.notes import listening
 
 _COMMANDS = {
@@ -59,6 +60,7 @@ def _expanded(words: Sequence[str]) -> list[str]:
 
 def run() -> int:
     """As a process of its own."""
+    collect_seldom()
     if sys.argv[1:2] in (["segment"], ["score"], ["convert"]):
         gc.set_threshold(200_000)  # Collecting garbage at the start and the exit takes a tenth of a short command.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # Or its idle threads spin, and slow the network's.

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from napari_causaug.errors import Cancelled, CausaugError, Progress, silent
 from napari_causaug.files import append_line
+from napari_causaug.garbage import collect_seldom
 from napari_causaug.jobs.dependencies import dependencies_of, for_checkpoint, restart_notice, with_result
 from napari_causaug.jobs.failures import explain_failure
 from napari_causaug.jobs.job import Job
@@ -161,6 +162,7 @@ class Worker:
 
 def main() -> int:
     """Run the job in the folder that the argument names. Exits with 0 if done."""
+    collect_seldom()
     job = Job(Path(sys.argv[1]))
     worker = Worker(job, on_slurm=job.spec.placement.on == "slurm")
     try:
