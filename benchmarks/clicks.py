@@ -152,7 +152,10 @@ def corrections() -> None:
     }
     method, shares = ours(), []
     for task, title in tasks.items():
-        model, masks = Model.load(WORK / f"full/{task}.causaug"), []
+        if not (path := WORK / f"full/{task}.causaug").exists():
+            print(f"{title}: there is no {path}")
+            continue
+        model, masks = Model.load(path), []
         values = {name_key(each.name): each.value for each in model.card.structures}
         for case in HELD_OUT[title]():
             found = segment(case.read(), model)
@@ -164,7 +167,8 @@ def corrections() -> None:
         now = np.mean([session(method, scan, true, 3, own)[0][-1] for _, scan, true, own in worst])
         shares.append(100 * (now - before) / (100 - before))
         print(f"{title}, {len(worst)} masks: Dice {before:.1f} to {now:.1f}, {shares[-1]:.0f}% of the error")
-    report("Error gone after 3 clicks", np.mean(shares), "%", least=50)
+    if len(shares) == len(tasks):
+        report("Error gone after 3 clicks", np.mean(shares), "%", least=50)
 
 
 def small() -> None:
