@@ -106,6 +106,13 @@ def test_one_exclusion_takes_back_a_flood(data):
     assert dice(segment_by_clicks(scan, [click], [deepest(flood & ~liver, scan)]).labels > 0, liver) > 65
 
 
+def test_an_exclusion_does_not_swap_a_ring_for_an_arc(data):
+    scan = read_scan(data / "heart-mri/images/acdc-142.nii.gz")
+    myocardium = read_mask(data / "heart-mri/labels/acdc-142.nii.gz", scan).labels == 2
+    before, after = (segment_by_clicks(scan, [(2, 136, 105)], own).labels > 0 for own in ([], [(5, 128, 109)]))
+    assert dice(after, myocardium) > dice(before, myocardium)
+
+
 def test_the_cold_rim_of_a_tumour_on_pet_is_no_air(data):
     scan = read_scan(data / "sarcoma-pet/images/sts-26.nii.gz")
     tumour = read_mask(data / "sarcoma-pet/labels/sts-26.nii.gz", scan).labels > 0
