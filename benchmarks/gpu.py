@@ -118,7 +118,7 @@ def measure(name: str) -> None:
             f"{name}: peak GPU memory",
             torch.cuda.max_memory_allocated() / 2**30,
             "GB",
-            most=None if name in ("adapt", "control") else 12,
+            most=None if name == "adapt" else 12,
         )
     else:
         report(f"{name}: peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, "GB")
