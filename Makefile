@@ -35,11 +35,16 @@ lint: .venv/.installed-dev
 site: .venv/.installed-dev
 	$(BIN)/mkdocs build
 
-.venv/.installed: pyproject.toml constraints.txt
+# Most of the libraries' files are never imported, and compiling them all doubles the time.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+
+.venv/bin/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[pyside6]"
+
+.venv/.installed: pyproject.toml constraints.txt | .venv/bin/pip
+	$(INSTALL) ".[pyside6]"
 	touch $@
 
-.venv/.installed-dev: .venv/.installed
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[pyside6,dev]"
+.venv/.installed-dev: pyproject.toml constraints.txt | .venv/bin/pip
+	$(INSTALL) ".[pyside6,dev]"
 	touch $@
