@@ -47,14 +47,15 @@ def resized_blocks(
     plane = max(array[0].size * max(1, len(array) // len(first)), len(rows) * len(columns))
     row_bands, column_bands = _bands(rows, _BAND), _bands(columns, 2 * _BAND)
     for target, source, mixing in _bands(first, int(np.clip(_BLOCK_VOXELS // plane, 1, _BAND))):
-        block = array[source].astype(np.float32)
+        block = np.ascontiguousarray(array[source].astype(np.float32))  # In two steps, a transposed one is read faster.
         if limits:
             np.clip(block, *limits, out=block)
+        if mixes_first := len(block) > 2 * len(mixing):  # Which leaves far fewer planes to resize.
+            block = np.tensordot(mixing, block, 1)
         shorter = np.empty((len(block), len(rows), block.shape[2]), np.float32)
         for band, used, part in row_bands:
             np.matmul(part, block[:, used], out=shorter[:, band])
-        mixed = mixing @ shorter.reshape(len(block), len(rows) * block.shape[2])
-        mixed = mixed.reshape(-1, block.shape[2])
+        mixed = (shorter if mixes_first else np.tensordot(mixing, shorter, 1)).reshape(-1, block.shape[2])
         result = np.empty((len(mixed), len(columns)), np.float32)
         for band, used, part in column_bands:
             np.matmul(mixed[:, used], part.T, out=result[:, band])

@@ -104,7 +104,9 @@ class SliceGrid:
     def images(self, scan: Scan) -> Array:
         """The slices of `scan` as uint8 brightness."""
         curve = brightness_curve(scan, self.rules.intensity)
-        resized = self.arrange(resize(scan.voxels, self.stored_shape, curve.limits))
+        # Upright first, so that not even the rounding depends on the file's voxel order: 8-bit networks amplify it.
+        shape = [self.stored_shape[axis] for axis in self.geometry.upright_axes]
+        resized = resize(self.geometry.upright(scan.voxels), shape, curve.limits).transpose(PLANE_AXES[self.plane])
         images = np.empty(self.shape, np.uint8)
         for start in range(0, len(images), _CHUNK):
             images[start : start + _CHUNK] = curve.to_bytes(resized[start : start + _CHUNK])
