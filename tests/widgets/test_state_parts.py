@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from phantoms import wait_until
 
 from napari_causaug import CausaugError, Project
 from napari_causaug.errors import silent
@@ -118,3 +119,15 @@ def test_the_style_set_is_paged_worst_first_and_left_with_its_project(state, tmp
     case_actions.create_project(state, tmp_path / "other").run()
     late.run()
     assert page.tiles == []
+
+
+def test_the_table_follows_an_edited_case_once_the_editing_pauses(state):
+    def sizes():
+        state.case_list.read().run()
+        return next(row for row in state.case_list.rows if row.case.id == state.case.id).glance.summary.sizes
+
+    before = sizes()
+    state.document.labels[state.document.labels == 1] = 0
+    state.autosave().run()
+    assert sizes() == before != state.document.summary.sizes
+    wait_until(lambda: sizes() == state.document.summary.sizes)

@@ -20,6 +20,8 @@ COLUMNS = ("Case", "State", "Quality", "Flags", "Model", "Modality", "Split")
 """A column of sizes for each structure follows."""
 _READING_SECONDS = 0.7
 """Then what has been read so far is shown."""
+_PAUSE_SECONDS = 3
+"""The case on screen is not read again until its editing pauses, since that would slow the next click."""
 
 
 @dataclass(frozen=True)
@@ -140,8 +142,9 @@ class CaseList:
             stale = [case for case in cases if case.id not in known or known[case.id].key != key_of(case)]
             found = {case.id: glance for case in stale if (glance := stored_glance(case, project.cache))}
             end = time.monotonic() + _READING_SECONDS
+            in_hand = shown.case_id if shown and time.monotonic() < shown.edited_at + _PAUSE_SECONDS else None
             # Those that need no reading are shown first.
-            for case in () if found else stale:
+            for case in () if found else (each for each in stale if each.id != in_hand):
                 found[case.id] = take_glance(
                     case, project.cache, shown.scan if shown and shown.case_id == case.id else None
                 )
@@ -157,6 +160,6 @@ class CaseList:
             if found:
                 self._glances = self._glances | found
                 self._list()
-            return None if is_all else self.read()
+            return self.read() if found and not is_all else None
 
         return Task(work, then)

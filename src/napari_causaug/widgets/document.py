@@ -1,5 +1,6 @@
 """The scan and the mask on screen, and keeping each stroke on that mask."""
 
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -65,6 +66,8 @@ class Document:
         self.recovery_file: Path | None = None
         self.trouble: CausaugError | None = None
         """Why the last strokes are not in the project."""
+        self.edited_at = -math.inf
+        """When strokes were last saved, on the monotonic clock."""
         self.revision = 0
         """Counts the changes to `labels` and `structures` that were no strokes."""
         mask = mask or Mask(np.zeros(scan.geometry.shape, np.uint8), scan.geometry, ())
@@ -124,7 +127,7 @@ class Document:
             if self._is_saved():
                 self.trouble = None
                 return False
-            mask = self.mask()
+            mask, self.edited_at = self.mask(), time.monotonic()
             if not self.is_stored:
                 self._keep_aside(mask)
             else:

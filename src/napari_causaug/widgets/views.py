@@ -72,8 +72,10 @@ class SliceView(QWidget):
         every = tuple(slice(None, None, max(1, side // (2 * max(size)))) for side in voxels.shape)
         grey = np.interp(voxels[every], canvas.image.contrast_limits, (0, 255)).astype(np.uint8)
         classes = np.zeros(grey.shape, np.uint8)
-        for number, each in enumerate(canvas.state.structures if canvas.labels else (), 1):
-            classes[canvas.labels.data.transpose(axes)[at][every] == each.value] = number
+        if canvas.labels:
+            labels = canvas.labels.data.transpose(axes)[at][every].copy()  # Its voxels lie far apart.
+            for number, each in enumerate(canvas.state.structures, 1):
+                classes[labels == each.value] = number
         # At the size on screen, so that an outline is thin on thick slices too.
         grey = np.array(Image.fromarray(grey).resize(size, Image.Resampling.BILINEAR))
         classes = np.array(Image.fromarray(classes).resize(size, Image.Resampling.NEAREST))
