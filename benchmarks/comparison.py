@@ -20,6 +20,7 @@ from tasks import after
 from napari_causaug import Model
 from napari_causaug.data.case import Case
 from napari_causaug.data.dataset import read_dataset
+from napari_causaug.data.planning import CORRECTIONS
 from napari_causaug.data.sample import Sample
 from napari_causaug.evaluation.metrics import pair_up, paired_regions
 from napari_causaug.imaging.mask import Mask
@@ -66,10 +67,11 @@ def dice_by_choice(models: Sequence[Model], cases: Sequence[Case]) -> np.ndarray
         truth = case.read_mask(scan)
         for number, model in enumerate(models):
             plan, structures = model.card.plan, model.card.structures
-            grid = grid_for(scan, plan)
+            is_lesion = any(each.lesion for each in plan.shape_priors.values())
+            grid, usual = grid_for(scan, plan), STEPS | {"correction": CORRECTIONS["lesion" if is_lesion else "organ"]}
             sample = infer(Sample.of(scan, grid), plan, model.logits)
             for chosen in CHOICES:
-                steps = {step: (getattr(plan, step) or STEPS[step]) if step in chosen else None for step in STEPS}
+                steps = {step: (getattr(plan, step) or usual[step]) if step in chosen else None for step in STEPS}
                 refined = refine(sample, plan.model_copy(update=steps), structures).probabilities
                 labels = grid.restore_labels(refined, refined.ranking(), [each.value for each in structures])
                 mask = Mask(labels, scan.geometry, structures)

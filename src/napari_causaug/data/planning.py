@@ -33,7 +33,7 @@ _OBLIQUE = ObliqueStacks()
 _OBLIQUE_SHARE = 0.25
 _FIELDS = {"lesion": 70, "row": 120, "organ": 160}
 _WINDOWS = {"lesion": 96, "row": 128, "organ": 128}
-_CORRECTIONS = {
+CORRECTIONS = {
     "lesion": OddsCorrection(surenesses=(0.75, 0.95), odds=(1.6, 1)),
     "row": None,
     "organ": OddsCorrection(),
@@ -140,7 +140,7 @@ def make_plan(anatomy: Anatomy, settings: TrainSettings, *, large: bool) -> Plan
             window=_LARGE_WINDOW if large else _WINDOWS[kind], context_mm=context, any_orientation=turned
         ),
         ensemble=ensemble,
-        correction=_CORRECTIONS[kind],
+        correction=CORRECTIONS[kind],
         # Only an organ has one brightness of its own throughout.
         refinement=BrightnessWeighting() if kind == "organ" else None,
         rows=tuple(Row(names=tuple(each.name for each in row)) for row in anatomy.rows),
