@@ -54,8 +54,10 @@ Method = Callable[[Scan, Array], Callable[[Array, Prompt], None]]
 
 
 def ours(path: Path = READY_CLICKS) -> Method:
-    model = ClickModel.load(path)
+    return answering(ClickModel.load(path))
 
+
+def answering(model: ClickModel) -> Method:
     def start(scan: Scan, true: Array) -> Callable[[Array, Prompt], None]:
         clicker = Clicker(scan, model)
         return lambda mask, prompt: clicker.answer(mask, 1, prompt).apply(mask)

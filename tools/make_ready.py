@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import onnx
 import safetensors.numpy
 from derived_cases import (
     bright_fat,
@@ -23,12 +22,17 @@ from derived_cases import (
     without,
     without_contrast,
 )
+from quantising import Inputs, quantised
 
 from napari_causaug.data.case import Case, Dataset
 from napari_causaug.data.dataset import read_dataset
+from napari_causaug.data.sample import Sample
 from napari_causaug.files import atomic
+from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.mask import Structure, name_key
 from napari_causaug.inference.model import READY_FOLDER, Model, read_part, write_model
+from napari_causaug.inference.pipeline import infer
+from napari_causaug.inference.segment import grid_for
 from napari_causaug.plan.plan import (
     BrightnessWeighting,
     ComponentFilter,
@@ -216,23 +220,34 @@ def train(name: str, spec: ReadySpec) -> Path:
     return trained
 
 
-def halved(model: Model) -> tuple[bytes, bytes]:
-    """Its graph and its weights, with the kernels stored in half precision. Both still compute in full."""
-    graph = onnx.load_from_string(model.graph)
-    for stored in (each for each in graph.graph.initializer if len(each.dims) > 1):
-        name, values = stored.name, onnx.numpy_helper.to_array(stored)
-        stored.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
-        graph.graph.node.insert(0, onnx.helper.make_node("Cast", [stored.name], [name], to=onnx.TensorProto.FLOAT))
+def inputs_of(model: Model, cases: Sequence[Case]) -> Inputs:
+    """What the network is shown as it segments them."""
+    shown: list[Array] = []
+
+    def logits(slices: Array) -> Array:
+        shown.append(slices)
+        return model.logits(slices)
+
+    for scan in (case.read() for case in cases):
+        infer(Sample.of(scan, grid_for(scan, model.card.plan)), model.card.plan, logits)
+        while shown:
+            yield {"slices": shown.pop()}
+
+
+def halved_weights(model: Model) -> bytes:
+    """With the kernels in half precision. They serve only as a start for training."""
     weights = safetensors.numpy.load(read_part(model.path, "weights.safetensors"))
-    halves = {name: values.astype(np.float16) if values.ndim > 1 else values for name, values in weights.items()}
-    return graph.SerializeToString(), safetensors.numpy.save(halves)
+    return safetensors.numpy.save(
+        {name: own.astype(np.float16) if own.ndim > 1 else own for name, own in weights.items()}
+    )
 
 
 def make(name: str) -> None:
     """Train, and write the model into the package with its scores."""
     spec = SPECS[name]()
     model = Model.load(train(name, spec))
-    graph, weights = halved(model)
+    seen = [*spec.training[:: max(len(spec.training) // 24, 1)], *spec.others[:: max(len(spec.others) // 6, 1)]]
+    graph, weights = quantised(model.graph, inputs_of(model, seen)).SerializeToString(), halved_weights(model)
     # It knows its modalities, so it needs neither other looks nor a correction of its odds.
     ensemble = model.card.plan.ensemble.model_copy(update={"looks": ()})
     refinement = BrightnessWeighting() if spec.by_brightness else None

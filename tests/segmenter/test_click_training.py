@@ -7,7 +7,7 @@ from napari_causaug import Project, read_mask, read_scan, segment_by_clicks
 from napari_causaug.imaging.identity import Authorship
 from napari_causaug.inference.click_model import ClickModel
 from napari_causaug.inference.click_window import grid_of
-from napari_causaug.segmenter.clicks.export import load_weights
+from napari_causaug.segmenter.clicks.export import export, load_weights
 from napari_causaug.segmenter.clicks.fields import across_slices
 from napari_causaug.segmenter.clicks.network import ClickUNet
 from napari_causaug.segmenter.clicks.simulation import prompt, with_errors
@@ -60,9 +60,11 @@ def test_the_simulated_user_points_at_errors_and_boxes_the_structure(case):
     assert counts.min() > 0
 
 
-def test_onnxruntime_answers_as_torch_does():
-    model, network = ClickModel.load(), ClickUNet()
-    load_weights(network, model)
+def test_onnxruntime_answers_as_torch_does_and_in_8_bits_nearly_so(tmp_path):
+    ready, network = ClickModel.load(), ClickUNet()
+    load_weights(network, ready)
+    export(network, ready.card, tmp_path / "whole.clicks")
+    model = ClickModel.load(tmp_path / "whole.clicks")
     shape = grid_of(model.card.slices)
     image, marks = (
         np.random.default_rng(0).normal(size=shape).astype(np.float32),
@@ -73,6 +75,7 @@ def test_onnxruntime_answers_as_torch_does():
     with torch.no_grad():
         own = network(torch.tensor(image)[None, None], torch.zeros(1, 1, *shape), torch.tensor(marks)[None])
     assert np.allclose(model.logits(image, 0 * image, marks), own[0, 0].numpy(), atol=1e-2)
+    assert dice(ready.logits(image, 0 * image, marks) > 0, own[0, 0].numpy() > 0) > 99
 
 
 def test_a_project_tunes_its_own_model(causaug, refusal, dataset, tmp_path, case):

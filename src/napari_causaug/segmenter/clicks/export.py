@@ -45,7 +45,8 @@ def export(network: ClickUNet, card: ClickCard, draft: Path) -> None:
 def load_weights(network: ClickUNet, parent: ClickModel) -> None:
     """The inverse of `export`."""
     with reading(parent.path, "a click model"):
-        stored = onnx.load_from_string(parent.graph).graph.initializer
+        # The ready one's graph also holds the 8-bit weights with which it computes.
+        stored = [each for each in onnx.load_from_string(parent.graph).graph.initializer if each.name.endswith(_HALF)]
         network.load_state_dict(
             {each.name.removesuffix(_HALF): torch.tensor(numpy_helper.to_array(each)) for each in stored}
         )
