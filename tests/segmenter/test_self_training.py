@@ -10,6 +10,7 @@ from phantoms import as_other_modality, body, head, save_nifti
 from napari_causaug import Model, Project, read_scan, segment, train
 from napari_causaug.data.case import Case
 from napari_causaug.data.sample import IGNORED
+from napari_causaug.data.unlabelled import KnownSlices
 from napari_causaug.errors import Cancelled, silent
 from napari_causaug.imaging.demo import SAMPLE_CT
 from napari_causaug.inference.model import read_part
@@ -179,3 +180,10 @@ def test_a_slip_of_the_hand_is_refused_before_training(dataset, archive, tmp_pat
     (tmp_path / "empty").mkdir()
     assert "holds no scans" in refusal(*words, "--unlabelled", archive, "--unlabelled", tmp_path / "empty")
     assert "--unlabelled" in refusal(*words, "--use-unlabelled")
+
+
+def test_a_slice_is_known_in_another_rounding_but_another_slice_is_not():
+    one, other, third = np.random.default_rng(0).integers(0, 255, (3, 40, 30), np.uint8)
+    known = KnownSlices([other, one])
+    assert one + np.eye(40, 30, dtype=np.uint8) in known
+    assert [each in known for each in (third, one[1:], one // 2)] == [False] * 3

@@ -1,7 +1,8 @@
 """Scans without masks: reading as many as a budget can use, each of them once."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,7 @@ from napari_causaug.imaging.geometry import Array
 from napari_causaug.imaging.scan import Scan
 
 _MAX_NAMED = 10
+_SAMPLED = np.s_[::4, ::4]
 
 
 @dataclass
@@ -35,6 +37,20 @@ class LeftOut:
 def slice_key(image: Array) -> bytes:
     """A hash of pixels on a model's grid, which are the same in every copy and format of a scan."""
     return hashlib.sha256(np.ascontiguousarray(image).data).digest()
+
+
+class KnownSlices:
+    """A set of uint8 slices. One grey level is no difference, since a cache may be from another release or computer."""
+
+    def __init__(self, images: Iterable[Array]) -> None:
+        alike = defaultdict(list)
+        for image in images:
+            alike[image.shape].append(image[_SAMPLED].astype(np.int16))
+        self._by_shape = {shape: np.stack(own) for shape, own in alike.items()}
+
+    def __contains__(self, image: Array) -> bool:
+        known = self._by_shape.get(image.shape)
+        return known is not None and bool(np.abs(known - image[_SAMPLED]).max(axis=(1, 2)).min() <= 1)
 
 
 def distinct_scans(

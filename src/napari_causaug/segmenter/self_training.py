@@ -19,7 +19,7 @@ import torch
 from napari_causaug.data.case import Case
 from napari_causaug.data.sample import IGNORED, Sample
 from napari_causaug.data.slices import Slices, present_in
-from napari_causaug.data.unlabelled import LeftOut, distinct_scans, slice_key
+from napari_causaug.data.unlabelled import KnownSlices, LeftOut, distinct_scans, slice_key
 from napari_causaug.errors import CausaugError, Progress
 from napari_causaug.hashing import digest
 from napari_causaug.imaging.geometry import Array
@@ -98,14 +98,14 @@ def read_unlabelled(
         return [], LeftOut()
     seconds = _BUDGET_SHARE * (settings.seconds or (settings.steps or 0) * _SECONDS_PER_STEP)
     taken, left_out, pixels = list[Unlabelled](), LeftOut(), 0
-    with_masks = {slice_key(each.read(len(each) // 2, 1).images[0]) for each in labelled} if cases else set()
+    with_masks = KnownSlices(each.read(len(each) // 2, 1).images[0] for each in (labelled if cases else ()))
     for case, scan in distinct_scans(cases, settings.seed, left_out, progress):
         try:
             sample = Sample.of(scan, grid_for(scan, plan))
         except CausaugError as error:
             left_out.causes.append(str(error))
             continue
-        if slice_key(sample.images[len(sample.images) // 2]) in with_masks:
+        if sample.images[len(sample.images) // 2] in with_masks:
             left_out.add(case, "is a copy of a scan with a mask")
             continue
         taken.append(Unlabelled(case, scan.id, sample, is_oblique_stack(scan.geometry, plan)))
