@@ -2,7 +2,7 @@
 
     CAUSAUG_DATA=... python benchmarks/comparison.py [abdomen-mri] [abdomen-ct] [sarcoma]
 
-A task takes 75 minutes of all cores, so run nothing else meanwhile. The same command again resumes.
+A task takes 90 minutes of all cores, so run nothing else meanwhile. The same command again resumes.
 """
 
 import shutil
