@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -16,6 +17,10 @@ from napari_causaug.jobs.job import Job
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 collect_seldom()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # As in `causaug view`. Here torch is imported too.
 
 
 @pytest.fixture(autouse=True)

@@ -296,7 +296,7 @@ def test_the_style_set_is_browsed_worst_first_and_rejected(desk, dataset, tmp_pa
 
 def test_the_viewer_never_loads_torch_nor_pyqtgraph_without_a_curve():
     code = """if True:
-        import sys, napari
+        import sys, time, napari
         from qtpy.QtWidgets import QApplication
         from napari_causaug.imaging.demo import SAMPLE_CT
         from napari_causaug.widgets.workbench import open_workbench
@@ -307,6 +307,7 @@ def test_the_viewer_never_loads_torch_nor_pyqtgraph_without_a_curve():
             action()
             while panels[panel].activity.busy:
                 QApplication.processEvents()
+                time.sleep(0.01)
         print(panels["Styles"].gallery.count(), bool({"torch", "pyqtgraph"} & {*sys.modules}))
         viewer.close()
     """

@@ -1,5 +1,6 @@
 """A viewer with the panels arranged."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -49,5 +50,7 @@ def open_workbench(viewer: Any, paths: Sequence[Path], *, segment: bool = False)
 def run_workbench(paths: Sequence[Path], *, segment: bool = False) -> None:
     """Open a new viewer, and return when it is closed."""
     viewer = napari.Viewer(title="CausAug: for research, not for diagnosis")
+    # napari collects garbage whenever a layer goes, and would search all that has been imported so far.
+    gc.freeze()
     open_workbench(viewer, paths, segment=segment)
     napari.run()
