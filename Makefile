@@ -35,7 +35,7 @@ lint: .venv/.installed-dev
 site: .venv/.installed-dev
 	$(BIN)/mkdocs build
 
-# Most of the libraries' files are never imported, and compiling them all doubles the time.
+# Most of the libraries' files are never imported, so they are compiled only when they are.
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
 .venv/bin/pip:

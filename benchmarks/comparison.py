@@ -27,11 +27,11 @@ from napari_causaug.imaging.mask import Mask
 from napari_causaug.inference.pipeline import infer, refine
 from napari_causaug.inference.segment import grid_for
 from napari_causaug.plan.catalog import METHODS
-from napari_causaug.plan.plan import BrightnessWeighting, ComponentFilter, OddsCorrection
+from napari_causaug.plan.plan import BrightnessWeighting, ComponentFilter
 
 HOME = WORK / "comparison"
 SEEDS = (0, 1)
-STEPS = {"correction": OddsCorrection(), "refinement": BrightnessWeighting(), "postprocessing": ComponentFilter()}
+STEPS = ("correction", "refinement", "postprocessing")
 CHOICES = [chosen for count in range(len(STEPS), -1, -1) for chosen in combinations(STEPS, count)]
 
 
@@ -68,10 +68,12 @@ def dice_by_choice(models: Sequence[Model], cases: Sequence[Case]) -> np.ndarray
         for number, model in enumerate(models):
             plan, structures = model.card.plan, model.card.structures
             is_lesion = any(each.lesion for each in plan.shape_priors.values())
-            grid, usual = grid_for(scan, plan), STEPS | {"correction": CORRECTIONS["lesion" if is_lesion else "organ"]}
+            usual = (CORRECTIONS["lesion" if is_lesion else "organ"], BrightnessWeighting(), ComponentFilter())
+            full = {step: getattr(plan, step) or each for step, each in zip(STEPS, usual, strict=True)}
+            grid = grid_for(scan, plan)
             sample = infer(Sample.of(scan, grid), plan, model.logits)
             for chosen in CHOICES:
-                steps = {step: (getattr(plan, step) or usual[step]) if step in chosen else None for step in STEPS}
+                steps = {step: full[step] if step in chosen else None for step in STEPS}
                 refined = refine(sample, plan.model_copy(update=steps), structures).probabilities
                 labels = grid.restore_labels(refined, refined.ranking(), [each.value for each in structures])
                 mask = Mask(labels, scan.geometry, structures)
